@@ -1,0 +1,36 @@
+"""Signed delay, multiply and sum."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.grid import Grid
+from ..core.scan import Scan
+from ..core.settings import ApertureSettings
+from .das import Beamformer
+from .signals import Pulses
+from .stack import Solver, reconstruct
+
+
+def dmas(scan: Scan, grid: Grid | None = None, *, lazy: bool = False, **settings: Any) -> xr.DataArray:
+    """Reconstruct by signed DMAS, which has less clutter than DAS but is not linear in absorption.
+
+    With s the delayed signals of ``das(output="pressure")``, the image is the mean over pairs
+    of elements of sign(sᵢsⱼ)√|sᵢsⱼ|, times the sign of Σs. Arguments are those of `das`, with
+    the fields of `ApertureSettings`.
+    """
+    return reconstruct("dmas", _prepare, scan, grid, ApertureSettings(**settings), lazy)
+
+
+def _prepare(pulses: Pulses, grid: Grid) -> Solver:
+    beamformer = Beamformer(pulses, grid, "pressure")
+
+    def solve(numbers: range) -> np.ndarray:
+        windows = beamformer.windows(numbers)
+        size = abs(windows)
+        roots = windows / (size**0.5).clip(min=1e-18)
+        plain, root, square = (beamformer.sums(part)[:, 0] for part in (windows, roots, size))
+        return np.sign(plain) * (root**2 - square) / max(len(pulses.probe) - 1, 1)
+
+    return beamformer.solver(solve, "dmas")

@@ -1,0 +1,99 @@
+"""Gains at each frequency, and the resampling of traces that comes free with applying them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import next_fast_len
+
+from ..core.errors import InputError
+from ..core.probe import Probe
+from ..core.settings import SignalSettings
+from .engines import Array, Engine
+from .geometry import Clock
+
+HILBERT = -1j
+"""The gain that gives the imaginary part of the analytic signal."""
+_WEAKEST_RESPONSE = 0.1
+"""Frequencies that a measured response passes at under this share of its peak are not restored."""
+
+
+def fading(frequency: np.ndarray, whole: float, gone: float) -> np.ndarray:
+    """A raised cosine that is 1 on one side of `whole` and 0 beyond `gone`."""
+    return 0.5 + 0.5 * np.cos(np.pi * np.clip((frequency - whole) / (gone - whole), 0, 1))
+
+
+def band_pass(frequency: np.ndarray, settings: SignalSettings, rate_mhz: float) -> np.ndarray:
+    """Zero-phase gain: 1 within the band, and 0 under half its low end or over 1.25 its high."""
+    gain = np.ones_like(frequency)
+    if low := settings.low_mhz:
+        if low >= rate_mhz / 2:
+            raise InputError(
+                f"low_mhz is {low:g} and the scan holds nothing above {rate_mhz / 2:g} MHz; "
+                "lower it."
+            )
+        gain *= fading(frequency, low, low / 2)
+    if high := settings.high_mhz:
+        gain *= fading(frequency, high, 1.25 * high)
+    return gain
+
+
+def to_pressure(frequency: np.ndarray, probe: Probe) -> np.ndarray:
+    """The filter of filtered backprojection, with a measured response divided out.
+
+    A signal is the time derivative of the pressure summed over an arc, so the ramp filter of
+    tomography reduces to a Hilbert transform.
+    """
+    gain = HILBERT * (frequency > 0)
+    if probe.impulse_response is None:
+        return gain
+    response = probe.response(frequency)
+    power = abs(response) ** 2
+    return gain * response.conj() / (power + _WEAKEST_RESPONSE**2 * power.max())
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """From a recording's clock to the one that the rays use, by way of the spectrum."""
+
+    recorded: Clock
+    length: int
+    """The recording's length once padded, so that its end does not wrap onto its start."""
+    resampled: int
+    """The number of samples that take the place of `length`."""
+
+    @classmethod
+    def by(cls, factor: float, recorded: Clock) -> "Resampling":
+        """Raise the rate by about `factor`."""
+        length = next_fast_len(recorded.samples + recorded.samples // 16, real=True)
+        return cls(recorded, length, next_fast_len(max(round(factor * length), 2), real=True))
+
+    @property
+    def clock(self) -> Clock:
+        """The clock after resampling."""
+        factor, recorded = self.resampled / self.length, self.recorded
+        return Clock(recorded.rate_mhz * factor, recorded.start_us, int(recorded.samples * factor))
+
+    @property
+    def frequency(self) -> np.ndarray:
+        """The frequencies of the padded recording's spectrum, in MHz."""
+        return np.fft.rfftfreq(self.length, 1 / self.recorded.rate_mhz)
+
+    def windows(self, engine: Engine, traces: Array, gain: np.ndarray) -> Array:
+        """Filter whole traces, and return the rays' window of them on the new clock."""
+        gain = engine.put((gain * self.resampled / self.length).astype(np.complex64))
+        filtered = engine.irfft(engine.rfft(traces, self.length) * gain, self.resampled)
+        return shifted(engine, filtered[..., : self.clock.samples], engine.rays.offset, engine.rays.window)
+
+
+def sharpening(frequency: np.ndarray, rate_mhz: float) -> np.ndarray:
+    """Makes up for what linear interpolation between samples takes from high frequencies."""
+    return np.sinc(np.minimum(frequency / rate_mhz, 0.5)) ** -2
+
+
+def shifted(engine: Engine, traces: Array, start: int, count: int) -> Array:
+    """Samples `start` to `start + count` of each trace, with zeros where there are none."""
+    result = engine.zeros(*traces.shape[:-1], count)
+    low, high = max(start, 0), min(start + count, traces.shape[-1])
+    if low < high:
+        result[..., low - start : high - start] = traces[..., low:high]
+    return result

@@ -1,0 +1,120 @@
+"""A scan's pulses, made ready for reconstruction. The scanner's corrections are applied here."""
+
+import numpy as np
+
+from ..core.errors import InputError, warn
+from ..core.jit import reordering_kernel
+from ..core.scan import Scan
+from ..core.settings import SignalSettings
+from ..core.threads import slices
+from .geometry import Clock
+
+_SAME_POSITION_MM = 0.01
+
+
+class Pulses:
+    """The pulses that become images: corrected, averaged, and without offset or bad channels.
+
+    They are numbered through frames and wavelengths, wavelength fastest.
+    """
+
+    def __init__(self, scan: Scan, settings: SignalSettings) -> None:
+        if not isinstance(scan, Scan):
+            raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
+        self.scan, self.settings = scan, settings
+        self.clock = Clock(scan.sampling_rate_mhz, scan.start_us, scan.samples)
+        self._elements = _elements_used(len(scan.probe), settings.excluded)
+        self.probe = scan.probe.subset(self._elements) if settings.excluded else scan.probe
+        self.groups = _groups_of_frames(scan, settings.average)
+        self._gains, self.corrections = _gains(scan, settings)
+
+    def __len__(self) -> int:
+        return len(self.groups) * self.scan.wavelengths
+
+    def read(self, pulses: range, start: int = 0, count: int | None = None) -> np.ndarray:
+        """Samples `start` to `start + count` as ``(element, pulse, sample)``; zeros beyond the ends."""
+        traces = np.zeros((len(self.probe), len(pulses), count or self.scan.samples), np.float32)
+        for place, pulse in enumerate(pulses):
+            group, wavelength = divmod(pulse, self.scan.wavelengths)
+            frames = range(self.scan.frames)[self.groups[group]]
+            for frame in frames:
+                raw = self.scan.pulse(frame, wavelength)
+                kind = np.promote_types(raw.dtype, "f4" if raw.dtype.kind == "f" else "u1")
+                gain = self._gains[frame, wavelength] / len(frames)
+                raw = np.ascontiguousarray(raw, kind)
+                if bad := _add_centred(raw, self._elements, gain, start, traces, place):
+                    warn(
+                        f"{self.scan.source or 'The scan'}: {bad} sample(s) of frame {frame} are "
+                        "not finite, and were left out."
+                    )
+        return traces
+
+
+def _elements_used(count: int, excluded: tuple[int, ...]) -> np.ndarray:
+    if outside := [channel for channel in excluded if not 0 <= channel < count]:
+        raise InputError(f"excluded names channel {outside[0]}; use numbers from 0 to {count - 1}.")
+    used = np.flatnonzero(np.bincount(np.array(excluded, int), minlength=count) == 0)
+    if not used.size:
+        raise InputError("excluded names every channel; keep at least one.")
+    return used
+
+
+def _groups_of_frames(scan: Scan, most: int) -> list[slice]:
+    """Runs of at most `most` consecutive frames at one position."""
+    if most == 1 or scan.positions_mm is None:
+        return slices(scan.frames, most)
+    groups, start = [], 0
+    for frame, position in enumerate(scan.positions_mm):
+        if frame - start == most or abs(position - scan.positions_mm[start]) > _SAME_POSITION_MM:
+            groups.append(slice(start, frame))
+            start = frame
+    return [*groups, slice(start, scan.frames)]
+
+
+def _gains(scan: Scan, settings: SignalSettings) -> tuple[np.ndarray, list[str]]:
+    """What each ``(frame, wavelength)`` is multiplied by, and the corrections' names."""
+    gains, names = np.ones((scan.frames, scan.wavelengths), np.float32), []
+    for name, setting, divisor in (
+        ("pulse energy", "correct_energy", scan.pulse_energy),
+        ("bath absorption", "correct_water", scan.water_transmission),
+    ):
+        if divisor is None or not getattr(settings, setting):
+            continue
+        usable = np.isfinite(divisor) & (divisor > 0)
+        if not usable.all():
+            raise InputError(
+                f"{scan.source or 'The scan'} has no usable value of {name} for "
+                f"{np.sum(~usable)} of {usable.size} entries; turn {setting} off to go without "
+                "this correction."
+            )
+        gains /= divisor
+        names.append(name)
+    return gains, names
+
+
+@reordering_kernel
+def _add_centred(
+    raw: np.ndarray, elements: np.ndarray, gain: float, start: int, traces: np.ndarray, place: int
+) -> int:
+    """Add each trace less its mean to ``traces[:, place]``; return how many samples were bad."""
+    samples, bad = raw.shape[1], 0
+    low, high = max(start, 0), min(start + traces.shape[2], samples)
+    for row, element in enumerate(elements):
+        trace, total = raw[element], 0.0
+        for sample in range(samples):
+            total += trace[sample]
+        heard, sums = trace[low : max(low, high)], traces[row, place, low - start :]
+        if np.isfinite(total):
+            mean = total / samples
+            for sample in range(len(heard)):
+                sums[sample] += gain * np.float32(heard[sample] - mean)
+            continue
+        total, good = 0.0, 0
+        for sample in range(samples):
+            if np.isfinite(trace[sample]):
+                total, good = total + trace[sample], good + 1
+        bad += samples - good
+        for sample in range(len(heard)):
+            if np.isfinite(heard[sample]):
+                sums[sample] += gain * np.float32(heard[sample] - total / good)
+    return bad

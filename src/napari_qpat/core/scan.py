@@ -1,0 +1,182 @@
+"""Recorded signals with all that is needed to turn them into images."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError, in_range
+from .grid import Grid
+from .limits import require_memory
+from .probe import Probe
+
+SPEED_RANGE = (300.0, 7000.0)
+"""From air to metal, in m/s. A speed in mm/µs or mm/s falls outside."""
+NOMINAL_SPEED = 1500.0
+
+
+@dataclass(frozen=True)
+class StoredSignals:
+    """Signals that stay on disk until they are indexed.
+
+    `read` takes the number of a pulse, counted through the leading axes, and returns its
+    ``(element, sample)`` array.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[int], np.ndarray]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        key, lead = np.index_exp[key], self.shape[:-2]
+        if any(part is Ellipsis or part is None for part in key):
+            return self[()][key]
+        pulses = np.arange(math.prod(lead)).reshape(lead)[key[: len(lead)]]
+        shape = (*pulses.shape, *self.shape[-2:])
+        require_memory(math.prod(shape) * self.dtype.itemsize, "The scan", "read fewer frames")
+        signals = np.empty(shape, self.dtype)
+        for place, pulse in np.ndenumerate(pulses):
+            signals[place] = self.read(int(pulse))
+        return signals[(slice(None),) * pulses.ndim + key[len(lead) :]]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[()], dtype)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scan:
+    """Signals as they were recorded, uncorrected.
+
+    Parameters
+    ----------
+    rf
+        ``([frame, [wavelength,]] element, sample)``, of any real type.
+    probe
+        The elements, in the order of `rf`.
+    sampling_rate_mhz
+        Samples per µs.
+    speed_of_sound
+        In m/s. With two speeds, this is that of the coupling water.
+    start_us
+        The time of sample 0 after the laser pulse.
+    wavelengths_nm
+        One per wavelength.
+    times_s, positions_mm
+        When and where, along the scanner's axis, each frame was taken.
+    pulse_energy
+        The relative energy of each pulse, ``(frame, wavelength)``. Reconstruction divides by it.
+    water_transmission
+        The share of each wavelength that crosses the bath. Reconstruction divides by it.
+    source
+        The name of the file that was read.
+    notes
+        What the reader had to estimate or leave out.
+    """
+
+    rf: np.ndarray | StoredSignals
+    probe: Probe
+    sampling_rate_mhz: float
+    speed_of_sound: float = NOMINAL_SPEED
+    start_us: float = 0.0
+    _: KW_ONLY
+    wavelengths_nm: np.ndarray | None = None
+    times_s: np.ndarray | None = None
+    positions_mm: np.ndarray | None = None
+    pulse_energy: np.ndarray | None = None
+    water_transmission: np.ndarray | None = None
+    source: str = ""
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rf, StoredSignals):
+            object.__setattr__(self, "rf", np.asarray(self.rf))
+        shape = self.rf.shape
+        if self.rf.dtype.kind not in "iuf" or not 2 <= len(shape) <= 4 or 0 in shape:
+            raise InputError(
+                f"rf is {self.rf.dtype} of shape {shape}; give real signals as "
+                "([frame, [wavelength,]] element, sample)."
+            )
+        if shape[-2] != len(self.probe):
+            swapped = ", or swap its last two axes" if shape[-1] == len(self.probe) else ""
+            raise InputError(
+                f"rf has {shape[-2]} traces and the probe {len(self.probe)} elements; "
+                f"give the probe that recorded it{swapped}."
+            )
+        in_range("The number of samples in a trace", shape[-1], 2, 2**22)
+        for name, low, high, unit in (
+            ("sampling_rate_mhz", 0.1, 10_000, "MHz"),
+            ("speed_of_sound", *SPEED_RANGE, "m/s"),
+            ("start_us", -1e4, 1e4, "µs"),
+        ):
+            object.__setattr__(self, name, in_range(name, getattr(self, name), low, high, unit))
+        for name, wanted in (
+            ("wavelengths_nm", (self.wavelengths,)),
+            ("times_s", (self.frames,)),
+            ("positions_mm", (self.frames,)),
+            ("pulse_energy", (self.frames, self.wavelengths)),
+            ("water_transmission", (self.wavelengths,)),
+        ):
+            if getattr(self, name) is not None:
+                values = np.array(getattr(self, name), float)
+                if values.squeeze().shape != tuple(length for length in wanted if length > 1):
+                    raise InputError(f"{name} has shape {values.shape}; rf needs {wanted}.")
+                object.__setattr__(self, name, values.reshape(wanted))
+
+    def __repr__(self) -> str:
+        return (
+            f"Scan({self.source or 'in memory'}: {self.frames} × {self.wavelengths} pulses, "
+            f"{self.probe}, {self.sampling_rate_mhz:g} MHz, {self.speed_of_sound:g} m/s)"
+        )
+
+    @property
+    def frames(self) -> int:
+        """The number of frames."""
+        return self.rf.shape[0] if self.rf.ndim > 2 else 1
+
+    @property
+    def wavelengths(self) -> int:
+        """The number of wavelengths."""
+        return self.rf.shape[1] if self.rf.ndim > 3 else 1
+
+    @property
+    def samples(self) -> int:
+        """The length of a trace."""
+        return self.rf.shape[-1]
+
+    def pulse(self, frame: int, wavelength: int) -> np.ndarray:
+        """The raw ``(element, sample)`` signals of one pulse."""
+        return self.rf[(frame, wavelength)[: self.rf.ndim - 2]]
+
+    def suggested_grid(self) -> Grid:
+        """The middle of a curved array, or all that lies in front of a linear one.
+
+        Pixels are a quarter of the central wavelength, or else two samples, at 1500 m/s, so
+        that the grid stays the same while the speed of sound is tuned.
+        """
+        probe, speed = self.probe, NOMINAL_SPEED / 1000
+        if probe.is_linear:
+            depth = speed * (self.start_us + self.samples / self.sampling_rate_mhz)
+            near = max(speed * self.start_us, 0)
+            depths = np.array([[near], [max(depth, near + speed / self.sampling_rate_mhz)]])
+            corners = probe.positions + depths * probe.normals
+        else:
+            centre, radius = probe.circle
+            corners = centre + round(radius / 1.62, 1) / 2 * np.array([-1 - 1j, 1 + 1j])
+        x, y = ((float(part.min()), float(part.max())) for part in (corners.real, corners.imag))
+        highest = probe.center_frequency_mhz or self.sampling_rate_mhz / 8
+        spacing = float(f"{max(speed / highest / 4, np.ptp(x) / 1024, np.ptp(y) / 1024):.2g}")
+
+        def whole_pixels(low: float, high: float) -> tuple[float, float]:
+            half = max(round((high - low) / spacing), 1) * spacing / 2
+            return round((low + high) / 2 - half, 5), round((low + high) / 2 + half, 5)
+
+        return Grid(whole_pixels(*x), whole_pixels(*y), spacing)

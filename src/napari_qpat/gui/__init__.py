@@ -1,0 +1,1 @@
+"""napari hooks and panels. No other package imports napari or Qt."""

@@ -1,0 +1,39 @@
+"""What all readers share: naming the file in every error."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..core.errors import InputError
+
+_DAMAGE = (OSError, EOFError, LookupError, ValueError, TypeError, SyntaxError, zlib.error)
+"""What libraries raise for a cut, damaged or unexpected file."""
+
+
+def existing(path: str | Path) -> Path:
+    """The path of a file or folder that has something in it."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist; check the name and the folder.")
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"{path} is empty; copy or export it again.")
+    return path
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong in reading `path` into an `InputError` that names it."""
+    try:
+        yield
+    except InputError as error:
+        if path.name in str(error):
+            raise
+        raise InputError(f"{path}: {error}") from error
+    except PermissionError as error:
+        raise InputError(f"{path} may not be read; change its permissions.") from error
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is cut short, damaged or not what its name says ({error}); "
+            "copy or export it again."
+        ) from error

@@ -1,0 +1,40 @@
+"""What all writers share: a file is whole or absent, and never replaces an input."""
+
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..core.errors import InputError
+
+
+def check_output(
+    path: str | Path, suffixes: Collection[str] = (), inputs: Iterable[str | Path | None] = ()
+) -> Path:
+    """Refuse an output that could not be written, before the work that fills it."""
+    path = Path(path).expanduser()
+    if suffixes and not path.name.lower().endswith(tuple(suffixes)):
+        raise InputError(f"{path} cannot be written in that format; end it in {', '.join(suffixes)}.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the name of a file.")
+    sources = (Path(source) for source in inputs if source)
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        raise InputError(f"{path} is an input and would be lost; choose another name.")
+    return path
+
+
+@contextmanager
+def atomically(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` once the block has succeeded."""
+    path = check_output(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".qpat-partial-", dir=path.parent) as folder:
+            draft = Path(folder) / path.name
+            yield draft
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"{path} could not be written ({error.strerror or error}); "
+            "choose a folder that has room and that you may write to."
+        ) from error

@@ -1,0 +1,1 @@
+"""Numbers from images: tissue tables and scores."""

@@ -1,0 +1,1 @@
+"""Phantoms, their scans, and training sets."""
