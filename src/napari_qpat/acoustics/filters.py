@@ -15,6 +15,8 @@ HILBERT = -1j
 """The gain that gives the imaginary part of the analytic signal."""
 _WEAKEST_RESPONSE = 0.1
 """Frequencies that a measured response passes at under this share of its peak are not restored."""
+_DRIFT_MHZ = 0.03
+"""A real amplifier drifts after the laser's flash, which would lift the whole image."""
 
 
 def fading(frequency: np.ndarray, whole: float, gone: float) -> np.ndarray:
@@ -48,6 +50,7 @@ def to_pressure(frequency: np.ndarray, probe: Probe) -> np.ndarray:
         return gain
     response = probe.response(frequency)
     power = abs(response) ** 2
+    gain *= fading(frequency, _DRIFT_MHZ, _DRIFT_MHZ / 2)
     return gain * response.conj() / (power + _WEAKEST_RESPONSE**2 * power.max())
 
 

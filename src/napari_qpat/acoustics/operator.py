@@ -11,16 +11,17 @@ whole ring returns p itself.
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import ndimage
 from scipy.fft import next_fast_len
 
 from ..core.grid import Grid
 from ..core.probe import Probe
 from .engines import Array, engine_on
 from .filters import Resampling, fading, sharpening
-from .geometry import Clock, Medium, trace_rays
+from .geometry import CELL, Clock, Medium, trace_rays
 
 _SAMPLES_PER_PIXEL = 2.2
 """The operator's own clock: fine enough for all that the grid can hold, and narrow."""
@@ -51,6 +52,14 @@ class Operator:
                 wavelengths = probe.element_width_mm * probe.center_frequency_mhz / self._speed
                 weight *= np.sinc(wavelengths * np.sqrt(1 - cosine**2))
         return weight
+
+    @cached_property
+    def quietness(self) -> np.ndarray:
+        """For each pixel, 1 over the weight of its strongest ray."""
+        nodes = np.abs(self.engine.rays.weights).max(0)  # type: ignore[arg-type]
+        places = np.indices(self.grid.shape) / CELL
+        strongest = ndimage.map_coordinates(nodes, places, order=1)
+        return 1 / np.maximum(strongest, 0.05 * strongest.max() or 1)
 
     def resolved(self, frequency: np.ndarray) -> np.ndarray:
         """1 for waves that the grid resolves, fading to 0 where its pixels would be heard singly."""

@@ -1,0 +1,107 @@
+"""FISTA for any linear model, on numpy arrays or torch tensors alike.
+
+Beck and Teboulle, SIAM J. Imaging Sci. 2, 183 (2009).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from .engines import Array
+
+_DUAL_STEPS = 2
+"""Per iteration. Each starts from the last, so few are enough."""
+
+
+class LinearModel(Protocol):
+    """A linear map from images to data."""
+
+    def forward(self, image: Array) -> Array: ...
+
+    def adjoint(self, signals: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """l1·‖p‖₁ + l2·‖p‖²/2 + tv·‖∇p‖₁, and whether p must be non-negative."""
+
+    l1: float
+    l2: float
+    tv: float
+    non_negative: bool
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """The state after one iteration."""
+
+    image: Array
+    residual: float
+    """As a share of the data."""
+    change: float
+    """As a share of the image."""
+
+
+def norm(array: Array) -> float:
+    """The Euclidean norm."""
+    return float((array * array).sum()) ** 0.5
+
+
+def largest_eigenvalue(model: LinearModel, scaling: Array, start: Array, rounds: int = 8) -> float:
+    """An upper estimate for scaling·AᵀA, by power iteration from `start`."""
+    value = 0.0
+    for _ in range(rounds):
+        image = start / (norm(start) or 1)
+        start = scaling * model.adjoint(model.forward(image))
+        value = norm(start)
+    return 1.15 * value  # the iteration comes from below
+
+
+def iterate(model: LinearModel, data: Array, step: Array, penalty: Penalty) -> Iterator[Iterate]:
+    """Minimise ‖A p − data‖²/2 + penalty, for as long as the caller asks.
+
+    `step` holds each pixel's step size; step·AᵀA must have no eigenvalue above 1.
+    """
+    image = ahead = 0 * step
+    proximal, momentum, size = _Proximal(step, penalty), 1.0, norm(data) or 1
+    while True:
+        misfit = model.forward(ahead) - data
+        previous, image = image, proximal(ahead - step * model.adjoint(misfit))
+        moved = image - previous
+        if float(((ahead - image) * moved).sum()) > 0:
+            momentum = 1.0  # it has overshot
+        before, momentum = momentum, (1 + (1 + 4 * momentum**2) ** 0.5) / 2
+        ahead = image + (before - 1) / momentum * moved
+        yield Iterate(image, norm(misfit) / size, norm(moved) / (norm(image) or 1))
+
+
+class _Proximal:
+    """The proximal map of a penalty; total variation by projected ascent on its dual."""
+
+    def __init__(self, step: Array, penalty: Penalty) -> None:
+        self._step, self._penalty = step, penalty
+        self._threshold, self._keep = step * penalty.l1, 1 / (1 + step * penalty.l2)
+        self._dual_step = 1 / (8 * step)
+        self._down, self._across, self._divergence = 0 * step, 0 * step, 0 * step
+
+    def _shrink(self, image: Array) -> Array:
+        shrunk = (image - self._threshold).clip(min=0)
+        if not self._penalty.non_negative:
+            shrunk += (image + self._threshold).clip(max=0)
+        return shrunk * self._keep if self._penalty.l2 else shrunk
+
+    def __call__(self, image: Array) -> Array:
+        if not self._penalty.tv:
+            return self._shrink(image)
+        down, across = self._down, self._across
+        for _ in range(_DUAL_STEPS):
+            guess = self._shrink(image + self._step * self._divergence)
+            down[:-1] += self._dual_step[:-1] * (guess[1:] - guess[:-1])
+            across[:, :-1] += self._dual_step[:, :-1] * (guess[:, 1:] - guess[:, :-1])
+            excess = ((down * down + across * across) ** 0.5 / self._penalty.tv).clip(min=1)
+            down /= excess
+            across /= excess
+            self._divergence = down + across
+            self._divergence[1:] -= down[:-1]
+            self._divergence[:, 1:] -= across[:, :-1]
+        return self._shrink(image + self._step * self._divergence)

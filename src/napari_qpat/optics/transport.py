@@ -1,0 +1,138 @@
+"""Fluence in a sample that is lit from the edges of its image."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from ..core.errors import InputError, in_range
+from ..core.images import described, laid_on, planes, square_pixel_size
+from ..core.limits import require_memory
+from .directions import EDGES, directions
+from .ordinates import solve
+
+Light = Sequence[str] | Mapping[str, Sequence[float] | np.ndarray]
+"""The lit edges, or for each its irradiance at evenly spaced points from end to end."""
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """How finely light is followed."""
+
+    order: int
+    """The highest moment of the phase function in the plane; two fewer in three dimensions."""
+    thickest: float
+    """Pixels are divided until none is thicker than this many transport lengths."""
+    tolerance: float
+    modes: int
+    """Fourier modes out of the plane."""
+
+
+FINE = Accuracy(7, 0.3, 1e-4, 4)
+ROUGH = Accuracy(5, 1.2, 3e-3, 3)
+"""Errors of a few per cent, for images whose other errors are far larger."""
+
+
+def fluence(
+    mua: xr.DataArray,
+    musp: xr.DataArray | float,
+    light: Light,
+    g: float = 0.9,
+    beam_width_mm: float | None = None,
+) -> xr.DataArray:
+    """Solve the radiative transfer equation.
+
+    Parameters
+    ----------
+    mua, musp
+        Absorption and reduced scattering in 1/mm. `musp` may be a number; 0 is a clear medium.
+        Refractive indices are matched, and light that leaves the image is lost.
+    light
+        Any of ``"top"``, ``"bottom"``, ``"left"`` and ``"right"``: each is a collimated source
+        of unit irradiance along that edge. A mapping gives each edge a profile instead.
+    g
+        The anisotropy of scattering.
+    beam_width_mm
+        Without it light stays in the plane. With it the sample extends out of the plane, the
+        beams are this wide across it, and the result is the fluence in their middle.
+
+    Returns
+    -------
+    DataArray
+        The mean over each pixel, per unit irradiance.
+    """
+    spacing = square_pixel_size(mua, "mua")
+    if np.ndim(musp) == 0:
+        musp = xr.DataArray(np.full(mua.shape[-2:], musp), dims=("y", "x"))
+    absorption, scattering = np.asarray(mua), laid_on(musp, mua, "musp")
+    for name, values in (("mua", absorption), ("musp", scattering)):
+        if not np.all(np.isfinite(values) & (values >= 0)):
+            raise InputError(f"{name} has negative or missing values; use 0 for a clear medium.")
+    g = in_range("g", g, 0, 0.99)
+    if beam_width_mm is not None:
+        beam_width_mm = in_range("beam_width_mm", beam_width_mm, 0.5, 1000, "mm")
+    result = np.empty(mua.shape, np.float32)
+    for plane in planes(mua):
+        result[plane] = transport(absorption[plane], scattering[plane], spacing, light, g, beam_width_mm)
+    attrs = described("fluence", light=", ".join(_profiles(light)), g=g, beam_width_mm=beam_width_mm)
+    return xr.DataArray(result, mua.coords, mua.dims, "fluence", attrs)
+
+
+def transport(
+    mua: np.ndarray,
+    musp: np.ndarray,
+    spacing: float,
+    light: Light,
+    g: float = 0.9,
+    beam_width: float | None = None,
+    accuracy: Accuracy = FINE,
+) -> np.ndarray:
+    """`fluence` for one plane of bare, checked arrays."""
+    rows, columns = mua.shape
+    parts = max(math.ceil(spacing * float((mua + musp).max()) / accuracy.thickest), 1)
+    if beam_width is None:
+        rays, modes = directions(2, accuracy.order, g), [(0.0, 1.0)]
+    else:
+        rays = directions(3, accuracy.order - 2, g)
+        modes = _modes(beam_width, spacing * max(rows, columns), accuracy.modes)
+    require_memory(
+        48 * len(rays.scattering) * mua.size * parts**2,
+        f"Light in {rows * parts} × {columns * parts} sub-pixels",
+        "check that mua and musp are in 1/mm, or crop the image",
+    )
+    mua, musp = (v.astype(np.float32).repeat(parts, 0).repeat(parts, 1) for v in (mua, musp))
+    irradiance = {}
+    for edge, profile in _profiles(light).items():
+        count = mua.shape[edge in ("top", "bottom")]
+        along = (np.arange(count) + 0.5) / count
+        irradiance[edge] = np.interp(along, np.linspace(0, 1, len(profile)), profile)
+    total = sum(
+        share * solve(mua, musp, spacing / parts, irradiance, rays, wavenumber, accuracy.tolerance)
+        for wavenumber, share in modes
+    )
+    return np.maximum(np.reshape(total, (rows, parts, columns, parts)).mean((1, 3)), 0)
+
+
+def _profiles(light: Light) -> dict[str, np.ndarray]:
+    if not isinstance(light, Mapping):
+        light = dict.fromkeys([light] if isinstance(light, str) else light, (1.0,))
+    if not light or not set(light) <= set(EDGES):
+        raise InputError(f"light is {list(light)}; name one or more of {', '.join(EDGES)}.")
+    return {edge: np.atleast_1d(np.asarray(profile, float)) for edge, profile in light.items()}
+
+
+def _modes(width: float, extent: float, count: int) -> list[tuple[float, float]]:
+    """Wavenumbers and shares whose sum is the light in the middle of a beam.
+
+    Light that dies away from the plane as exp(−λ|z|) answers a mode k as λ²/(λ² + k²), and a
+    beam of this width as 1 − exp(−λ·width/2). The shares make the two agree for every λ that a
+    sample of this extent can have, so a few modes do the work of a whole Fourier series.
+    """
+    slowest = 3 / extent
+    decay = np.geomspace(slowest, 100, 64)[:, None]
+    wavenumbers = np.geomspace(0.4 * slowest, max(4 / width, 2 * slowest), count)
+    wanted = -np.expm1(-decay * width / 2)
+    shares = np.linalg.lstsq(decay**2 / (decay**2 + wavenumbers**2) / wanted, np.ones(64), 1e-4)[0]
+    return list(zip(wavenumbers.tolist(), shares.tolist(), strict=True))

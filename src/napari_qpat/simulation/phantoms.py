@@ -1,0 +1,123 @@
+"""Random phantoms. A tissue's µa is drawn apart from its place, so place cannot give it away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ..core.grid import Grid
+
+
+@dataclass(frozen=True)
+class Phantom:
+    """A sample on a grid. Label 0 is the clear surrounding, and µa and µs′ are in 1/mm."""
+
+    grid: Grid
+    labels: np.ndarray
+    mua: np.ndarray
+    musp: np.ndarray
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """A number whose logarithm is uniform."""
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], cells: int) -> np.ndarray:
+    """A random field with a spread of about 1 that changes `cells` times along each side."""
+
+    def bumps(count: int) -> np.ndarray:
+        offsets = np.linspace(1, cells + 1, count)[:, None] - np.arange(cells + 3)
+        weights = np.exp(-(offsets**2))
+        return weights / np.linalg.norm(weights, axis=1, keepdims=True)
+
+    field = bumps(shape[0]) @ rng.standard_normal((cells + 3, cells + 3)) @ bumps(shape[1]).T
+    return field.astype(np.float32)
+
+
+class _Canvas:
+    """Labels being drawn. Points are x + iy in mm."""
+
+    def __init__(self, rng: np.random.Generator, grid: Grid) -> None:
+        self.rng, self.grid = rng, grid
+        self.points = (grid.x + 1j * grid.y[:, None]).astype(np.complex64)
+        self.labels = np.zeros(grid.shape, np.uint8)
+        self.values = [0.0]
+
+    def blob(self, centre: complex, radius: float, roughness: float, stretch: float) -> np.ndarray:
+        """A smooth, lobed or cornered shape of about this radius."""
+        rng, grid, reach = self.rng, self.grid, 2 * radius * stretch
+        box = np.s_[
+            slice(*np.searchsorted(grid.y, [centre.imag - reach, centre.imag + reach])),
+            slice(*np.searchsorted(grid.x, [centre.real - reach, centre.real + reach])),
+        ]
+        local = (self.points[box] - np.complex64(centre)) * np.complex64(np.exp(2j * np.pi * rng.random()))
+        x, y = local.real / np.float32(radius * stretch), local.imag * np.float32(stretch / radius)
+        angle, edge = np.arctan2(y, x), np.float32(1)
+        if roughness > 0.1 and rng.random() < 0.25:
+            corner = np.float32(2 * np.pi / rng.integers(3, 7))
+            edge = np.float32(0.85) / np.cos(angle % corner - corner / 2)
+        elif roughness:
+            for lobes in range(2, 7):
+                height = np.float32(roughness * rng.normal() / (lobes - 1))
+                edge = edge + height * np.cos(lobes * angle + np.float32(rng.uniform(0, 7)))
+        inside = np.zeros(grid.shape, bool)
+        inside[box] = np.hypot(x, y) < np.clip(edge, 0.3, 1.9)
+        return inside
+
+    def somewhere(self, region: np.ndarray) -> complex:
+        """A random point of a region, or the middle if it is empty."""
+        return complex(self.rng.choice(self.points[region])) if region.any() else 0j
+
+    def paint(self, region: np.ndarray, mua: float) -> None:
+        """Add a tissue."""
+        self.labels[region] = len(self.values)
+        self.values.append(mua)
+
+    def mua(self) -> np.ndarray:
+        """Each pixel's tissue's µa."""
+        return np.array(self.values, np.float32)[self.labels]
+
+
+def disc(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 0j) -> Phantom:
+    """A disc with µs′ = 1/mm and up to seven uniform inclusions, like the EAPNet paper's."""
+    canvas = _Canvas(rng, grid)
+    distance = abs(canvas.points - np.complex64(centre))
+    canvas.paint(distance < radius, log_uniform(rng, 0.008, 0.03))
+    room, apart = distance < radius * rng.uniform(0.85, 0.97), rng.random() < 0.8
+    for _ in range(rng.integers(2, 8)):
+        size, roughness = radius * rng.uniform(0.06, 0.32), rng.choice([0, 0.12, 0.2, 0.28])
+        for _ in range(12):
+            shape = canvas.blob(canvas.somewhere(room), size, roughness, rng.uniform(1, 1.4))
+            if shape.any() and room[shape].all() and not (apart and canvas.labels[shape].max() > 1):
+                canvas.paint(shape, log_uniform(rng, 0.02, 0.4))
+                break
+    return Phantom(grid, canvas.labels, canvas.mua(), (canvas.labels > 0).astype(np.float32))
+
+
+def body(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 0j) -> Phantom:
+    """A cross-section of a small animal: skin, mottled organs, gas or gut, and vessels."""
+    canvas = _Canvas(rng, grid)
+    inside = canvas.blob(centre, radius * rng.uniform(0.7, 0.88), rng.uniform(0.01, 0.1), rng.uniform(1, 1.15))
+    for _ in range(rng.choice([0, 0, 1, 2])):  # a tumour or a limb
+        side = centre + radius * rng.uniform(0.45, 0.65) * np.exp(2j * np.pi * rng.random())
+        inside |= canvas.blob(side, radius * rng.uniform(0.25, 0.45), 0.05, 1)
+    depth = ndimage.distance_transform_edt(inside) * grid.spacing_mm
+    canvas.paint(inside, log_uniform(rng, 0.008, 0.08))
+    below_skin = depth > rng.uniform(0.2, 1)
+    for _ in range(rng.integers(3, 10)):
+        size = radius * log_uniform(rng, 0.08, 0.45)
+        organ = canvas.blob(canvas.somewhere(below_skin), size, rng.uniform(0, 0.2), rng.uniform(1, 1.6))
+        canvas.paint(organ & below_skin, log_uniform(rng, 0.005, 0.3))
+    if rng.random() < 0.5:
+        canvas.paint(inside & (depth < rng.uniform(0.15, 0.5)), log_uniform(rng, 0.02, 0.3))
+    for _ in range(rng.integers(1, 4)):
+        vessels = np.zeros_like(inside)
+        for _ in range(rng.integers(1, 9)):
+            size, stretch = log_uniform(rng, 0.12, 0.6), log_uniform(rng, 1, 4)
+            vessels |= canvas.blob(canvas.somewhere(inside), size, 0.05, stretch)
+        canvas.paint(vessels & inside, log_uniform(rng, 0.12, 0.6))
+    mottle = sum(rng.uniform(0, 0.15) * smooth_noise(rng, grid.shape, n) for n in (8, 40))
+    scattering = log_uniform(rng, 0.6, 1.6) * np.exp(rng.normal(0, 0.2, len(canvas.values)))
+    musp = (scattering[canvas.labels] * inside).astype(np.float32)
+    return Phantom(grid, canvas.labels, canvas.mua() * np.exp(mottle), musp)
