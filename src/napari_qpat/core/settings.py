@@ -29,6 +29,11 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(" ".join(map(self._explain, error.errors()))) from None
 
+    def flags(self, exclude: set[str] | None = None) -> str:
+        """The options of `qpat` that give these values."""
+        values = self.model_dump(exclude=exclude, exclude_none=True)
+        return " ".join(f"--{name.replace('_', '-')} {value}" for name, value in values.items())
+
     @classmethod
     def _explain(cls, fault: Any) -> str:
         if not fault["loc"]:

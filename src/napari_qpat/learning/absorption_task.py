@@ -1,0 +1,108 @@
+"""What EAPNet learns from: its batches, its balanced loss, and its calibration."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..simulation.examples import Example
+from .card import Card
+from .eapnet import EAPNet
+from .view import FINDER_SHAPE, overview_of, pixel_features, resized, turned, view_of
+
+Batch = dict[str, Tensor]
+
+_PIXELS = 2048
+"""The predictor is trained on this many pixels of each image."""
+_SCALE_WEIGHT, _ERROR_WEIGHT, _FINDER_WEIGHT = 0.5, 0.01, 1.0
+_ONE_SIGMA = 0.6827
+
+
+def sample_of(example: Example, card: Card, rng: np.random.Generator) -> Batch:
+    """An example, turned at random, with pixels drawn equally from each of its tissues.
+
+    Drawing them so is the paper's balanced loss: a small tissue counts as much as a large one.
+    """
+    turn = int(rng.integers(8))
+    image, mask, labels, mua = (
+        turned(plane, turn) for plane in (example.pressure, example.mask, example.labels, example.mua)
+    )
+    view = view_of(image, mask, example.spacing_mm, card.view_shape, card.noise_floor)
+    tissues = view.window.cut(labels * mask).ravel()
+    sizes = np.bincount(tissues)
+    tissue = rng.choice(np.flatnonzero(sizes[1:]) + 1, _PIXELS)
+    ranks = (sizes.cumsum() - sizes)[tissue] + rng.integers(sizes[tissue])
+    chosen = np.argsort(tissues, kind="stable")[ranks]
+    row, column = np.divmod(chosen, view.window.columns)
+    places = np.stack([(column + 0.5) / view.window.columns, (row + 0.5) / view.window.rows], -1)
+    return {
+        "channels": view.channels,
+        "places": torch.tensor(2 * places - 1, dtype=torch.float32),
+        "pixels": pixel_features(torch.from_numpy(view.values.ravel()[chosen]), card.noise_floor),
+        "tissue": torch.from_numpy(tissue),
+        "log_mua": torch.from_numpy(np.log(view.window.cut(mua).ravel()[chosen])),
+        "log_scale": torch.tensor(np.log(example.scale * view.level), dtype=torch.float32),
+        "given": torch.tensor(rng.random() < 0.4),
+        "overview": overview_of(image),
+        "medium": resized((labels > 0)[None], FINDER_SHAPE),
+    }
+
+
+def _errors(network: EAPNet, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """The error of log µa in each pixel and in its tissue's mean; their forecasts; the scale's."""
+    seen = network.encode(batch["channels"].contiguous(memory_format=torch.channels_last))
+    log_scale = torch.where(batch["given"], batch["log_scale"], seen.log_scale)
+    hidden = network.decode(seen, log_scale.detach(), batch["given"])
+    with torch.autocast(hidden.device.type, enabled=False):
+        predicted = network.predict(_at(hidden, batch["places"]), batch["pixels"], log_scale)
+    error = predicted[..., 0] - batch["log_mua"]
+    blank = error.new_zeros(len(error), 256)
+    means = blank.scatter_reduce(1, batch["tissue"], error.detach(), "mean", include_self=False)
+    errors = torch.stack([error, means.gather(1, batch["tissue"])], -1)
+    return errors, predicted[..., 1:], seen.log_scale - batch["log_scale"]
+
+
+def _at(features: Tensor, places: Tensor) -> Tensor:
+    """Bilinear samples ``(image, place, channel)`` at (x, y) from −1 to 1.
+
+    Unlike `grid_sample` this reads whole rows of channels, and has a gradient on every device.
+    """
+    images, channels, rows, columns = features.shape
+    last = places.new_tensor([columns - 1, rows - 1])
+    place = ((places + 1) * (last + 1) / 2 - 0.5).clamp(0 * last, last - 1e-3)
+    (x, y), (across, down) = place.long().unbind(-1), place.frac()[..., None, :].unbind(-1)
+    first = (torch.arange(images, device=x.device)[:, None] * rows + y) * columns + x
+    corners = first + first.new_tensor([0, 1, columns, columns + 1])[:, None, None]
+    table = features.permute(0, 2, 3, 1).reshape(-1, channels)
+    a, b, c, d = table.index_select(0, corners.flatten()).view(*corners.shape, -1).float()
+    return torch.lerp(torch.lerp(a, b, across), torch.lerp(c, d, across), down)
+
+
+def loss(network: EAPNet, batch: Batch) -> tuple[Tensor, float]:
+    """What is minimised, and the mean relative error per tissue that is part of it."""
+    errors, forecast, scale_error = _errors(network, batch)
+    balanced = errors[..., 0].abs().mean()
+    laplace = errors.detach().abs() * (-forecast).exp() + forecast
+    few = max(len(errors) // 4, 1)  # the outline is far easier to learn
+    found = network.find(batch["overview"][:few].contiguous(memory_format=torch.channels_last))
+    outline = F.binary_cross_entropy_with_logits(found, batch["medium"][:few])
+    total = balanced + _SCALE_WEIGHT * scale_error.abs().mean() + _ERROR_WEIGHT * laplace.mean()
+    return total + _FINDER_WEIGHT * outline, balanced.item()
+
+
+@torch.inference_mode()
+def calibrated(network: EAPNet, card: Card, batches: Iterable[Batch]) -> Card:
+    """The card with held-out scores, and factors at which one std covers 68% of the errors."""
+    ratios, relative, scale = [], [], []
+    for batch in batches:
+        errors, forecast, scale_error = _errors(network, batch | {"given": batch["given"] & False})
+        ratios.append((errors.abs() / forecast.exp())[:, :128].flatten(0, 1).cpu())
+        relative.append(errors[..., 0].expm1().abs().mean(1).cpu())
+        scale.append(scale_error.abs().cpu())
+    factors = np.quantile(torch.cat(ratios).numpy(), _ONE_SIGMA, axis=0)
+    tmre = torch.cat(relative)
+    scores = {"tmre": tmre.mean(), "median_tmre": tmre.median(), "scale_error": torch.cat(scale).mean()}
+    scores = {name: round(float(value), 4) for name, value in scores.items()}
+    return card.model_copy(update={"calibration": tuple(factors.tolist()), "scores": scores})

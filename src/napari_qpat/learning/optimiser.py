@@ -1,0 +1,51 @@
+"""Orthogonalised momentum (Muon) for hidden weights, and AdamW for the rest.
+
+On a small budget it reaches a given error in far fewer steps than Adam alone. torch's own Muon
+takes no convolutions.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+"""A quintic that takes singular values to about 1 in five rounds."""
+
+
+class Muon(torch.optim.Optimizer):
+    """Steps along the momentum with its singular values made equal, at the size of Adam's."""
+
+    def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.92})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                average = self.state[weight].setdefault("average", torch.zeros_like(weight))
+                average.lerp_(weight.grad, 1 - group["momentum"])
+                matrix = weight.grad.lerp(average, group["momentum"]).flatten(1)
+                step = _orthogonal(matrix).to(weight.dtype).view(weight.shape)
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.add_(step, alpha=-0.2 * group["lr"] * max(matrix.shape) ** 0.5)
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonal(matrix.T).T.contiguous()
+    a, b, c = _NEWTON_SCHULZ
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix
+
+
+def optimisers(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
+    """The two optimisers that between them hold every parameter."""
+    hidden, rest = [], []
+    for parameter in network.parameters():
+        (hidden if parameter.ndim > 1 and min(parameter.shape[:2]) >= 8 else rest).append(parameter)
+    return [Muon(hidden, rate, 0.05), torch.optim.AdamW(rest, rate / 2, (0.9, 0.98), weight_decay=0)]
