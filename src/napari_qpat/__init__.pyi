@@ -3,6 +3,7 @@ from .acoustics.dmas import dmas as dmas
 from .acoustics.fista import fista as fista
 from .acoustics.focus import focus as focus
 from .acoustics.fourier import fourier as fourier
+from .acoustics.response import estimate_response as estimate_response
 from .core.errors import InputError as InputError
 from .core.errors import InputWarning as InputWarning
 from .core.grid import Grid as Grid
@@ -15,7 +16,11 @@ from .core.version import __version__ as __version__
 from .io.images import read_images as read_images
 from .io.images import write_images as write_images
 from .io.ipasc import write_scan as write_scan
+from .io.probes import read_probe as read_probe
+from .io.probes import write_probe as write_probe
 from .io.scans import read_scan as read_scan
 from .learning.model import load_model as load_model
+from .learning.training import train as train
 from .measure.table import tissue_table as tissue_table
 from .optics.transport import fluence as fluence
+from .simulation.sets import simulate as simulate

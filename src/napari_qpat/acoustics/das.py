@@ -26,7 +26,7 @@ def das(
     grid: Grid | None = None,
     output: Output = default(DasSettings, "output"),  # noqa: B008
     *,
-    lazy: bool = False,
+    lazy: int = False,
     **settings: Any,
 ) -> xr.DataArray:
     """Reconstruct by delay and sum.
@@ -42,7 +42,8 @@ def das(
         ``"modulated"`` the plain sum of the signals less their offset; ``"envelope"`` the modulus
         of the sum of analytic signals.
     lazy
-        Return a dask-backed stack, whose images are made when they are asked for.
+        Return a dask-backed stack, whose images are made when they are asked for. A number
+        sets how many images are made at a time.
     **settings
         Any other field of `DasSettings`, such as `high_mhz`, `excluded` or `acceptance_deg`.
 

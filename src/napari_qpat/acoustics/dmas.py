@@ -13,7 +13,9 @@ from .signals import Pulses
 from .stack import Solver, reconstruct
 
 
-def dmas(scan: Scan, grid: Grid | None = None, *, lazy: bool = False, **settings: Any) -> xr.DataArray:
+def dmas(
+    scan: Scan, grid: Grid | None = None, *, lazy: int = False, **settings: Any
+) -> xr.DataArray:
     """Reconstruct by signed DMAS, which has less clutter than DAS but is not linear in absorption.
 
     With s the delayed signals of ``das(output="pressure")``, the image is the mean over pairs

@@ -85,7 +85,9 @@ class Resampling:
         """Filter whole traces, and return the rays' window of them on the new clock."""
         gain = engine.put((gain * self.resampled / self.length).astype(np.complex64))
         filtered = engine.irfft(engine.rfft(traces, self.length) * gain, self.resampled)
-        return shifted(engine, filtered[..., : self.clock.samples], engine.rays.offset, engine.rays.window)
+        return shifted(
+            engine, filtered[..., : self.clock.samples], engine.rays.offset, engine.rays.window
+        )
 
 
 def sharpening(frequency: np.ndarray, rate_mhz: float) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Model-based reconstruction: the image whose signals best match the recorded ones."""
 
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -38,7 +37,7 @@ def fista(
     grid: Grid | None = None,
     iterations: int | None = None,
     *,
-    lazy: bool = False,
+    lazy: int = False,
     **settings: Any,
 ) -> xr.DataArray:
     """Estimate initial pressure by inverting the acoustic operator.
@@ -84,7 +83,9 @@ def _prepare(pulses: Pulses, grid: Grid) -> Solver:
 
     def preview(image: Array) -> xr.DataArray:
         attrs = described("pressure", method="fista")
-        return xr.DataArray(engine.get(image), plane_coords(grid.y, grid.x), ("y", "x"), attrs=attrs)
+        return xr.DataArray(
+            engine.get(image), plane_coords(grid.y, grid.x), ("y", "x"), attrs=attrs
+        )
 
     measured = pulses.probe.impulse_response is not None
     return Solver(solve, "pressure", device, corrections=("impulse response",) * measured)
@@ -111,7 +112,12 @@ def _whitening(operator: Operator, pulses: Pulses, survey: np.ndarray) -> tuple[
         share = np.interp(frequency, known, clean)
         evened = (curvature(frequency) / share + _WEAKEST**2 * peak) ** -0.5
         usable = operator.resolved(frequency) * fading(frequency, 0.4 * rate, 0.5 * rate)
-        return evened * usable * band_pass(frequency, pulses.settings, rate) * fading(frequency, slowest, 0)
+        return (
+            evened
+            * usable
+            * band_pass(frequency, pulses.settings, rate)
+            * fading(frequency, slowest, 0)
+        )
 
     return weight, noise_power**0.5
 

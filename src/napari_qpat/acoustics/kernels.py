@@ -102,7 +102,10 @@ def gather_blocks(
                     lowest = _lowest(delays, tile)
                     start, early = start + lowest, early - lowest
                     for _ in range(frames):
-                        heard, next_heard = pick(traces, start, early), pick(traces, start, early + 1)
+                        heard, next_heard = (
+                            pick(traces, start, early),
+                            pick(traces, start, early + 1),
+                        )
                         store(sums, place, load(sums, place) + rest * heard + share * next_heard)
                         start, place = start + samples, place + WIDTH
                 else:

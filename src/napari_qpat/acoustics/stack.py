@@ -46,7 +46,7 @@ def reconstruct(
     scan: Scan,
     grid: Grid | None,
     settings: SignalSettings,
-    lazy: bool,
+    lazy: int,
 ) -> xr.DataArray:
     """Run a method over every pulse of a scan, now or, if `lazy`, when an image is asked for."""
     pulses = Pulses(scan, settings)
@@ -60,13 +60,15 @@ def reconstruct(
     solver = prepare(pulses, grid)
     shape = (len(pulses.groups), scan.wavelengths)[: scan.rf.ndim - 2] + grid.shape
     if lazy:
-        values = _on_demand(solver, shape)
+        values = _on_demand(solver, len(pulses.groups), scan.wavelengths, grid, int(lazy))
+        values = values[(slice(None),) * (len(shape) - 2) + (0,) * (4 - len(shape))]
     else:
-        values = _solve_all(solver, len(pulses), grid).reshape(shape)
+        values = _solve_all(solver, range(len(pulses)), grid).reshape(shape)
     attrs = described(
         solver.quantity,
         method=method,
         source=scan.source,
+        origin="measured" if scan.measured else "",
         probe=repr(scan.probe),
         probe_shape="line" if scan.probe.is_linear else "arc",
         speed_of_sound=scan.speed_of_sound,
@@ -80,30 +82,31 @@ def reconstruct(
     return xr.DataArray(values, coords, dims_of(len(shape)), solver.quantity, attrs)
 
 
-def _solve_all(solver: Solver, count: int, grid: Grid) -> np.ndarray:
-    images = np.empty((count, *grid.shape), np.float32)
+def _solve_all(solver: Solver, pulses: range, grid: Grid) -> np.ndarray:
+    images = np.empty((len(pulses), *grid.shape), np.float32)
 
     def solve(part: slice) -> None:
-        images[part] = solver.solve(range(count)[part])
+        images[part] = solver.solve(pulses[part])
 
-    batches = slices(count, min(solver.batch, -(-count // solver.parallel)))
+    batches = slices(len(pulses), min(solver.batch, -(-len(pulses) // solver.parallel)))
     side_by_side = 1 if solver.parallel == 1 else 4 * solver.parallel
     for group in track("Reconstructing", slices(len(batches), side_by_side)):
         spread(solve, batches[group])
     return images
 
 
-def _on_demand(solver: Solver, shape: tuple[int, ...]) -> Any:
+def _on_demand(solver: Solver, frames: int, wavelengths: int, grid: Grid, chunk: int) -> Any:
+    """A dask array ``(frame, wavelength, y, x)`` whose chunks hold about `chunk` pulses."""
     import dask.array
 
-    lead = shape[:-2]
+    def solve(block_info: Any) -> np.ndarray:
+        frame, wavelength = (span[0] for span in block_info[None]["array-location"][:2])
+        shape, first = block_info[None]["chunk-shape"], frame * wavelengths + wavelength
+        return _solve_all(solver, range(first, first + shape[0] * shape[1]), grid).reshape(shape)
 
-    def solve(block_id: tuple[int, ...]) -> np.ndarray:
-        pulse = int(np.ravel_multi_index(block_id[:-2], lead)) if lead else 0
-        return solver.solve(range(pulse, pulse + 1)).reshape((1,) * len(lead) + shape[-2:])
-
-    chunks = (*((1,) * length for length in lead), *((length,) for length in shape[-2:]))
-    meta = np.empty((0,) * len(shape), np.float32)
+    sizes = (max(chunk // wavelengths, 1), min(chunk, wavelengths), *grid.shape)
+    chunks = dask.array.core.normalize_chunks(sizes, (frames, wavelengths, *grid.shape))
+    meta = np.empty((0, 0, 0, 0), np.float32)
     name = f"reconstruct-{uuid4().hex}"  # without a name, dask would hash all the signals
     return dask.array.map_blocks(solve, chunks=chunks, dtype=np.float32, meta=meta, name=name)
 
@@ -112,11 +115,19 @@ def _stack_coords(pulses: Pulses) -> dict[str, Any]:
     scan, coords = pulses.scan, {}
     if scan.rf.ndim > 2:
         starts = [group.start for group in pulses.groups]
+        coords["frame"] = starts
         counts = np.diff([*starts, scan.frames])
-        for name, values, unit in (("time", scan.times_s, "s"), ("position", scan.positions_mm, "mm")):
+        for name, values, unit in (
+            ("time", scan.times_s, "s"),
+            ("position", scan.positions_mm, "mm"),
+        ):
             if values is not None:
                 coords[name] = ("frame", np.add.reduceat(values, starts) / counts, {"units": unit})
     if scan.wavelengths_nm is not None:
-        along = ("wavelength", scan.wavelengths_nm) if scan.rf.ndim > 3 else ((), scan.wavelengths_nm[0])
+        along = (
+            ("wavelength", scan.wavelengths_nm)
+            if scan.rf.ndim > 3
+            else ((), scan.wavelengths_nm[0])
+        )
         coords["wavelength"] = (*along, {"units": "nm"})
     return coords

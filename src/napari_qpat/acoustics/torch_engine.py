@@ -53,11 +53,15 @@ class TorchEngine:
     def irfft(self, spectra: torch.Tensor, length: int) -> torch.Tensor:
         return torch.fft.irfft(spectra, length)
 
-    def _at_pixels(self, nodes: np.ndarray, rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+    def _at_pixels(
+        self, nodes: np.ndarray, rows: torch.Tensor, columns: torch.Tensor
+    ) -> torch.Tensor:
         """Interpolate a table of nodes to ``(row, column, element)``."""
         table = self.put(nodes).permute(1, 2, 0)
         table = torch.lerp(table[rows // CELL], table[rows // CELL + 1], _within(rows)[:, None])
-        return torch.lerp(table[:, columns // CELL], table[:, columns // CELL + 1], _within(columns))
+        return torch.lerp(
+            table[:, columns // CELL], table[:, columns // CELL + 1], _within(columns)
+        )
 
     def _table(self, part: slice) -> Table:
         """For each pixel of some rows: its two samples of every element, and their shares."""
@@ -87,7 +91,9 @@ class TorchEngine:
         sums = [
             F.embedding_bag(samples, frames_last, mode="sum", per_sample_weights=shares)
             if windows.shape[1] > 1  # one frame would leave most of a GPU's threads idle
-            else (frames_last.index_select(0, samples.view(-1)).view_as(shares) * shares).sum(1, True)
+            else (frames_last.index_select(0, samples.view(-1)).view_as(shares) * shares).sum(
+                1, True
+            )
             for samples, shares in self._tables()
         ]
         return torch.cat(sums).T.reshape(-1, *self.rays.shape)

@@ -43,7 +43,9 @@ def described(quantity: str, **provenance: Any) -> dict[str, Any]:
     if quantity not in UNITS:
         raise InputError(f"{quantity!r} is not a known quantity; use one of {', '.join(UNITS)}.")
     stated = provenance | {"quantity": quantity, "units": UNITS[quantity], "version": __version__}
-    return {key: value for key, value in stated.items() if np.ndim(value) or value not in ("", None)}
+    return {
+        key: value for key, value in stated.items() if np.ndim(value) or value not in ("", None)
+    }
 
 
 def as_image(array: ArrayLike, spacing_mm: float, quantity: str | None = None) -> xr.DataArray:

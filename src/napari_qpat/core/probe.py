@@ -80,7 +80,9 @@ class Probe:
             if self.response_rate_mhz is None:
                 raise InputError("impulse_response has no sampling rate; give response_rate_mhz.")
             if not self.impulse_response.any():
-                raise InputError("impulse_response is zero throughout; give a measured one or None.")
+                raise InputError(
+                    "impulse_response is zero throughout; give a measured one or None."
+                )
 
     @classmethod
     def line(cls, elements: int, pitch_mm: float, **properties: Any) -> "Probe":
@@ -108,6 +110,20 @@ class Probe:
         in_range("span_deg", span_deg, 1, 360, "degrees")
         angle = np.deg2rad(middle_deg + span_deg * ((np.arange(elements) + 0.5) / elements - 0.5))
         return cls(radius_mm * np.cos(angle), radius_mm * np.sin(angle), **properties)
+
+    @classmethod
+    def in_plane(cls, positions_mm: np.ndarray, **properties: Any) -> "Probe":
+        """From ``(element, 2 or 3)`` positions, dropping the axis that leaves the imaging plane."""
+        if positions_mm.shape[1] == 3:
+            extent = np.ptp(positions_mm, axis=0)
+            flat = [axis for axis in (2, 1, 0) if extent[axis] <= 1e-3 * extent.max()]
+            if not flat:
+                raise InputError(
+                    "The elements do not lie in a plane of two axes, and only 2-D arrays can be "
+                    "reconstructed; give a probe to use instead."
+                )
+            positions_mm = np.delete(positions_mm, flat[0], axis=1)
+        return cls(*positions_mm.T, **properties)
 
     def __len__(self) -> int:
         return len(self.x_mm)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from .probe import Probe
 SPEED_RANGE = (300.0, 7000.0)
 """From air to metal, in m/s. A speed in mm/µs or mm/s falls outside."""
 NOMINAL_SPEED = 1500.0
+NO_SPEED = "The file stores no single speed of sound"
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Scan:
         The relative energy of each pulse, ``(frame, wavelength)``. Reconstruction divides by it.
     water_transmission
         The share of each wavelength that crosses the bath. Reconstruction divides by it.
+    measured
+        Whether the signals are known to come from a real scanner.
     source
         The name of the file that was read.
     notes
@@ -93,6 +96,7 @@ class Scan:
     positions_mm: np.ndarray | None = None
     pulse_energy: np.ndarray | None = None
     water_transmission: np.ndarray | None = None
+    measured: bool = False
     source: str = ""
     notes: tuple[str, ...] = ()
 
@@ -155,6 +159,17 @@ class Scan:
     def pulse(self, frame: int, wavelength: int) -> np.ndarray:
         """The raw ``(element, sample)`` signals of one pulse."""
         return self.rf[(frame, wavelength)[: self.rf.ndim - 2]]
+
+    def at_speed(self, speed_of_sound: float) -> "Scan":
+        """The scan with a speed of sound that was chosen, in place of any that was estimated."""
+        notes = tuple(note for note in self.notes if not note.startswith(NO_SPEED))
+        return replace(self, speed_of_sound=speed_of_sound, notes=notes)
+
+    def single(self, frame: int, wavelength: int = 0) -> "Scan":
+        """One raw pulse, as a scan of its own in memory."""
+        in_range("frame", frame, 0, self.frames - 1)
+        rf, timing = self.pulse(frame, wavelength), (self.sampling_rate_mhz, self.speed_of_sound)
+        return Scan(rf, self.probe, *timing, self.start_us, source=self.source)
 
     def suggested_grid(self) -> Grid:
         """The middle of a curved array, or all that lies in front of a linear one.

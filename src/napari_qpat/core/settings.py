@@ -4,10 +4,11 @@ Each default stands here and nowhere else. A field's description is its help tex
 This module imports nothing heavy, so that ``qpat --help`` is quick.
 """
 
+import re
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from .errors import InputError
 
@@ -19,7 +20,10 @@ class Settings(BaseModel):
     """Frozen, checked values. A bad one raises `InputError`."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True,
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
         defer_build=True,
     )
 
@@ -36,8 +40,8 @@ class Settings(BaseModel):
 
     @classmethod
     def _explain(cls, fault: Any) -> str:
-        if not fault["loc"]:
-            return str(fault["ctx"]["error"])
+        if fault["type"] == "value_error":
+            return ": ".join(map(str, [*fault["loc"][:1], fault["ctx"]["error"]]))
         name = str(fault["loc"][0])
         if fault["type"] == "extra_forbidden":
             nearest = get_close_matches(name, cls.model_fields, 1) or list(cls.model_fields)
@@ -45,6 +49,17 @@ class Settings(BaseModel):
         if fault["type"] == "missing":
             return f"{name} is missing; give it."
         return f"{name} is {fault['input']!r}: {fault['msg'].replace('Input', 'it', 1)}."
+
+
+def whole_numbers(text: str) -> tuple[int, ...]:
+    """The numbers in a list such as ``0, 7-9``. A range includes both ends."""
+    numbers: list[int] = []
+    for part in re.findall(r"[^,;\s]+", re.sub(r"\s*[-–]\s*", "-", text)):
+        ends = re.fullmatch(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", part)
+        if not ends or int(ends[2] or ends[1]) < int(ends[1]):
+            raise InputError(f"{part!r} is neither a number nor a rising range; write 0, 7-9.")
+        numbers += range(int(ends[1]), int(ends[2] or ends[1]) + 1)
+    return tuple(numbers)
 
 
 def default(settings: type[Settings], name: str) -> Any:
@@ -67,6 +82,11 @@ class SignalSettings(Settings):
     """Channels to leave out, counted from 0."""
     average: int = Field(1, ge=1)
     """Average up to this many consecutive frames, never across positions."""
+
+    @field_validator("excluded", mode="before")
+    @classmethod
+    def _channels(cls, value: Any) -> Any:
+        return whole_numbers(value) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _band_is_open(self) -> Self:
@@ -136,7 +156,7 @@ class InferSettings(Settings):
     model: str = "ring"
     """ring for real ring and arc scanners, disc for simulated discs, or a model file."""
     samples: int | None = Field(None, ge=1, le=1000)
-    """Monte Carlo passes of the network; 8 by default."""
+    """Passes of the network, each on the image turned another way; 8 by default."""
     device: str = "auto"
     """auto, cpu, cuda or mps."""
 

@@ -54,6 +54,10 @@ def read(path: Path) -> dict[str, Any]:
         }
         if ours is not None:
             require_version(path, ours.attrs["version"], VERSION)
+            fields |= {
+                "measured": bool(ours.attrs["measured"]),
+                "notes": tuple(ours.attrs["notes"].splitlines()),
+            }
             return fields | {name: optional(ours, name) for name in _SCAN_EXTRAS}
         times = _per_pulse(path, meta, "measurement_timestamps", frames, wavelengths)
         energy = _per_pulse(path, meta, "pulse_energy", frames, wavelengths)
@@ -107,21 +111,15 @@ def _probe(path: Path) -> Probe | None:
 
 
 def _in_plane(positions: np.ndarray, field: np.ndarray | None) -> Probe:
-    """Drop the axis that leaves the imaging plane. A line faces its field of view."""
+    """A line does not fix the imaging plane: it is laid along x, facing its field of view."""
     extent = np.ptp(positions, axis=0)
-    flat = extent <= max(1e-3 * extent.max(), 1e-6)
-    if not flat.any():
-        raise InputError(
-            "its elements do not lie in a plane of two axes, and only 2-D arrays can be "
-            "reconstructed; give a probe to use instead."
-        )
-    room = np.zeros(3) if field is None else abs(field[:, 1] - field[:, 0])
-    dropped = min((axis for axis in (1, 2, 0) if flat[axis]), key=lambda axis: room[axis])
-    axes = [axis for axis in range(3) if axis != dropped]
-    if flat[axes[0]] and not flat[axes[1]]:
-        axes.reverse()  # a line lies along x
-    x, y = positions[:, axes].T
-    behind = field is not None and flat[axes[1]] and field[axes[1]].mean() < y.mean() - 1e-6
+    flat = np.flatnonzero(extent <= 1e-3 * extent.max())
+    if len(flat) != 2:
+        return Probe.in_plane(positions)
+    room = np.arange(3) if field is None else abs(field[:, 1] - field[:, 0])
+    depth = max(flat[::-1], key=lambda axis: room[axis])
+    x, y = positions[:, extent.argmax()], positions[:, depth]
+    behind = field is not None and field[depth].mean() < y.mean() - 1e-6
     return Probe(x, y, facing_deg=np.full(len(x), -90.0) if behind else None)
 
 
@@ -141,6 +139,7 @@ def write_scan(scan: Scan, path: str | Path) -> None:
                 file[name] = value
         ours = file.create_group("qpat")
         ours.attrs.update(version=VERSION, probe_name=scan.probe.name)
+        ours.attrs.update(measured=scan.measured, notes="\n".join(scan.notes))
         for owner, names in ((scan, _SCAN_EXTRAS), (scan.probe, _PROBE_EXTRAS)):
             for name in names:
                 if getattr(owner, name) is not None:
@@ -157,7 +156,9 @@ def _standard_fields(scan: Scan, shape: tuple[int, ...]) -> dict[str, Any]:
         "sizes": np.array(shape),
         "ad_sampling_rate": scan.sampling_rate_mhz * 1e6,
         "speed_of_sound": scan.speed_of_sound,
-        "acquisition_wavelengths": None if scan.wavelengths_nm is None else scan.wavelengths_nm / 1e9,
+        "acquisition_wavelengths": None
+        if scan.wavelengths_nm is None
+        else scan.wavelengths_nm / 1e9,
         "measurement_timestamps": scan.times_s,
     }
     return {f"meta_data/{name}": value for name, value in fields.items()}
@@ -172,7 +173,9 @@ def _device_fields(scan: Scan) -> dict[str, Any]:
         "general/num_illuminators": 0,
         "general/field_of_view": np.array([*grid.x_mm, 0, 0, *grid.y_mm]) / 1000,
     }
-    for index, (place, normal) in enumerate(zip(probe.positions / 1000, probe.normals, strict=True)):
+    for index, (place, normal) in enumerate(
+        zip(probe.positions / 1000, probe.normals, strict=True)
+    ):
         fields[f"detectors/{index:010d}/detector_position"] = [place.real, 0, place.imag]
         fields[f"detectors/{index:010d}/detector_orientation"] = [normal.real, 0, normal.imag]
     return {f"meta_data_device/{name}": value for name, value in fields.items()}

@@ -50,7 +50,9 @@ def read(path: Path) -> dict[str, Any]:
     frames, left_over = divmod(len(pulses), len(wavelengths))
     if not frames:
         raise InputError(f"{header} ends before its first sweep of wavelengths; scan again.")
-    notes = [f"The last {left_over} pulses are an incomplete sweep and were left out."] * bool(left_over)
+    notes = [f"The last {left_over} pulses are an incomplete sweep and were left out."] * bool(
+        left_over
+    )
     for note in notes:
         warn(f"{header}: {note}")
     pulses = pulses[: len(pulses) - left_over]
@@ -77,6 +79,7 @@ def read(path: Path) -> dict[str, Any]:
         "positions_mm": heights if np.isfinite(heights).all() else None,
         "pulse_energy": recorded_energy(energy),
         "water_transmission": _bath(root),
+        "measured": True,
         "notes": tuple(notes),
     }
 
@@ -89,7 +92,9 @@ class _Pulse:
     def __call__(self, pulse: int) -> np.ndarray:
         count = self.shape[0] * self.shape[1]
         with reading(self.path):
-            signals = np.fromfile(self.path, _SAMPLE, count, offset=pulse * count * _SAMPLE.itemsize)
+            signals = np.fromfile(
+                self.path, _SAMPLE, count, offset=pulse * count * _SAMPLE.itemsize
+            )
             return signals.reshape(self.shape)
 
 
@@ -148,7 +153,10 @@ def _response(header: Path, root: ElementTree.Element) -> np.ndarray | None:
 
 def _bath(root: ElementTree.Element) -> np.ndarray | None:
     table = "MEASUREMENT-DESC/WATER-ABSORPTION-COEFFICIENTS/WATER-ABSORPTION-COEFFICIENT"
-    absorption, path = _numbers(root, table), _numbers(root, "MEASUREMENT-DESC/PATH-LENGTH-IN-WATER")
+    absorption, path = (
+        _numbers(root, table),
+        _numbers(root, "MEASUREMENT-DESC/PATH-LENGTH-IN-WATER"),
+    )
     return bath_transmission(absorption if absorption.size else None, next(iter(path), None))
 
 

@@ -2,26 +2,21 @@
 
 import numpy as np
 
-from ..core.errors import InputError
 from ..core.probe import Probe
 
 
 def probe_from(positions_m: np.ndarray, response: np.ndarray | None, rate_mhz: float) -> Probe:
     """The probe of an ``(element, 3)`` table in metres, with its response if it has one."""
-    if np.ptp(positions_m[:, 2]) > 1e-3:
-        if np.ptp(positions_m[:, 1]) > 1e-3:
-            raise InputError(
-                "its elements do not lie in one plane, and only 2-D arrays can be reconstructed; "
-                "give a probe to use instead."
-            )
-        positions_m = positions_m[:, [0, 2]]
     if response is not None and not response.any():
         response = None
-    x, y = 1000 * positions_m.T[:2]
-    return Probe(x, y, impulse_response=response, response_rate_mhz=rate_mhz, name="MSOT")
+    return Probe.in_plane(
+        1000 * positions_m, impulse_response=response, response_rate_mhz=rate_mhz, name="MSOT"
+    )
 
 
-def bath_transmission(absorption_per_m: np.ndarray | None, path_m: float | None) -> np.ndarray | None:
+def bath_transmission(
+    absorption_per_m: np.ndarray | None, path_m: float | None
+) -> np.ndarray | None:
     """The share of light that crosses the bath.
 
     The scanner labels the path "cm", but its 0.03 makes sense only in metres.

@@ -35,6 +35,7 @@ def read(path: Path) -> dict[str, Any]:
                 raw.shape, raw.dtype, PulseReader(path.resolve(), "raw_data", raw.shape[1])
             ),
             "probe": lambda: probe_from(positions, response if rate_mhz else None, rate_mhz),
+            "measured": response is not None and bool(response.any()),
             "sampling_rate_mhz": rate_mhz,
             "speed_of_sound": attrs.get("speedofsound"),
             "wavelengths_nm": optional(file, "wavelengths"),

@@ -1,13 +1,27 @@
 """What all readers share: naming the file in every error."""
 
+import csv
+import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
 from ..core.errors import InputError
 
-_DAMAGE = (OSError, EOFError, LookupError, ValueError, TypeError, SyntaxError, zlib.error)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    SyntaxError,
+    zlib.error,
+    BadZipFile,
+    csv.Error,
+    struct.error,
+)
 """What libraries raise for a cut, damaged or unexpected file."""
 
 

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from ..core.errors import InputError
 from ..core.probe import Probe
-from ..core.scan import NOMINAL_SPEED, Scan
+from ..core.scan import NO_SPEED, NOMINAL_SPEED, Scan
 from . import ipasc, ithera, patato
 from .reading import existing, reading
 
@@ -58,6 +58,7 @@ def read_scan(
         if "speed_of_sound" not in fields:
             fields["speed_of_sound"] = speed = estimate or NOMINAL_SPEED
             basis = "estimated from its header" if estimate else "assumed"
-            note = f"The file stores no single speed of sound; {speed:g} m/s was {basis}."
+            note = f"{NO_SPEED}; {speed:g} m/s was {basis}."
             fields["notes"] = (*fields.get("notes", ()), note)
-        return Scan(**fields, source=path.resolve().name)
+        scan = Scan(**fields, source=path.resolve().name)
+    return scan if speed_of_sound is None else scan.at_speed(speed_of_sound)

@@ -14,7 +14,9 @@ def check_output(
     """Refuse an output that could not be written, before the work that fills it."""
     path = Path(path).expanduser()
     if suffixes and not path.name.lower().endswith(tuple(suffixes)):
-        raise InputError(f"{path} cannot be written in that format; end it in {', '.join(suffixes)}.")
+        raise InputError(
+            f"{path} cannot be written in that format; end it in {', '.join(suffixes)}."
+        )
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file.")
     sources = (Path(source) for source in inputs if source)

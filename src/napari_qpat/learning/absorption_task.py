@@ -27,7 +27,8 @@ def sample_of(example: Example, card: Card, rng: np.random.Generator) -> Batch:
     """
     turn = int(rng.integers(8))
     image, mask, labels, mua = (
-        turned(plane, turn) for plane in (example.pressure, example.mask, example.labels, example.mua)
+        turned(plane, turn)
+        for plane in (example.pressure, example.mask, example.labels, example.mua)
     )
     view = view_of(image, mask, example.spacing_mm, card.view_shape, card.noise_floor)
     tissues = view.window.cut(labels * mask).ravel()
@@ -103,6 +104,10 @@ def calibrated(network: EAPNet, card: Card, batches: Iterable[Batch]) -> Card:
         scale.append(scale_error.abs().cpu())
     factors = np.quantile(torch.cat(ratios).numpy(), _ONE_SIGMA, axis=0)
     tmre = torch.cat(relative)
-    scores = {"tmre": tmre.mean(), "median_tmre": tmre.median(), "scale_error": torch.cat(scale).mean()}
+    scores = {
+        "tmre": tmre.mean(),
+        "median_tmre": tmre.median(),
+        "scale_error": torch.cat(scale).mean(),
+    }
     scores = {name: round(float(value), 4) for name, value in scores.items()}
     return card.model_copy(update={"calibration": tuple(factors.tolist()), "scores": scores})

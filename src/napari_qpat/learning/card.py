@@ -27,8 +27,12 @@ class Card(BaseModel):
 
     format_version: int = VERSION
     architecture: Literal["eapnet"] = "eapnet"
-    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field((32, 64, 96, 128), max_length=6)
-    view_shape: tuple[Annotated[int, Field(ge=16, le=1024)], Annotated[int, Field(ge=16, le=1024)]] = (128, 128)
+    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(
+        (32, 64, 96, 128), max_length=6
+    )
+    view_shape: tuple[
+        Annotated[int, Field(ge=16, le=1024)], Annotated[int, Field(ge=16, le=1024)]
+    ] = (128, 128)
     """The rows and columns that the medium is resampled to, whatever its pixel size."""
     input_quantity: str = "pressure"
     noise_floor: float = Field(gt=0)

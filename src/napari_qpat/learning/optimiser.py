@@ -48,4 +48,7 @@ def optimisers(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
     hidden, rest = [], []
     for parameter in network.parameters():
         (hidden if parameter.ndim > 1 and min(parameter.shape[:2]) >= 8 else rest).append(parameter)
-    return [Muon(hidden, rate, 0.05), torch.optim.AdamW(rest, rate / 2, (0.9, 0.98), weight_decay=0)]
+    return [
+        Muon(hidden, rate, 0.05),
+        torch.optim.AdamW(rest, rate / 2, (0.9, 0.98), weight_decay=0),
+    ]

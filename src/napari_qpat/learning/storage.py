@@ -29,6 +29,8 @@ def load_network(path: Path, card: Card) -> EAPNet:
 
 def save_network(path: Path, network: EAPNet, card: Card) -> None:
     """Write a model file. Half precision halves its size and moves µa by under 0.1%."""
-    weights = {name: value.cpu().half().contiguous() for name, value in network.state_dict().items()}
+    weights = {
+        name: value.cpu().half().contiguous() for name, value in network.state_dict().items()
+    }
     with atomically(path) as draft:
         save_file(weights, draft, {"card": card.model_dump_json()})

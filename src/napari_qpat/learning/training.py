@@ -46,7 +46,9 @@ class _Samples(torch.utils.data.Dataset):
             self._epoch = epoch
             self._order = np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.rows))
         examples, index = self.rows[self._order[place]]
-        return task.sample_of(examples[index], self.card, np.random.default_rng([self.seed, 1, number]))
+        return task.sample_of(
+            examples[index], self.card, np.random.default_rng([self.seed, 1, number])
+        )
 
     def batches(self, numbers: range, size: int, device: str) -> Iterator[task.Batch]:
         """Batches on the device. A GPU is kept fed by the CPU's other cores."""
@@ -107,7 +109,9 @@ def _split(sets: list[TrainingSet]) -> tuple[list[tuple[TrainingSet, int]], ...]
     if len({examples.settings.kind for examples in sets}) != 1:
         raise InputError("The training sets are not of one kind; give sets of a single kind.")
     if len({examples.settings.seed for examples in sets}) != len(sets):
-        raise InputError("Two training sets share a seed, and so their examples; use different seeds.")
+        raise InputError(
+            "Two training sets share a seed, and so their examples; use different seeds."
+        )
     rows = [(examples, index) for examples in sets for index in range(len(examples))]
     if len(rows) < 2:
         raise InputError(f"{sets[0].path} holds one example; simulate at least two.")
@@ -126,7 +130,8 @@ def _new_card(sets: list[TrainingSet], options: TrainSettings, start: Card | Non
     commands.append(f"qpat train {names} --out MODEL {named.flags(exclude={'device'})}")
     inherited = {"widths", "view_shape", "noise_floor"}
     return Card(
-        **{"noise_floor": family.noise_floor} | (start.model_dump(include=inherited) if start else {}),
+        **{"noise_floor": family.noise_floor}
+        | (start.model_dump(include=inherited) if start else {}),
         assumes=family.assumes,
         simulated_only=family.simulated_only,
         medium_mm=(round(min(widths), 1), round(max(widths), 1)),

@@ -53,7 +53,9 @@ class UNet(nn.Module):
         self.summary = nn.Sequential(
             nn.Linear(2 * widths[-1], 2 * context), nn.SiLU(), nn.Linear(2 * context, context)
         )
-        self.narrow = nn.ModuleList(convolution(wide, narrow, 1) for narrow, wide in pairwise(widths))
+        self.narrow = nn.ModuleList(
+            convolution(wide, narrow, 1) for narrow, wide in pairwise(widths)
+        )
         self.steer = nn.ModuleList(silent(nn.Linear(context, 2 * width)) for width in widths)
         self.up = nn.ModuleList(Residual(width) for width in widths)
 

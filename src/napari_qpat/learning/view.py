@@ -73,7 +73,11 @@ def pixel_features(values: Tensor, noise_floor: float) -> Tensor:
 
 
 def view_of(
-    image: np.ndarray, mask: np.ndarray, spacing_mm: float, shape: tuple[int, int], noise_floor: float
+    image: np.ndarray,
+    mask: np.ndarray,
+    spacing_mm: float,
+    shape: tuple[int, int],
+    noise_floor: float,
 ) -> View:
     """Prepare an image whose values within `mask` are finite and not all zero.
 

@@ -32,7 +32,8 @@ class Diffusion:
     ) -> None:
         factor = max(cell / spacing, 1)
         (self._down, self._d_down), (self._across, self._d_across) = (
-            _interpolation(count, max(round(count / factor), 2), spacing) for count in transport.shape
+            _interpolation(count, max(round(count / factor), 2), spacing)
+            for count in transport.shape
         )
         self._pixel_area = spacing**2
         area = self._collect(np.ones_like(transport))
@@ -82,4 +83,6 @@ def _interpolation(fine: int, coarse: int, spacing: float) -> tuple[np.ndarray, 
         place = np.clip(pixel * coarse / fine - 0.5, 0, coarse - 1)
         return np.maximum(1 - abs(place[:, None] - np.arange(coarse)), 0).astype(np.float32)
 
-    return hats(np.arange(fine) + 0.5), np.diff(hats(np.arange(fine + 1)), axis=0) / np.float32(spacing)
+    return hats(np.arange(fine) + 0.5), np.diff(hats(np.arange(fine + 1)), axis=0) / np.float32(
+        spacing
+    )

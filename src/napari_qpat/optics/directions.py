@@ -49,7 +49,12 @@ def directions(dimensions: int, order: int, g: float) -> Directions:
     azimuth = np.stack([quarter, np.pi - quarter, -quarter, np.pi + quarter])[..., None]
     degree = np.arange(order + 2)
     if dimensions == 2:
-        z, weight, series, moments = np.zeros(1), np.ones(1), np.polynomial.Chebyshev, _in_plane(g, degree)
+        z, weight, series, moments = (
+            np.zeros(1),
+            np.ones(1),
+            np.polynomial.Chebyshev,
+            _in_plane(g, degree),
+        )
         multiplicity = np.minimum(degree + 1, 2)
     else:
         z, weight = (part[(order + 1) // 2 :] for part in legendre.leggauss(order + 1))
@@ -71,7 +76,9 @@ def directions(dimensions: int, order: int, g: float) -> Directions:
     stays = max((moments[2] - peak) / 2, 0)
     even, odd = (same + s * mirrored - stays * np.eye(len(x)) for s in (1, -1))
     real = np.eye(1, dimensions - 1)
-    scattering = even if dimensions == 2 else np.kron(even, real.T @ real) + np.kron(odd, np.diag([0, 1]))
+    scattering = (
+        even if dimensions == 2 else np.kron(even, real.T @ real) + np.kron(odd, np.diag([0, 1]))
+    )
     angles = np.array(list(EDGES.values()))[:, None]
     first = np.stack([np.ones_like(x), x, y])
     return Directions(

@@ -56,7 +56,9 @@ def solve(
     # Light in a clear surrounding never scatters, so it is no unknown.
     per_transport = np.where(mus > 0, 1 / np.maximum(transport, np.float32(1e-3)), 0)
     turbid = (mus > 0).reshape(-1, 1)
-    cell = max(_COARSE_CELL / np.mean(transport[mus > 0]), spacing * max(mua.shape) / _MOST_COARSE_CELLS)
+    # Diffusion disagrees with the diamond scheme from one pixel to the next, and must not see that.
+    pixels = max(3, max(mua.shape) / _MOST_COARSE_CELLS)
+    cell = max(_COARSE_CELL / np.mean(transport[mus > 0]), pixels * spacing)
     sideways = wavenumber**2 * per_transport / rays.dimensions
     diffusion = Diffusion(mua + sideways, transport, spacing, cell, rays.dimensions)
     forward = (scattered - musp) * per_transport
@@ -133,8 +135,15 @@ def _sweep(
                 gain, loss = scattering[i, j], thickness[i, j]
                 for d in range(count):
                     side, above = from_side[q, d], from_above[column, q, d]
-                    entering = gain * radiance[i, j, q, d] + across[q, d] * side + down[q, d] * above
+                    entering = (
+                        gain * radiance[i, j, q, d] + across[q, d] * side + down[q, d] * above
+                    )
                     lost = leak[q, d] + loss
-                    mean = entering * (lost.conjugate() * (np.float32(1) / (lost * lost.conjugate()).real))
+                    mean = entering * (
+                        lost.conjugate() * (np.float32(1) / (lost * lost.conjugate()).real)
+                    )
                     radiance[i, j, q, d] = mean
-                    from_side[q, d], from_above[column, q, d] = mean + mean - side, mean + mean - above
+                    from_side[q, d], from_above[column, q, d] = (
+                        mean + mean - side,
+                        mean + mean - above,
+                    )

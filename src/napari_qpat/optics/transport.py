@@ -75,8 +75,12 @@ def fluence(
         beam_width_mm = in_range("beam_width_mm", beam_width_mm, 0.5, 1000, "mm")
     result = np.empty(mua.shape, np.float32)
     for plane in planes(mua):
-        result[plane] = transport(absorption[plane], scattering[plane], spacing, light, g, beam_width_mm)
-    attrs = described("fluence", light=", ".join(_profiles(light)), g=g, beam_width_mm=beam_width_mm)
+        result[plane] = transport(
+            absorption[plane], scattering[plane], spacing, light, g, beam_width_mm
+        )
+    attrs = described(
+        "fluence", light=", ".join(_profiles(light)), g=g, beam_width_mm=beam_width_mm
+    )
     return xr.DataArray(result, mua.coords, mua.dims, "fluence", attrs)
 
 

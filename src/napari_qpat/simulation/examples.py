@@ -33,7 +33,9 @@ def _example(phantom: Phantom, image: np.ndarray, mask: np.ndarray) -> Example:
     return Example(image / peak, phantom.mua, phantom.labels, mask, phantom.grid.spacing_mm, peak)
 
 
-def _field(rng: np.random.Generator, radius: float, pixels: int, filled: bool) -> tuple[Grid, complex]:
+def _field(
+    rng: np.random.Generator, radius: float, pixels: int, filled: bool
+) -> tuple[Grid, complex]:
     """A grid that the sample fills or lies somewhere within, and the sample's centre."""
     margin = 0 if filled else radius * rng.uniform(0.02, 0.5)
     centre = complex(*rng.uniform(-0.7 * margin, 0.7 * margin, 2))
@@ -76,7 +78,9 @@ def ring_example(rng: np.random.Generator, pixels: int) -> Example:
     light, width = _edge_light(rng, 0.2 * rng.random()), log_uniform(rng, 5, 30)
     pressure = initial_pressure(phantom, light, width, ROUGH, 64)
     slip = rng.normal(0, 0.15) + rng.uniform(0, 0.2) * smooth_noise(rng, grid.shape, 6)
-    blurred = ndimage.uniform_filter((phantom.labels > 0) * np.float32(1), max(round(1.2 / grid.spacing_mm), 1))
+    blurred = ndimage.uniform_filter(
+        (phantom.labels > 0) * np.float32(1), max(round(1.2 / grid.spacing_mm), 1)
+    )
     mask = blurred > np.clip(0.5 + slip / 1.2, 0.05, 0.95)
     return _example(phantom, scanner.image_of(pressure, grid, scanner.MEASURED, rng), mask)
 
@@ -86,12 +90,16 @@ def initial_pressure(
 ) -> np.ndarray:
     """µa times fluence, which is smooth and so is solved on about `pixels` a side."""
     rows, columns = phantom.grid.shape
-    factor = max(part for part in range(1, max(rows // pixels, 1) + 1) if not rows % part + columns % part)
+    factor = max(
+        part for part in range(1, max(rows // pixels, 1) + 1) if not rows % part + columns % part
+    )
     mua, musp = (
         values.reshape(rows // factor, factor, -1, factor).mean((1, 3))
         for values in (phantom.mua, phantom.musp)
     )
-    coarse = transport(mua, musp, factor * phantom.grid.spacing_mm, light, 0.9, beam_width, accuracy)
+    coarse = transport(
+        mua, musp, factor * phantom.grid.spacing_mm, light, 0.9, beam_width, accuracy
+    )
     return phantom.mua * ndimage.zoom(coarse, factor, order=1, mode="nearest", grid_mode=True)
 
 

@@ -51,7 +51,9 @@ class _Canvas:
             slice(*np.searchsorted(grid.y, [centre.imag - reach, centre.imag + reach])),
             slice(*np.searchsorted(grid.x, [centre.real - reach, centre.real + reach])),
         ]
-        local = (self.points[box] - np.complex64(centre)) * np.complex64(np.exp(2j * np.pi * rng.random()))
+        local = (self.points[box] - np.complex64(centre)) * np.complex64(
+            np.exp(2j * np.pi * rng.random())
+        )
         x, y = local.real / np.float32(radius * stretch), local.imag * np.float32(stretch / radius)
         angle, edge = np.arctan2(y, x), np.float32(1)
         if roughness > 0.1 and rng.random() < 0.25:
@@ -98,7 +100,9 @@ def disc(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 
 def body(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 0j) -> Phantom:
     """A cross-section of a small animal: skin, mottled organs, gas or gut, and vessels."""
     canvas = _Canvas(rng, grid)
-    inside = canvas.blob(centre, radius * rng.uniform(0.7, 0.88), rng.uniform(0.01, 0.1), rng.uniform(1, 1.15))
+    inside = canvas.blob(
+        centre, radius * rng.uniform(0.7, 0.88), rng.uniform(0.01, 0.1), rng.uniform(1, 1.15)
+    )
     for _ in range(rng.choice([0, 0, 1, 2])):  # a tumour or a limb
         side = centre + radius * rng.uniform(0.45, 0.65) * np.exp(2j * np.pi * rng.random())
         inside |= canvas.blob(side, radius * rng.uniform(0.25, 0.45), 0.05, 1)
@@ -107,7 +111,9 @@ def body(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 
     below_skin = depth > rng.uniform(0.2, 1)
     for _ in range(rng.integers(3, 10)):
         size = radius * log_uniform(rng, 0.08, 0.45)
-        organ = canvas.blob(canvas.somewhere(below_skin), size, rng.uniform(0, 0.2), rng.uniform(1, 1.6))
+        organ = canvas.blob(
+            canvas.somewhere(below_skin), size, rng.uniform(0, 0.2), rng.uniform(1, 1.6)
+        )
         canvas.paint(organ & below_skin, log_uniform(rng, 0.005, 0.3))
     if rng.random() < 0.5:
         canvas.paint(inside & (depth < rng.uniform(0.15, 0.5)), log_uniform(rng, 0.02, 0.3))

@@ -51,32 +51,52 @@ SIMULATED = Flaws((0.002, 0.02), 0.0, 0.15, 0.7, 0.1)
 MEASURED = Flaws((0.005, 0.3), 0.06, 0.45, 0.2, 1.0)
 
 
-def image_of(pressure: np.ndarray, grid: Grid, flaws: Flaws, rng: np.random.Generator) -> np.ndarray:
+def image_of(
+    pressure: np.ndarray, grid: Grid, flaws: Flaws, rng: np.random.Generator
+) -> np.ndarray:
     """Scan a square image with a random scanner and reconstruct it on the same grid."""
     mismatch, model_based = flaws.mismatch * rng.random(), rng.random() < flaws.model_based
     span = rng.choice([270, 270, 270, 360, rng.uniform(200, 340)])
     elements = 128 if model_based else rng.choice([128, 256, 256, 256])
     middle = rng.choice([90, rng.uniform(0, 360)])
     nominal = Probe.arc(elements, RADIUS_MM, span, middle)
-    actual = replace(nominal, impulse_response=_response(flaws, mismatch, rng), response_rate_mhz=RATE_MHZ)
+    actual = replace(
+        nominal, impulse_response=_response(flaws, mismatch, rng), response_rate_mhz=RATE_MHZ
+    )
     # Elements focused on the ring's centre hear it best, and elsewhere hear a thicker slice.
     off_centre = np.hypot(grid.x, grid.y[:, None]) / 12
-    unevenness = 0.2 * smooth_noise(rng, grid.shape, 2) + rng.uniform(0, 0.8) * (0.6 - off_centre**2)
-    haze = rng.uniform(0, 0.8) * ndimage.uniform_filter(pressure, round(rng.uniform(1, 5) / grid.spacing_mm))
+    unevenness = 0.2 * smooth_noise(rng, grid.shape, 2) + rng.uniform(0, 0.8) * (
+        0.6 - off_centre**2
+    )
+    haze = rng.uniform(0, 0.8) * ndimage.uniform_filter(
+        pressure, round(rng.uniform(1, 5) / grid.spacing_mm)
+    )
     heard = (pressure + mismatch * (haze - 0.3 * pressure)) * np.exp(mismatch * unevenness)
     speed = NOMINAL_SPEED + rng.normal(0, 8 * mismatch)
     scan = record(heard, grid, actual, Clock(RATE_MHZ, 0, 1920), speed)
-    scan = with_noise(replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED), log_uniform(rng, 0.01, 0.6), rng)
+    scan = with_noise(
+        replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED), log_uniform(rng, 0.01, 0.6), rng
+    )
     high_mhz = rng.uniform(3, 10)
     if model_based:
         coarse = replace(grid, spacing_mm=2 * grid.spacing_mm)
         options = {"tv": log_uniform(rng, 0.05, 2), "l1": rng.choice([0, 0.3, 1])}
-        image = fista(scan, coarse, 12, non_negative=rng.random() < 0.85, high_mhz=high_mhz, device="cpu", **options).values
+        image = fista(
+            scan,
+            coarse,
+            12,
+            non_negative=rng.random() < 0.85,
+            high_mhz=high_mhz,
+            device="cpu",
+            **options,
+        ).values
         zoom = np.divide(grid.shape, image.shape)
         return ndimage.zoom(image, zoom, order=1, mode="nearest", grid_mode=True)
     image = das(scan, grid, high_mhz=high_mhz, device="cpu").values
     # Drift, and sound from outside the plane, leave a smooth background.
-    background = rng.normal(0.1, 0.25) + sum(0.5 / n * smooth_noise(rng, grid.shape, n) for n in (2, 6))
+    background = rng.normal(0.1, 0.25) + sum(
+        0.5 / n * smooth_noise(rng, grid.shape, n) for n in (2, 6)
+    )
     image = image + mismatch * image.std() * background
     return np.maximum(image, 0) if rng.random() < flaws.clipped else image
 
@@ -85,7 +105,9 @@ def _response(flaws: Flaws, mismatch: float, rng: np.random.Generator) -> np.nda
     """An impulse response that the reconstruction is not told of."""
     frequency = np.fft.rfftfreq(2048, 1 / RATE_MHZ)
     if rng.random() < flaws.narrow_band:
-        band = Probe.line(1, 1, center_frequency_mhz=rng.uniform(2, 5), bandwidth=rng.uniform(0.6, 1.4))
+        band = Probe.line(
+            1, 1, center_frequency_mhz=rng.uniform(2, 5), bandwidth=rng.uniform(0.6, 1.4)
+        )
         gain = band.response(frequency)
     else:
         low, high = log_uniform(rng, *flaws.lowest_mhz), log_uniform(rng, 2.5, 12)

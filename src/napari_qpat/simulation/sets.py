@@ -20,7 +20,14 @@ from ..io.writing import atomically, check_output
 from .examples import FAMILIES, Example
 
 VERSION = 1
-_TYPES = {"pressure": "f2", "mua": "f2", "labels": "u1", "mask": "?", "spacing_mm": "f8", "scale": "f8"}
+_TYPES = {
+    "pressure": "f2",
+    "mua": "f2",
+    "labels": "u1",
+    "mask": "?",
+    "spacing_mm": "f8",
+    "scale": "f8",
+}
 
 
 def simulate(path: str | Path, **settings: Any) -> None:
@@ -31,7 +38,9 @@ def simulate(path: str | Path, **settings: Any) -> None:
     options = SimulateSettings(**settings)
     path = check_output(path, (".h5", ".hdf5"))
     with atomically(path) as draft, h5py.File(draft, "w") as file, threadpool_limits(1):
-        file.attrs.update(training_set=VERSION, settings=options.model_dump_json(), version=__version__)
+        file.attrs.update(
+            training_set=VERSION, settings=options.model_dump_json(), version=__version__
+        )
         for name, kind in _TYPES.items():
             plane = () if kind == "f8" else (options.pixels, options.pixels)
             file.create_dataset(name, (options.count, *plane), kind)

@@ -1,0 +1,88 @@
+"""The speed of sound at which an image is sharpest."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.grid import Grid
+from ..core.progress import track, watch
+from ..core.scan import Scan
+from ..core.settings import ApertureSettings
+from .das import das
+
+SEARCHED = (1380, 1680)
+"""From fat to cartilage, in m/s."""
+_COARSE_STEP, _FINE_STEP = 10, 2
+_LEAST_CONTRAST = 1.02
+"""The sharpest image must beat the median one by this factor."""
+
+
+def focus(
+    scan: Scan, grid: Grid | None = None, *, frame: int | None = None, **settings: Any
+) -> float:
+    """Find the speed of sound, in m/s, from the signals alone.
+
+    Sharpness is mean(e²)/mean(e)² of the envelope e, which depends on neither the image's scale
+    nor its energy. It is taken from one `frame`, by default the middle one, at the first
+    wavelength. `settings` are fields of `ApertureSettings`. With `outline_mm` the result is the
+    speed inside the outline, and the scan's own speed stays that of the water.
+    """
+    inside = bool(len(settings.get("outline_mm", ())))
+    options = ApertureSettings(
+        **settings | {"sample_speed": scan.speed_of_sound if inside else None}
+    )
+    pulse = scan.single(scan.frames // 2 if frame is None else frame)
+    grid = grid or scan.suggested_grid()
+    # Long waves add up whatever the speed, and in a real scan they would drown the rest.
+    typical = scan.probe.center_frequency_mhz or scan.sampling_rate_mhz / 8
+    options = options.model_copy(update={"low_mhz": options.low_mhz or typical / 3})
+
+    def sharpness(speed: float) -> float:
+        if inside:
+            trial, field, changed = pulse, grid, {"sample_speed": speed}
+        else:
+            trial, field, changed = (
+                replace(pulse, speed_of_sound=speed),
+                _following(grid, scan, speed),
+                {},
+            )
+        with watch(None):
+            image = das(trial, field, "envelope", **options.model_dump() | changed).values
+        image = image / (image.max() or 1)
+        return float(np.mean(image**2) / (image.mean() ** 2 or 1))
+
+    def survey(speeds: np.ndarray) -> np.ndarray:
+        return np.array([sharpness(speed) for speed in track("Focusing", speeds.tolist())])
+
+    coarse = np.arange(SEARCHED[0], SEARCHED[1] + 1.0, _COARSE_STEP)
+    scores = survey(coarse)
+    if scores.argmax() in (0, len(coarse) - 1) or scores.max() <= _LEAST_CONTRAST * np.median(
+        scores
+    ):
+        raise InputError(
+            f"No speed from {SEARCHED[0]} to {SEARCHED[1]} m/s brings {scan.source or 'the scan'} "
+            "into focus; choose a grid with fine structure in it, and check the start time."
+        )
+    fine = coarse[scores.argmax()] + np.arange(-_COARSE_STEP, _COARSE_STEP + 1, _FINE_STEP)
+    scores = survey(fine)
+    best = int(np.clip(scores.argmax(), 1, len(fine) - 2))
+    before, peak, after = scores[best - 1 : best + 2]
+    shift = np.clip((after - before) / (2 * (2 * peak - before - after) or 1), -1, 1)
+    return round(float(fine[best] + _FINE_STEP * shift), 1)
+
+
+def _following(grid: Grid, scan: Scan, speed: float) -> Grid:
+    """The grid, moved with what it holds: under a linear probe, depth grows with the speed."""
+    if not scan.probe.is_linear:
+        return grid
+    normal = scan.probe.normals[0]
+    from_probe = complex(np.mean(grid.x_mm), np.mean(grid.y_mm)) - scan.probe.positions[0]
+    shift = normal * (from_probe / normal).real * (speed / scan.speed_of_sound - 1)
+    (left, right), (top, bottom) = grid.x_mm, grid.y_mm
+    return Grid(
+        (left + shift.real, right + shift.real),
+        (top + shift.imag, bottom + shift.imag),
+        grid.spacing_mm,
+    )

@@ -1,0 +1,88 @@
+"""The `qpat` command. Each command imports what it needs when it runs, so help is quick."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..core.errors import InputError, InputWarning
+from ..core.version import __version__
+from . import images, models, scans
+from .terminal import progress_bars, show_table
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _has_display() -> bool:
+    return sys.platform != "linux" or bool(
+        {"DISPLAY", "WAYLAND_DISPLAY"} & {k for k, v in os.environ.items() if v}
+    )
+
+
+@app.callback(invoke_without_command=True)
+def viewer(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """From a photoacoustic scanner's file to µa per tissue. Alone, qpat opens the viewer."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+    if context.invoked_subcommand:
+        if context.invoked_subcommand != "demo":
+            context.with_resource(progress_bars())
+    elif not _has_display():
+        raise InputError("There is no display to open napari on; see qpat --help for the commands.")
+    else:
+        from ..gui.window import open_viewer
+
+        open_viewer()
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, typer.Option(help="Write files here and open no viewer.")] = None,
+) -> None:
+    """Take a simulated phantom from its scan to µa per tissue."""
+    from ..workflows.demo import run_demo, write_demo
+
+    with progress_bars():
+        stages = run_demo()
+    show_table(stages.table)
+    if out or not _has_display():
+        print("Wrote", ", ".join(map(str, write_demo(stages, out or Path("qpat-demo")))))
+    else:
+        from ..gui.window import open_viewer
+
+        open_viewer(stages)
+
+
+for command in (
+    scans.info,
+    scans.reconstruct,
+    images.infer,
+    images.measure,
+    scans.probe,
+    models.simulate,
+    models.train,
+):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. What the user can put right is one message and exit status 2."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", InputWarning)
+        warnings.showwarning = _note
+        try:
+            app(arguments, prog_name="qpat")
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2)
+
+
+def _note(message: Warning | str, *where: Any, **more: Any) -> None:
+    print(f"Note: {message}", file=sys.stderr)

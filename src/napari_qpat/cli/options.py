@@ -1,0 +1,64 @@
+"""Options that several commands share, and options made from a step's settings."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from typer import Option
+
+from ..core.settings import Settings
+
+Out = Annotated[Path, Option(help="The file to write.", show_default=False)]
+Spacing = Annotated[float | None, Option(help="The pixel size, where the file states none.")]
+Stack = Annotated[
+    str | None, Option(metavar="first|last", help="Where a bare array's frames are, if unclear.")
+]
+
+Command = Callable[..., None]
+
+
+def with_settings(
+    *steps: type[Settings], skip: tuple[str, ...] = ()
+) -> Callable[[Command], Command]:
+    """Give a command an option for each field of these settings.
+
+    The command receives, as ``**settings``, only what the user typed, and the settings check it.
+    """
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        added = {
+            name: _parameter(name, field)
+            for step in steps
+            for name, field in step.model_fields.items()
+            if name not in (*skip, *signature.parameters)
+        }
+
+        def run(**values: Any) -> None:
+            command(**{k: v for k, v in values.items() if v is not None or k not in added})
+
+        run.__signature__ = signature.replace(parameters=[*own, *added.values()])  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in (*own, *added.values())}
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        return run
+
+    return decorate
+
+
+def _parameter(name: str, field: Any) -> inspect.Parameter:
+    kinds = (field.annotation, *get_args(field.annotation))
+    if get_origin(field.annotation) is Literal:
+        metavar = "|".join(kinds[1:])
+    elif get_origin(field.annotation) is tuple:
+        metavar = "LIST"
+    else:
+        metavar = "NUMBER" if {int, float} & set(kinds) else "TEXT"
+    flag = field.annotation is bool
+    shown = False if field.default in (None, ()) else str(field.default).lower()
+    option = Option(help=field.description, metavar=None if flag else metavar, show_default=shown)
+    annotation = Annotated[(bool if flag else str) | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

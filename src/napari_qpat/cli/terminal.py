@@ -1,0 +1,48 @@
+"""What the terminal shows: progress, facts and tables. Users' text is never read as markup."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..core.progress import Progress, watch
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Show the progress of the work in the block, if a person is there to see it."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    import rich.console
+    import rich.progress
+
+    bars = rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True)
+    tasks: dict[str, rich.progress.TaskID] = {}
+
+    def show(progress: Progress) -> None:
+        if progress.task not in tasks:
+            tasks[progress.task] = bars.add_task(progress.task)
+        text = progress.task if progress.loss is None else f"{progress.task} ({progress.loss:.3g})"
+        bars.update(
+            tasks[progress.task],
+            description=text,
+            completed=progress.done,
+            total=progress.total or None,
+            visible=progress.done < progress.total or not progress.total,
+        )
+
+    with bars, watch(show):
+        yield
+
+
+def show_facts(facts: dict[str, str]) -> None:
+    """Names and values, in two columns."""
+    width = max(map(len, facts)) + 2
+    for name, value in facts.items():
+        print(f"{name:{width}}" + value.replace("\n", "\n" + " " * width))
+
+
+def show_table(table: Any) -> None:
+    """A DataFrame, with as many digits as mean something."""
+    print(table.to_string(index=False, float_format="{:.4g}".format))

@@ -1,0 +1,152 @@
+"""Work off the window's thread, with its progress, its Stop button and its errors."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from qtpy.QtCore import QCoreApplication, Qt, Signal
+from qtpy.QtWidgets import QGridLayout, QProgressBar, QPushButton, QWidget
+
+from ..core.errors import InputError
+from ..core.progress import Progress, Stopped, watch
+from .widgets import note
+
+_UPDATE_SECONDS = 0.1
+_log = logging.getLogger(__name__)
+
+
+class Runner(QWidget):
+    """Runs one job at a time. A new job stops the one before, so the latest request wins.
+
+    A plain thread is used because napari's workers swallow a RuntimeError, which is what torch
+    raises, and would leave the panel busy for ever.
+    """
+
+    progressed = Signal(object, object)
+    """A `Progress`, and its preview or None."""
+    idle = Signal()
+    _ended = Signal(object, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bar, self.stop_button, self.message = QProgressBar(), QPushButton("Stop"), note()
+        self.losses: list[float] = []
+        self._thread: threading.Thread | None = None
+        self._waiting: tuple[Callable[[], Any], Callable[[Any], None]] | None = None
+        self._stop = threading.Event()
+        layout = QGridLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.bar, 0, 0)
+        layout.addWidget(self.stop_button, 0, 1)
+        layout.addWidget(self.message, 1, 0, 1, 2)
+        self.stop_button.clicked.connect(self.stop)
+        self.progressed.connect(self._show_progress)
+        self._ended.connect(self._finish, Qt.ConnectionType.QueuedConnection)
+        QCoreApplication.instance().aboutToQuit.connect(self.wait)
+        self.destroyed.connect(self._stop.set)
+        self._show_busy(False)
+
+    @property
+    def busy(self) -> bool:
+        """Whether a job is running."""
+        return self._thread is not None
+
+    def say(self, text: str, problem: bool = False) -> None:
+        """Show a message under the bar."""
+        self.message.setStyleSheet("color: #ff9d8a" if problem else "")
+        self.message.setText(text)
+        self.message.setVisible(bool(text))
+
+    def guarded(self, action: Callable[[], Any]) -> Callable[..., None]:
+        """A slot that shows an `InputError` here, and ignores the signal's arguments."""
+
+        def slot(*_: Any) -> None:
+            try:
+                action()
+            except InputError as error:
+                self.say(str(error), problem=True)
+
+        return slot
+
+    def start(
+        self, work: Callable[[], Any], show: Callable[[Any], None], queue: bool = False
+    ) -> None:
+        """Run `work` on a thread, then `show` its result on the window's.
+
+        With `queue`, a running job may finish first, as suits a slider that is being dragged.
+        """
+        if self.busy:
+            self._waiting = work, show
+            if not queue:
+                self._stop.set()
+            return
+        self._stop.clear()
+        self.losses = []
+        self._show_busy(not queue)
+        if not queue:
+            self.say("")
+        self._thread = threading.Thread(target=self._run, args=(work, show), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """End the job at its next report of progress."""
+        self._waiting = None
+        self._stop.set()
+
+    def wait(self) -> None:
+        """Stop, and block until the job has ended."""
+        self.stop()
+        if self._thread:
+            self._thread.join()
+
+    def _run(self, work: Callable[[], Any], show: Callable[[Any], None]) -> None:
+        shown = 0.0
+
+        def listen(progress: Progress) -> None:
+            nonlocal shown
+            if progress.loss is not None:
+                self.losses.append(progress.loss)
+            stopping = self._stop.is_set()
+            if stopping or time.monotonic() - shown > _UPDATE_SECONDS:
+                self.progressed.emit(progress, progress.preview() if progress.preview else None)
+                shown = time.monotonic()
+            if stopping:
+                raise Stopped
+
+        try:
+            with watch(listen):
+                outcome = work()
+        except Exception as error:
+            outcome = error
+        with suppress(RuntimeError):  # the panel was closed meanwhile
+            self._ended.emit(outcome, show)
+
+    def _finish(self, outcome: Any, show: Callable[[Any], None]) -> None:
+        self._thread, waiting, self._waiting = None, self._waiting, None
+        self._show_busy(False)
+        if isinstance(outcome, Stopped):
+            self.say("Stopped.")
+        elif isinstance(outcome, InputError):
+            self.say(str(outcome), problem=True)
+        elif isinstance(outcome, Exception):
+            _log.error("A job failed", exc_info=outcome)
+            self.say(f"{type(outcome).__name__}: {outcome}", problem=True)
+        else:
+            self.guarded(lambda: show(outcome))()
+        if waiting:
+            self.start(*waiting, queue=not self._stop.is_set())
+        if not self.busy:
+            self.idle.emit()
+
+    def _show_progress(self, progress: Progress, _: Any) -> None:
+        self.bar.setRange(0, progress.total)
+        self.bar.setValue(progress.done)
+        self.bar.setFormat(f"{progress.task} %p%")
+
+    def _show_busy(self, busy: bool) -> None:
+        self.bar.setRange(0, 0)
+        self.bar.setVisible(busy)
+        self.stop_button.setVisible(busy)

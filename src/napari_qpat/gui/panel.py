@@ -1,0 +1,87 @@
+"""What every panel has: a form that scrolls, and a runner that stays in sight."""
+
+import warnings
+from typing import Any
+
+from napari.layers import Image, Labels
+from qtpy.QtCore import QSize
+from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
+from superqt import QCollapsible
+
+from ..core.errors import InputError, in_range
+from ..core.images import has_spacing
+from . import layers
+from .jobs import Runner
+from .widgets import NumberEdit, form
+
+
+def is_image(layer: Any) -> bool:
+    """Whether a layer is a grey image or stack."""
+    return isinstance(layer, Image) and not layer.rgb and not layer.multiscale and layer.ndim <= 4
+
+
+def is_labels(layer: Any) -> bool:
+    """Whether a layer holds labels."""
+    return isinstance(layer, Labels) and not layer.multiscale and layer.ndim <= 4
+
+
+def quantity(layer: Any) -> str | None:
+    """What a layer says that it holds."""
+    known = layers.about(layer)
+    return known.attrs.get("quantity") if known else None
+
+
+class Panel(QWidget):
+    """A dock widget. Subclasses fill `form`."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        self.viewer, self.runner = napari_viewer, Runner()
+        content, scroll, layout = QWidget(), QScrollArea(), QVBoxLayout(self)
+        self.form = form(content)
+        scroll.setWidget(content)
+        scroll.setWidgetResizable(True)
+        scroll.setFrameShape(QFrame.Shape.NoFrame)
+        layout.addWidget(scroll, 1)
+        layout.addWidget(self.runner)
+        self.runner.say("")
+
+    def sizeHint(self) -> QSize:
+        return QSize(400, 600)
+
+    def add_section(self, title: str, content: QWidget) -> QCollapsible:
+        """Add a part of the form that starts folded."""
+        section = QCollapsible(title)
+        section.layout().setContentsMargins(0, 0, 0, 0)
+        section.addWidget(content)
+        self.form.addRow(section)
+        return section
+
+    def show_row(self, field: QWidget, visible: bool) -> None:
+        """Show or hide a field of the form, with its label."""
+        field.setVisible(visible)
+        if label := self.form.labelForField(field):
+            label.setVisible(visible)
+
+    def ask_spacing(self) -> NumberEdit:
+        """Add the field that asks for the pixel size of a layer that states none."""
+        field = NumberEdit("The pixel size", "not stated: type it")
+        self.form.addRow("Pixel size (mm)", field)
+        return field
+
+    def put_in_mm(self, layer: Any, spacing: NumberEdit) -> None:
+        """Give a layer in pixels the size that was typed, and so the layers that lie on it."""
+        if has_spacing(layers.image_of(layer)):
+            return
+        if spacing.value() is None:
+            raise InputError(f"{layer.name} states no pixel size; type it above.")
+        size = in_range("The pixel size", spacing.value(), 1e-5, 100, "mm")
+        same = [one for one in self.viewer.layers if is_image(one) or is_labels(one)]
+        same = [one for one in same if one.data.shape[-2:] == layer.data.shape[-2:]]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Inconsistent units")  # only until the loop ends
+            for one in same:
+                if not has_spacing(layers.image_of(one)):
+                    layers.set_spacing(one, size)
+        self.show_row(spacing, False)
+        self.viewer.fit_to_view()

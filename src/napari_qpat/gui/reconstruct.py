@@ -1,0 +1,260 @@
+"""The Reconstruct panel."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from napari.layers import Shapes
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
+from superqt import QLabeledDoubleSlider
+
+from ..core.errors import InputError
+from ..core.grid import Grid
+from ..core.probe import Probe
+from ..core.progress import Progress
+from ..core.scan import Scan
+from ..core.settings import METHODS, DasSettings, Settings
+from ..io.probes import PRESETS, read_probe
+from ..workflows import summary
+from ..workflows.inputs import focused, grid_for, only_frames, reconstructed
+from . import hooks, layers
+from .curve import Curve
+from .panel import Panel
+from .widgets import LayerChoice, NumberEdit, SettingsForm, button, choice, form, note, row
+
+_SLIDER_RANGE = (1380.0, 1680.0)
+_OWN_PROBE, _PROBE_FILE = "from the scan", "from a file…"
+
+
+class ReconstructPanel(Panel):
+    """The scan's own layer follows the settings as a DAS preview; Reconstruct adds a result."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        act = self.runner.guarded
+        self._shapes: dict[str, Any] = {}
+        self._growing: Any = None
+        self.scan = LayerChoice(
+            self.viewer, lambda layer: getattr(layers.about(layer), "scan", None)
+        )
+        self.facts = note()
+        self.method = choice(METHODS)
+        self.speed, self.sample_speed = _slider(), _slider()
+        self.spacing = NumberEdit("The pixel size")
+        self.probe = choice([_OWN_PROBE, *(probe.name for probe in PRESETS.values()), _PROBE_FILE])
+        self.options = SettingsForm(METHODS.values(), skip=("sample_speed", "outline_mm"))
+        self.whole = QCheckBox("All frames")
+        self.curve = Curve("Residual")
+
+        self.form.addRow("Scan", row(self.scan, button("Open…", act(self._open))))
+        self.form.addRow(self.facts)
+        self.form.addRow("Method", self.method)
+        self.form.addRow(
+            "Speed (m/s)", row(self.speed, button("Auto", act(self.focus), "Find the sharpest"))
+        )
+        self.form.addRow("In the sample", self.sample_speed)
+        self.form.addRow("Pixel size (mm)", self.spacing)
+        field = button("Draw field", act(lambda: self.draw("field")), "Drag a rectangle")
+        outline = button(
+            "Draw outline", act(lambda: self.draw("outline")), "For a second speed of sound"
+        )
+        self.form.addRow(row(field, outline))
+        more = QWidget()
+        form(more).addRow("Probe", self.probe)
+        more.layout().addRow(self.options)
+        self.add_section("Options", more)
+        self.form.addRow(row(self.whole, button("Reconstruct", act(self.run))))
+        self.form.addRow(self.curve)
+
+        self._preview = act(self.preview)
+        self.scan.changed.connect(self._scan_chosen)
+        self.method.currentTextChanged.connect(self._method_chosen)
+        self.probe.activated.connect(act(self._probe_chosen))
+        sliders = (self.speed.valueChanged, self.sample_speed.valueChanged)
+        for signal in (*sliders, self.options.changed, self.spacing.editingFinished):
+            signal.connect(self._preview)
+        self.runner.progressed.connect(self._show_progress)
+        self.viewer.dims.events.current_step.connect(self._describe)
+        self.viewer.layers.events.removed.connect(self._layer_removed)
+        self._method_chosen()
+        self._scan_chosen()
+
+    def _open(self) -> None:
+        path, _ = QFileDialog.getOpenFileName(self, "Open a scan (for iThera, its .msot)")
+        if path:
+            self.runner.start(
+                lambda: hooks.read_layers(path), lambda new: layers.add(self.viewer, new)
+            )
+
+    def _scan_chosen(self) -> None:
+        self.show_row(self.sample_speed, bool(self._corners("outline")))
+        if known := self.scan.layer and layers.about(self.scan.layer):
+            self._file_probe = self.scan.layer.metadata.setdefault("probe", known.scan.probe)
+            self.probe.setCurrentText(
+                _OWN_PROBE if known.scan.probe == self._file_probe else _PROBE_FILE
+            )
+            self.spacing.setPlaceholderText(f"{known.scan.suggested_grid().spacing_mm:g}")
+            for slider in (self.speed, self.sample_speed):
+                _set_quietly(slider, known.scan.speed_of_sound)
+        self._describe()
+
+    def _method_chosen(self) -> None:
+        self.options.show_for(METHODS[self.method.currentText()])
+
+    def _probe_chosen(self) -> None:
+        name = self.probe.currentText()
+        if name == _PROBE_FILE:
+            name, _ = QFileDialog.getOpenFileName(self, "A probe file or a table of positions")
+        if name and self.scan.layer:
+            self.preview(self._file_probe if name == _OWN_PROBE else read_probe(name))
+
+    def _describe(self, event: Any = None) -> None:
+        if (layer := self.scan.layer) is None or layer not in self.viewer.layers:
+            self.facts.setText("Drop a scan on the window, or open a sample from the File menu.")
+            return
+        image = layers.image_of(layer)
+        lines = [
+            image.attrs["probe"],
+            summary.of_plane(image.isel(layers.current_plane(self.viewer, layer))),
+            f"Corrected for: {image.attrs['corrections']}",
+            image.attrs.get("notes"),
+        ]
+        self.facts.setText("\n".join(filter(None, lines)))
+
+    def draw(self, what: str) -> Any:
+        """Let the user draw the "field" as a rectangle, or the sample's "outline" as a polygon."""
+        self.scan.required("Open a scan first.")
+        if what not in self._shapes:
+            self._shapes[what] = self.viewer.add_shapes(
+                name=what,
+                ndim=2,
+                units="mm",
+                face_color="transparent",
+                edge_color="cyan",
+                edge_width=0.08,
+            )
+            self._shapes[what].events.data.connect(self._shapes_changed)
+        self.viewer.layers.selection.active = self._shapes[what]
+        self._shapes[what].mode = "add_rectangle" if what == "field" else "add_polygon"
+        return self._shapes[what]
+
+    def _shapes_changed(self, event: Any) -> None:
+        if getattr(event, "action", "removed") in ("added", "changed", "removed"):
+            self.show_row(self.sample_speed, bool(self._corners("outline")))
+            self._preview()
+
+    def _layer_removed(self, event: Any) -> None:
+        if isinstance(event.value, Shapes) and event.value in self._shapes.values():
+            self._shapes = {what: one for what, one in self._shapes.items() if one != event.value}
+            self._shapes_changed(None)
+
+    def _corners(self, what: str) -> list[list[float]]:
+        """The (x, y) corners of the shape that was drawn last."""
+        layer = self._shapes.get(what)
+        if layer is None or not layer.data or len(layer.data[-1]) < 3:
+            return []
+        return [list(layer.data_to_world(corner))[::-1] for corner in layer.data[-1]]
+
+    def _job(
+        self, step: type[Settings], probe: Probe | None = None
+    ) -> tuple[Scan, Grid, dict[str, Any]]:
+        """The scan, grid and settings as the panel has them."""
+        scan = layers.about(self.scan.required("Open a scan first.")).scan  # type: ignore[union-attr]
+        assert scan is not None
+        if abs(self.speed.value() - scan.speed_of_sound) > 0.051:
+            scan = scan.at_speed(self.speed.value())
+        scan = replace(scan, probe=probe) if probe else scan
+        field = [(min(axis), max(axis)) for axis in np.transpose(self._corners("field"))] or [
+            None,
+            None,
+        ]
+        settings = self.options.values(step)
+        if outline := self._corners("outline"):
+            if "outline_mm" not in step.model_fields:
+                raise InputError(
+                    "This method knows one speed of sound; delete the outline, or use das."
+                )
+            settings |= {"outline_mm": outline, "sample_speed": self.sample_speed.value()}
+        return scan, grid_for(scan, field[0], field[1], self.spacing.value()), settings
+
+    def preview(self, probe: Probe | None = None) -> None:
+        """Redraw the scan's own layer with the current settings."""
+        if (layer := self.scan.layer) is None:
+            return
+        scan, grid, settings = self._job(DasSettings, probe)
+
+        def work() -> layers.LayerData:
+            image = reconstructed(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
+            return layers.layer_data(image, layer.name, scan=scan)
+
+        def show(data: layers.LayerData) -> None:
+            layers.redraw(layer, data)
+            self.runner.say("")
+            self._describe()
+
+        self.runner.start(work, show, queue=True)
+
+    def focus(self) -> None:
+        """Move the slider to the sharpest speed; with an outline, the sample's slider."""
+        scan, grid, settings = self._job(DasSettings)
+        frame = layers.current_plane(self.viewer, self.scan.layer).get("frame", 0)
+        pulse = scan.single(min(frame * int(settings.get("average", 1)), scan.frames - 1))
+
+        def show(found: tuple[Scan, dict[str, Any]]) -> None:
+            if "outline_mm" in settings:
+                self.sample_speed.setValue(found[1]["sample_speed"])
+            else:
+                self.speed.setValue(found[0].speed_of_sound)
+
+        self.runner.start(lambda: focused(pulse, grid, settings), show)
+
+    def run(self) -> None:
+        """Reconstruct the frame in view, or all frames, into a new layer."""
+        method = self.method.currentText()
+        scan, grid, settings = self._job(METHODS[method])
+        self._name, self._growing = f"{self.scan.layer.name} {method}", None
+        frame = layers.current_plane(self.viewer, self.scan.layer).get("frame")
+        whole = self.whole.isChecked() or frame is None
+
+        def work() -> xr.DataArray:
+            image = reconstructed(scan, method, grid, lazy=not whole, **settings)
+            return (
+                image
+                if whole
+                else only_frames(image, [frame or 0]).compute(scheduler="synchronous")
+            )
+
+        self.runner.start(work, self._show)
+
+    def _show_progress(self, progress: Progress, image: xr.DataArray | None) -> None:
+        if image is None:
+            return
+        self.curve.show_values(self.runner.losses[-progress.done :])
+        data = layers.layer_data(image, f"{self._name} (unfinished)")
+        if self._growing is None:
+            (self._growing,) = layers.add(self.viewer, [data])
+        else:
+            layers.redraw(self._growing, data)
+
+    def _show(self, image: xr.DataArray) -> None:
+        if self._growing is not None and self._growing in self.viewer.layers:
+            self.viewer.layers.remove(self._growing)
+        self.curve.show_values(self.runner.losses)
+        layers.add(self.viewer, [layers.layer_data(image, self._name)])
+        self.runner.say(f"{summary.of_image(image)}. Made on {image.attrs['device']}.")
+
+
+def _slider() -> QLabeledDoubleSlider:
+    slider = QLabeledDoubleSlider(Qt.Orientation.Horizontal)
+    slider.setDecimals(1)
+    slider.setRange(*_SLIDER_RANGE)
+    return slider
+
+
+def _set_quietly(slider: QLabeledDoubleSlider, speed: float) -> None:
+    slider.blockSignals(True)
+    slider.setRange(min(_SLIDER_RANGE[0], speed - 50), max(_SLIDER_RANGE[1], speed + 50))
+    slider.setValue(speed)
+    slider.blockSignals(False)

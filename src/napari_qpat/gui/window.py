@@ -1,0 +1,48 @@
+"""napari with our panels docked."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from ..core.errors import InputError
+from ..workflows.demo import Demo
+from . import hooks, layers
+
+PANELS = ("Reconstruct", "Infer", "Measure")
+
+
+def dock_panels(viewer: Any) -> dict[str, Any]:
+    """Dock the panels as tabs, and return them by name."""
+    docked = {
+        name: viewer.window.add_plugin_dock_widget("napari-qpat", name, tabify=name != PANELS[0])
+        for name in PANELS
+    }
+    docked[PANELS[0]][0].raise_()
+    return {name: panel for name, (_, panel) in docked.items()}
+
+
+def show_demo(viewer: Any, panels: dict[str, Any], demo: Demo) -> None:
+    """Add the demo's layers, and bring its table to the front."""
+    truth, scan, tissues = hooks.sample_layers(demo.sample)
+    truth, _, _, estimate, medium, tissues = layers.add(
+        viewer, [truth, scan, *layers.result_layers(demo.result, "phantom"), tissues]
+    )
+    tissues.contour, tissues.opacity, medium.visible = 1, 0.8, False
+    for layer in viewer.layers:
+        if hasattr(layer, "colorbar"):
+            layer.colorbar.visible = layer == estimate
+    panels["Measure"].truth.layer = truth
+    panels["Measure"].parent().raise_()
+    viewer.fit_to_view()
+
+
+def open_viewer(demo: Demo | None = None) -> None:
+    """Open the window, and return when it is closed."""
+    if not any(map(find_spec, ("PyQt6", "PySide6", "PyQt5"))):
+        raise InputError('napari needs Qt to open a window; run pip install "napari[pyqt6]".')
+    import napari
+
+    viewer = napari.Viewer(title="napari-qpat")
+    panels = dock_panels(viewer)
+    if demo:
+        show_demo(viewer, panels, demo)
+    napari.run()

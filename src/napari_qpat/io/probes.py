@@ -1,0 +1,92 @@
+"""Probes by name, from a table of positions, and in our own JSON files."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.probe import Probe
+from .reading import existing, reading
+from .tables import MM_PER_UNIT, read_table
+from .versions import require_version
+from .writing import atomically, check_output
+
+VERSION = 1
+
+
+def _band(center_mhz: float, bandwidth: float, width_mm: float | None = None) -> dict[str, Any]:
+    return {
+        "center_frequency_mhz": center_mhz,
+        "bandwidth": bandwidth,
+        "element_width_mm": width_mm,
+    }
+
+
+PRESETS = {
+    probe.name.lower(): probe
+    for probe in (
+        Probe.arc(256, 40.5, 270, name="inVision-256", **_band(5.0, 0.6)),
+        Probe.line(128, 0.108, name="L22-8v", **_band(15.625, 0.86, 0.0703)),
+        Probe.line(256, 0.108, name="L22-8v-256", **_band(15.625, 0.86, 0.0703)),
+        Probe.line(128, 0.3, name="L11-5v", **_band(7.6, 0.77, 0.27)),
+        Probe.line(192, 0.2, name="L12-3v", **_band(7.54, 0.93, 0.17)),
+    )
+}
+"""Nominal figures; a measured response and positions are better."""
+
+
+def read_probe(source: str | Path, unit: str | None = None) -> Probe:
+    """A preset by name, a file from `write_probe`, or a table of positions.
+
+    A table has a row per channel, in the order of the signals. Its columns are ``x`` and ``y``
+    or ``z``, with the unit in their headings, as in ``x_mm`` or ``x (m)``; otherwise give `unit`.
+    """
+    if str(source).lower() in PRESETS:
+        return PRESETS[str(source).lower()]
+    if not Path(source).expanduser().exists():
+        names = ", ".join(probe.name for probe in PRESETS.values())
+        raise InputError(f"{source} is neither a file nor a preset; the presets are {names}.")
+    path = existing(source)
+    with reading(path):
+        if path.suffix.lower() != ".json":
+            return Probe.in_plane(read_positions(path, unit), name=path.stem)
+        stored = json.loads(path.read_bytes())
+        if not isinstance(stored, dict) or "qpat_probe" not in stored:
+            raise InputError(f"{path} is not a probe file; make one with qpat probe.")
+        require_version(path, stored.pop("qpat_probe"), VERSION)
+        return Probe(**stored)
+
+
+def write_probe(probe: Probe, path: str | Path) -> None:
+    """Save a probe, whole, as JSON."""
+    values = {field.name: getattr(probe, field.name) for field in fields(probe)}
+    text = json.dumps({"qpat_probe": VERSION} | values, default=np.ndarray.tolist, indent=1)
+    with atomically(check_output(path, (".json",))) as draft:
+        draft.write_text(text, "utf-8")
+
+
+def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:
+    """A table of points as ``(point, 2 or 3)`` in mm."""
+    table = read_table(path)
+    if table.header:
+        columns = [found for axis in "xyz" if (found := table.find(axis))]
+    else:
+        columns = [(column, "") for column in range(len(next(iter(table.rows.values()))))]
+    if len(columns) not in (2, 3):
+        raise InputError(f"{path} has no clear positions; head two columns x_mm and y_mm.")
+    axes = []
+    for column, stated in columns:
+        if stated in MM_PER_UNIT and unit and MM_PER_UNIT.get(unit) != MM_PER_UNIT[stated]:
+            raise InputError(f"{path} states {stated} and you gave {unit}; leave the unit out.")
+        if (scale := MM_PER_UNIT.get(unit or stated)) is None:
+            raise InputError(
+                f"{path} states no unit of length; head its columns x_mm and y_mm, or give the "
+                "unit (m, cm, mm or um) to qpat probe --unit."
+            )
+        axes.append(scale * table.numbers(column))
+    if not table.header and np.all(np.diff(table.numbers(0)) == 1) and len(axes) == 3:
+        raise InputError(f"The first column of {path} may be channel numbers; head the columns.")
+    return np.column_stack(axes)

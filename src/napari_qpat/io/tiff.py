@@ -1,0 +1,80 @@
+"""TIFF, with the pixel size that OME and ImageJ files state."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+import xarray as xr
+
+from ..core.errors import InputError
+from ..core.images import STACK_DIMS, has_spacing, pixel_size, plane_coords
+from ..core.limits import require_memory
+from .layout import in_order, layout_of, restored
+from .tables import MM_PER_UNIT
+
+SUFFIXES = (".tif", ".tiff")
+_AXES = {"frame": "T", "wavelength": "C", "y": "Y", "x": "X"}
+_UNITS = MM_PER_UNIT | {"nm": 1e-6, r"\u00B5m": 1e-3}
+"""ImageJ writes µ as that escape."""
+
+
+def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
+    """The images of a file, one per series."""
+    images = {}
+    with tifffile.TiffFile(path) as file:
+        ome = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"] if file.ome_metadata else []
+        for index, series in enumerate(file.series):
+            about = dict(enumerate(ome if isinstance(ome, list) else [ome])).get(index, {})
+            require_memory(series.nbytes, str(path), "split it")
+            if "qpat_images" in str(about.get("Description")):
+                image = restored(path, series.asarray(), about["Description"])
+            else:
+                image = _foreign(path, series, _pixel_size(file, about.get("Pixels", {})))
+            images[str(image.name or f"{path.name.partition('.')[0]}{index or ''}")] = image
+    return images
+
+
+def _foreign(path: Path, series: Any, size: tuple[float, float] | None) -> xr.DataArray:
+    if series.axes.endswith("S") and series.dtype == np.uint8:
+        raise InputError(f"{path} is a colour picture; give a grey image of measured values.")
+    known = {"Y": "y", "X": "x", "C": "wavelength"}
+    free = (dim for dim in STACK_DIMS if dim == "frame" or "C" not in series.axes)
+    dims = [known.get(axis) or next(free, "") for axis in series.axes]
+    if "" in dims:
+        raise InputError(f"{path} has the axes {series.axes}; keep one beside its channels.")
+    image = in_order(xr.DataArray(series.asarray(), dims=dims))
+    if size is None:
+        return image
+    y, x = ((np.arange(n) + 0.5) * step for n, step in zip(image.shape[-2:], size, strict=True))
+    return image.assign_coords(plane_coords(y, x))
+
+
+def _pixel_size(file: tifffile.TiffFile, pixels: dict[str, Any]) -> tuple[float, float] | None:
+    """Height and width in mm. A plain TIFF's dots per inch are a printer's, and are ignored."""
+    if "PhysicalSizeX" in pixels and "PhysicalSizeY" in pixels:
+        sizes = [
+            (pixels[f"PhysicalSize{a}"], pixels.get(f"PhysicalSize{a}Unit", "µm")) for a in "YX"
+        ]
+    else:
+        unit = (file.imagej_metadata or {}).get("unit")
+        sizes = [(1 / dots, unit) for dots in file.pages.first.resolution[::-1] if dots]
+    in_mm = [size * _UNITS[unit] for size, unit in sizes if unit in _UNITS]
+    return (in_mm[0], in_mm[1]) if len(in_mm) == 2 else None
+
+
+def write(images: xr.Dataset, path: Path) -> None:
+    """Write OME-TIFF, one series per image."""
+    with tifffile.TiffWriter(path, ome=True, bigtiff=images.nbytes > 2**31) as file:
+        for name, image in images.data_vars.items():
+            about: dict[str, Any] = {"Name": str(name), "Description": layout_of(str(name), image)}
+            about["axes"] = "".join(_AXES[str(dim)] for dim in image.dims)
+            if has_spacing(image):
+                for axis, size in zip("YX", pixel_size(image), strict=True):
+                    about |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "mm"}
+            values = image.values
+            # OME has neither booleans of a byte nor 64-bit integers.
+            kind = {"|b1": "u1", "<i8": "f8", "<u8": "f8", "<f2": "f4"}.get(
+                values.dtype.str, values.dtype
+            )
+            file.write(values.astype(kind, copy=False), photometric="minisblack", metadata=about)

@@ -1,0 +1,75 @@
+"""What a scan, an image or a model is, in words."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from ..core.images import has_spacing, pixel_size
+from ..core.scan import Scan
+from ..io.images import read_images
+from ..io.scans import read_scan, scan_format
+from ..learning.card import SUFFIX, model_path, read_card, shipped_models
+
+
+def _span(values: np.ndarray, unit: str) -> str:
+    low, high = np.min(values), np.max(values)
+    return f"{low:.5g} {unit}".strip() if low == high else f"{low:.5g} to {high:.5g} {unit}".strip()
+
+
+def of_scan(scan: Scan) -> dict[str, str]:
+    """The facts of a scan, with the corrections that it allows."""
+    facts = {
+        "Probe": repr(scan.probe),
+        "Signals": f"{scan.samples} samples at {scan.sampling_rate_mhz:g} MHz, "
+        f"from {scan.start_us:g} µs",
+        "Pulses": f"{scan.frames} frame(s) × {scan.wavelengths} wavelength(s)",
+        "Speed of sound": f"{scan.speed_of_sound:g} m/s",
+    }
+    for name, values, unit in (
+        ("Wavelengths", scan.wavelengths_nm, "nm"),
+        ("Times", scan.times_s, "s"),
+        ("Positions", scan.positions_mm, "mm"),
+        ("Pulse energy", scan.pulse_energy, "(relative; divided out by default)"),
+        ("Bath transmission", scan.water_transmission, "(divided out by default)"),
+    ):
+        if values is not None:
+            facts[name] = _span(values, unit)
+    if scan.probe.impulse_response is not None:
+        facts["Impulse response"] = "measured"
+    return facts | ({"Notes": " ".join(scan.notes)} if scan.notes else {})
+
+
+def of_image(image: xr.DataArray) -> str:
+    """An image's quantity, shape and pixel size."""
+    quantity = image.attrs.get("quantity", "no stated quantity")
+    unit = f" in {image.attrs['units']}" if image.attrs.get("units") else ""
+    pixels = (
+        "{:g} × {:g} mm pixels".format(*pixel_size(image))
+        if has_spacing(image)
+        else "no pixel size"
+    )
+    return (
+        f"{quantity}{unit}; {' × '.join(f'{n} {dim}' for dim, n in image.sizes.items())}; {pixels}"
+    )
+
+
+def of_plane(image: xr.DataArray) -> str:
+    """When, where and at what wavelength one plane was taken."""
+    known = (image[name] for name in ("time", "position", "wavelength") if name in image.coords)
+    return ", ".join(f"{c.name} {_span(c.values, c.attrs.get('units', ''))}" for c in known)
+
+
+def of_file(path: str | Path) -> dict[str, str]:
+    """The facts of a scan, of a file of images, or of a model."""
+    if str(path) in shipped_models() or Path(path).suffix == SUFFIX:
+        card = read_card(model_path(path)).model_dump()
+        return {name: "\n".join(v) if name == "made_by" else str(v) for name, v in card.items()}
+    if name := scan_format(path):
+        return {"Format": name} | of_scan(read_scan(path))
+    images = read_images(path)
+    made = next(iter(images.values())).attrs
+    facts = {str(name): of_image(image) for name, image in images.items()}
+    return facts | {
+        key: str(value) for key, value in made.items() if key not in ("quantity", "units")
+    }
