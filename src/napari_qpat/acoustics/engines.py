@@ -24,8 +24,10 @@ class Engine(Protocol):
     device: str
     batch: int
     """How many frames `gather` should be given at once."""
-    parallel: int
-    """How many such batches may run side by side."""
+
+    @property
+    def parallel(self) -> int:
+        """How many such batches may run side by side."""
 
     def put(self, array: np.ndarray) -> Array:
         """Move an array to the device."""

@@ -1,6 +1,5 @@
 """The speed of sound at which an image is sharpest."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from .das import das
 
 SEARCHED = (1380, 1680)
 """From fat to cartilage, in m/s."""
-_COARSE_STEP, _FINE_STEP = 10, 2
 _LEAST_CONTRAST = 1.02
 """The sharpest image must beat the median one by this factor."""
 
@@ -40,23 +38,24 @@ def focus(
     options = options.model_copy(update={"low_mhz": options.low_mhz or typical / 3})
 
     def sharpness(speed: float) -> float:
+        trial, field, chosen = pulse, grid, options.model_dump()
         if inside:
-            trial, field, changed = pulse, grid, {"sample_speed": speed}
+            chosen["sample_speed"] = speed
         else:
-            trial, field, changed = (
-                replace(pulse, speed_of_sound=speed),
-                _following(grid, scan, speed),
-                {},
-            )
+            trial, field = pulse.at_speed(speed), _following(grid, scan, speed)
         with watch(None):
-            image = das(trial, field, "envelope", **options.model_dump() | changed).values
+            image = das(trial, field, "envelope", **chosen).values
         image = image / (image.max() or 1)
         return float(np.mean(image**2) / (image.mean() ** 2 or 1))
 
     def survey(speeds: np.ndarray) -> np.ndarray:
         return np.array([sharpness(speed) for speed in track("Focusing", speeds.tolist())])
 
-    coarse = np.arange(SEARCHED[0], SEARCHED[1] + 1.0, _COARSE_STEP)
+    # The peak is only as wide as the error that moves the sample by about a wavelength.
+    distance = abs(complex(grid.x.mean(), grid.y.mean()) - scan.probe.positions).mean()
+    wavelength = scan.speed_of_sound / 1000 / typical
+    step = np.clip(scan.speed_of_sound * wavelength / max(distance, 1) / 3, 2, 10)
+    coarse = np.arange(SEARCHED[0], SEARCHED[1] + step, step)
     scores = survey(coarse)
     if scores.argmax() in (0, len(coarse) - 1) or scores.max() <= _LEAST_CONTRAST * np.median(
         scores
@@ -65,24 +64,26 @@ def focus(
             f"No speed from {SEARCHED[0]} to {SEARCHED[1]} m/s brings {scan.source or 'the scan'} "
             "into focus; choose a grid with fine structure in it, and check the start time."
         )
-    fine = coarse[scores.argmax()] + np.arange(-_COARSE_STEP, _COARSE_STEP + 1, _FINE_STEP)
+    fine = coarse[scores.argmax()] + np.linspace(-step, step, 9)
     scores = survey(fine)
     best = int(np.clip(scores.argmax(), 1, len(fine) - 2))
     before, peak, after = scores[best - 1 : best + 2]
     shift = np.clip((after - before) / (2 * (2 * peak - before - after) or 1), -1, 1)
-    return round(float(fine[best] + _FINE_STEP * shift), 1)
+    return round(float(fine[best] + step / 4 * shift), 1)
 
 
 def _following(grid: Grid, scan: Scan, speed: float) -> Grid:
-    """The grid, moved with what it holds: under a linear probe, depth grows with the speed."""
-    if not scan.probe.is_linear:
-        return grid
-    normal = scan.probe.normals[0]
-    from_probe = complex(np.mean(grid.x_mm), np.mean(grid.y_mm)) - scan.probe.positions[0]
-    shift = normal * (from_probe / normal).real * (speed / scan.speed_of_sound - 1)
-    (left, right), (top, bottom) = grid.x_mm, grid.y_mm
-    return Grid(
-        (left + shift.real, right + shift.real),
-        (top + shift.imag, bottom + shift.imag),
-        grid.spacing_mm,
+    """The grid, changed as the speed changes what it holds.
+
+    Every blur grows with the speed, and so does depth under a linear probe.
+    """
+    zoom, centre = speed / scan.speed_of_sound, complex(np.mean(grid.x_mm), np.mean(grid.y_mm))
+    if scan.probe.is_linear:
+        normal = scan.probe.normals[0]
+        centre += normal * ((centre - scan.probe.positions[0]) / normal).real * (zoom - 1)
+    spacing = zoom * grid.spacing_mm
+    y, x = (
+        (middle - count * spacing / 2, middle + count * spacing / 2)
+        for middle, count in zip((centre.imag, centre.real), grid.shape, strict=True)
     )
+    return Grid(x, y, spacing)

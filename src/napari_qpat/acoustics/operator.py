@@ -23,8 +23,13 @@ from .engines import Array, engine_on
 from .filters import Resampling, fading, sharpening
 from .geometry import CELL, Clock, Medium, trace_rays
 
-_SAMPLES_PER_PIXEL = 2.2
-"""The operator's own clock: fine enough for all that the grid can hold, and narrow."""
+QUICK, EXACT = 2.2, 8.06
+"""Samples per pixel of the operator's own clock.
+
+An element in line with a row of pixels hears them singly, and a coarse clock folds that tone into
+the band. Each value keeps the strongest such tones out of it. `QUICK` suits the narrow kernels,
+and its error, on a few elements, averages out of an image; `EXACT` is for simulated signals.
+"""
 _LINE_REFERENCE_MM = 10.0
 
 Gain = Callable[[np.ndarray], np.ndarray]
@@ -34,9 +39,17 @@ Gain = Callable[[np.ndarray], np.ndarray]
 class Operator:
     """The signals that a probe records of an image on a grid."""
 
-    def __init__(self, probe: Probe, grid: Grid, clock: Clock, medium: Medium, device: str) -> None:
+    def __init__(
+        self,
+        probe: Probe,
+        grid: Grid,
+        clock: Clock,
+        medium: Medium,
+        device: str,
+        per_pixel: float = QUICK,
+    ) -> None:
         self.probe, self.grid, self._speed = probe, grid, medium.speed / 1000
-        rate = _SAMPLES_PER_PIXEL * self._speed / grid.spacing_mm
+        rate = per_pixel * self._speed / grid.spacing_mm
         self.resampling = Resampling.by(rate / clock.rate_mhz, clock)
         rays = trace_rays(probe, grid, self.resampling.clock, medium, self._weight)
         self.engine = engine_on(device, rays)
@@ -56,13 +69,13 @@ class Operator:
     @cached_property
     def quietness(self) -> np.ndarray:
         """For each pixel, 1 over the weight of its strongest ray."""
-        nodes = np.abs(self.engine.rays.weights).max(0)  # type: ignore[arg-type]
+        nodes = np.abs(np.asarray(self.engine.rays.weights)).max(0)
         places = np.indices(self.grid.shape) / CELL
         strongest = ndimage.map_coordinates(nodes, places, order=1)
         return 1 / np.maximum(strongest, 0.05 * strongest.max() or 1)
 
     def resolved(self, frequency: np.ndarray) -> np.ndarray:
-        """1 for waves that the grid resolves, fading to 0 where its pixels would be heard singly."""
+        """1 for waves that the grid resolves, and 0 where single pixels would be heard."""
         highest = self._speed / self.grid.spacing_mm / 2
         return fading(frequency, 0.8 * highest, 1.3 * highest)
 

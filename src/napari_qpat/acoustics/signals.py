@@ -32,7 +32,7 @@ class Pulses:
         return len(self.groups) * self.scan.wavelengths
 
     def read(self, pulses: range, start: int = 0, count: int | None = None) -> np.ndarray:
-        """Samples `start` to `start + count` as ``(element, pulse, sample)``; zeros beyond the ends."""
+        """`count` samples from `start`, as ``(element, pulse, sample)``; zeros beyond the ends."""
         traces = np.zeros((len(self.probe), len(pulses), count or self.scan.samples), np.float32)
         for place, pulse in enumerate(pulses):
             group, wavelength = divmod(pulse, self.scan.wavelengths)

@@ -112,7 +112,8 @@ def _on_demand(solver: Solver, frames: int, wavelengths: int, grid: Grid, chunk:
 
 
 def _stack_coords(pulses: Pulses) -> dict[str, Any]:
-    scan, coords = pulses.scan, {}
+    scan = pulses.scan
+    coords: dict[str, Any] = {}
     if scan.rf.ndim > 2:
         starts = [group.start for group in pulses.groups]
         coords["frame"] = starts

@@ -35,7 +35,7 @@ class Runner(QWidget):
         self.bar, self.stop_button, self.message = QProgressBar(), QPushButton("Stop"), note()
         self.losses: list[float] = []
         self._thread: threading.Thread | None = None
-        self._waiting: tuple[Callable[[], Any], Callable[[Any], None]] | None = None
+        self._waiting: tuple[Callable[[], Any], Callable[[Any], object]] | None = None
         self._stop = threading.Event()
         layout = QGridLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -72,7 +72,7 @@ class Runner(QWidget):
         return slot
 
     def start(
-        self, work: Callable[[], Any], show: Callable[[Any], None], queue: bool = False
+        self, work: Callable[[], Any], show: Callable[[Any], object], queue: bool = False
     ) -> None:
         """Run `work` on a thread, then `show` its result on the window's.
 
@@ -102,7 +102,7 @@ class Runner(QWidget):
         if self._thread:
             self._thread.join()
 
-    def _run(self, work: Callable[[], Any], show: Callable[[Any], None]) -> None:
+    def _run(self, work: Callable[[], Any], show: Callable[[Any], object]) -> None:
         shown = 0.0
 
         def listen(progress: Progress) -> None:
@@ -124,7 +124,7 @@ class Runner(QWidget):
         with suppress(RuntimeError):  # the panel was closed meanwhile
             self._ended.emit(outcome, show)
 
-    def _finish(self, outcome: Any, show: Callable[[Any], None]) -> None:
+    def _finish(self, outcome: Any, show: Callable[[Any], object]) -> None:
         self._thread, waiting, self._waiting = None, self._waiting, None
         self._show_busy(False)
         if isinstance(outcome, Stopped):

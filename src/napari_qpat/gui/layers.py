@@ -132,16 +132,15 @@ def image_of(layer: Any) -> xr.DataArray:
 
 def overlay_of(layer: Any, base: Any) -> xr.DataArray:
     """Labels or a truth, as an image that can be laid on the layer `base`."""
-    for turned in ("rotate", "shear"):
-        own, other = (np.asarray(getattr(one, turned)) for one in (layer, base))
-        if not np.allclose(*(v[-2:, -2:] if v.ndim == 2 else v[-1:] for v in (own, other))):
-            break
-    else:
-        if np.allclose(layer.affine.affine_matrix[-3:, -3:], base.affine.affine_matrix[-3:, -3:]):
-            return _as_stacked(image_of(layer), image_of(base))
-    raise InputError(
-        f"{layer.name} is turned or sheared against {base.name}; give both one transform."
-    )
+    if not np.allclose(_turn_of(layer), _turn_of(base)):
+        raise InputError(f"{layer.name} is turned against {base.name}; give both one transform.")
+    return _as_stacked(image_of(layer), image_of(base))
+
+
+def _turn_of(layer: Any) -> np.ndarray:
+    """All of a layer's transform in the plane but its scale and translation."""
+    parts = (layer.rotate[-2:, -2:], layer.shear[-1:], layer.affine.affine_matrix[-3:, -3:])
+    return np.concatenate([np.ravel(part) for part in parts])
 
 
 def _as_stacked(overlay: xr.DataArray, image: xr.DataArray) -> xr.DataArray:

@@ -36,9 +36,7 @@ class ReconstructPanel(Panel):
         act = self.runner.guarded
         self._shapes: dict[str, Any] = {}
         self._growing: Any = None
-        self.scan = LayerChoice(
-            self.viewer, lambda layer: getattr(layers.about(layer), "scan", None)
-        )
+        self.scan = LayerChoice(self.viewer, _scan_of)
         self.facts = note()
         self.method = choice(METHODS)
         self.speed, self.sample_speed = _slider(), _slider()
@@ -90,14 +88,12 @@ class ReconstructPanel(Panel):
 
     def _scan_chosen(self) -> None:
         self.show_row(self.sample_speed, bool(self._corners("outline")))
-        if known := self.scan.layer and layers.about(self.scan.layer):
-            self._file_probe = self.scan.layer.metadata.setdefault("probe", known.scan.probe)
-            self.probe.setCurrentText(
-                _OWN_PROBE if known.scan.probe == self._file_probe else _PROBE_FILE
-            )
-            self.spacing.setPlaceholderText(f"{known.scan.suggested_grid().spacing_mm:g}")
+        if scan := self.scan.layer and _scan_of(self.scan.layer):
+            self._file_probe = self.scan.layer.metadata.setdefault("probe", scan.probe)
+            self.probe.setCurrentText(_OWN_PROBE if scan.probe == self._file_probe else _PROBE_FILE)
+            self.spacing.setPlaceholderText(f"{scan.suggested_grid().spacing_mm:g}")
             for slider in (self.speed, self.sample_speed):
-                _set_quietly(slider, known.scan.speed_of_sound)
+                _set_quietly(slider, scan.speed_of_sound)
         self._describe()
 
     def _method_chosen(self) -> None:
@@ -161,15 +157,12 @@ class ReconstructPanel(Panel):
         self, step: type[Settings], probe: Probe | None = None
     ) -> tuple[Scan, Grid, dict[str, Any]]:
         """The scan, grid and settings as the panel has them."""
-        scan = layers.about(self.scan.required("Open a scan first.")).scan  # type: ignore[union-attr]
-        assert scan is not None
+        scan = _scan_of(self.scan.required("Open a scan first."))
         if abs(self.speed.value() - scan.speed_of_sound) > 0.051:
             scan = scan.at_speed(self.speed.value())
         scan = replace(scan, probe=probe) if probe else scan
-        field = [(min(axis), max(axis)) for axis in np.transpose(self._corners("field"))] or [
-            None,
-            None,
-        ]
+        field = [(min(axis), max(axis)) for axis in np.transpose(self._corners("field"))]
+        x_mm, y_mm = field or (None, None)
         settings = self.options.values(step)
         if outline := self._corners("outline"):
             if "outline_mm" not in step.model_fields:
@@ -177,7 +170,7 @@ class ReconstructPanel(Panel):
                     "This method knows one speed of sound; delete the outline, or use das."
                 )
             settings |= {"outline_mm": outline, "sample_speed": self.sample_speed.value()}
-        return scan, grid_for(scan, field[0], field[1], self.spacing.value()), settings
+        return scan, grid_for(scan, x_mm, y_mm, self.spacing.value()), settings
 
     def preview(self, probe: Probe | None = None) -> None:
         """Redraw the scan's own layer with the current settings."""
@@ -244,6 +237,10 @@ class ReconstructPanel(Panel):
         self.curve.show_values(self.runner.losses)
         layers.add(self.viewer, [layers.layer_data(image, self._name)])
         self.runner.say(f"{summary.of_image(image)}. Made on {image.attrs['device']}.")
+
+
+def _scan_of(layer: Any) -> Any:
+    return getattr(layers.about(layer), "scan", None)
 
 
 def _slider() -> QLabeledDoubleSlider:

@@ -142,7 +142,8 @@ class SettingsForm(QWidget):
 
     def __init__(self, steps: Iterable[type[Settings]], skip: tuple[str, ...] = ()) -> None:
         super().__init__()
-        self._form, self.fields = form(self), {}
+        self._form = form(self)
+        self.fields: dict[str, Any] = {}
         for step in steps:
             for name, field in step.model_fields.items():
                 if name not in (*skip, *self.fields):

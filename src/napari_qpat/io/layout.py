@@ -26,7 +26,12 @@ def layout_of(name: str, image: xr.DataArray) -> str:
         key: {"dims": coord.dims, "data": coord.values, "attrs": coord.attrs}
         for key, coord in image.coords.items()
     }
-    layout = {"name": name, "dims": image.dims, "shape": image.shape, "dtype": image.dtype.str}
+    layout: dict[str, Any] = {
+        "name": name,
+        "dims": image.dims,
+        "shape": image.shape,
+        "dtype": image.dtype.str,
+    }
     layout |= {"coords": coords, "attrs": image.attrs, "qpat_images": VERSION}
     return json.dumps(layout, default=lambda value: np.asarray(value).tolist())
 

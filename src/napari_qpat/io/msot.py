@@ -5,7 +5,9 @@ import numpy as np
 from ..core.probe import Probe
 
 
-def probe_from(positions_m: np.ndarray, response: np.ndarray | None, rate_mhz: float) -> Probe:
+def probe_from(
+    positions_m: np.ndarray, response: np.ndarray | None, rate_mhz: float | None
+) -> Probe:
     """The probe of an ``(element, 3)`` table in metres, with its response if it has one."""
     if response is not None and not response.any():
         response = None

@@ -28,7 +28,7 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     else:
         data = data.chunk({dim: 1 for dim in STACK_DIMS if dim in data.dims})
     if {"x", "y"} <= set(data.coords):
-        scales = {axis: MM_PER_UNIT.get(data[axis].attrs.get("units")) for axis in "yx"}
+        scales = {axis: MM_PER_UNIT.get(data[axis].attrs.get("units", "")) for axis in "yx"}
         in_mm = {
             axis: (axis, s * data[axis].values, {"units": "mm"}) for axis, s in scales.items() if s
         }

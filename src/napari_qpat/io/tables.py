@@ -33,9 +33,9 @@ class Table:
         """The column whose heading starts with one of these words, and the unit that follows."""
         found = []
         for column, heading in enumerate(self.header):
-            words = re.findall(r"[^\s_()\[\],]+", heading.lower())
+            words = re.findall(r"[^\s_()\[\],/]+", heading.lower())
             if words and words[0] in names:
-                found.append((column, words[-1].lstrip("/") if len(words) > 1 else ""))
+                found.append((column, words[-1] if len(words) > 1 else ""))
         if len(found) > 1:
             raise InputError(f"{self.path} has several columns for {names[0]}; keep one.")
         return found[0] if found else None
@@ -105,8 +105,9 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _is_data(cells: list[str]) -> bool:
-    filled = [cell.replace("−", "-") for cell in cells if cell]
-    return len(filled) > 1 and bool(_NUMBER.fullmatch(filled[-1]) or _NUMBER.fullmatch(filled[1]))
+    """Whether at least half of a row is numbers, which no title or header is."""
+    numeric = [bool(_NUMBER.fullmatch(cell.replace("−", "-"))) for cell in cells if cell]
+    return len(cells) > 1 and any(numeric) and 2 * sum(numeric) >= len(numeric)
 
 
 def as_text(table: "pd.DataFrame", separator: str = ",") -> str:

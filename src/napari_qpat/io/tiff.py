@@ -23,6 +23,10 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     """The images of a file, one per series."""
     images = {}
     with tifffile.TiffFile(path) as file:
+        # tifffile passes over missing pages, and OME's description is the first thing a cut takes.
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+            raise EOFError("its last page points to another")
         ome = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"] if file.ome_metadata else []
         for index, series in enumerate(file.series):
             about = dict(enumerate(ome if isinstance(ome, list) else [ome])).get(index, {})

@@ -109,5 +109,5 @@ def calibrated(network: EAPNet, card: Card, batches: Iterable[Batch]) -> Card:
         "median_tmre": tmre.median(),
         "scale_error": torch.cat(scale).mean(),
     }
-    scores = {name: round(float(value), 4) for name, value in scores.items()}
-    return card.model_copy(update={"calibration": tuple(factors.tolist()), "scores": scores})
+    rounded = {name: round(float(value), 4) for name, value in scores.items()}
+    return card.model_copy(update={"calibration": tuple(factors.tolist()), "scores": rounded})

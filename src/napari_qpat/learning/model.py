@@ -110,8 +110,12 @@ class Model:
                 theirs, own = seen.window.overlap(image.shape[-2:])
                 log_mua, spread, shared = self._passes(seen, turns, log_scale)[:, *own]
                 mua = np.where(medium[plane][theirs], np.exp(log_mua), np.nan)
-                result[:, *plane, *theirs] = mua, mua * spread, mua * np.minimum(shared, spread)
-                reliable[*plane, *theirs] = spread < _UNRELIABLE
+                result[(slice(None), *plane, *theirs)] = (
+                    mua,
+                    mua * spread,
+                    mua * np.minimum(shared, spread),
+                )
+                reliable[plane][theirs] = spread < _UNRELIABLE
                 reliable[plane] &= medium[plane] & np.isfinite(np.asarray(image.data[plane]))
         if np.isnan(result[0]).all():
             raise InputError(
@@ -177,7 +181,7 @@ class Model:
             # The stack's scale is itself an estimate, so the errors stay those without it.
             shared_scale = torch.full_like(seen.log_scale, log_scale + np.log(view.level))
             log_mua = self._decode(view, seen, shared_scale, given=True)[:, 0]
-        spreads = np.exp(own[:, 1:].mean(0)) * np.float32(self.card.calibration)[:, None, None]  # type: ignore[index]
+        spreads = np.exp(own[:, 1:].mean(0)) * np.reshape(self.card.calibration, (2, 1, 1))
         return np.stack([log_mua.mean(0), np.hypot(spreads[0], log_mua.std(0)), spreads[1]])
 
     def _decode(

@@ -45,7 +45,8 @@ def _orthogonal(matrix: Tensor) -> Tensor:
 
 def optimisers(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
     """The two optimisers that between them hold every parameter."""
-    hidden, rest = [], []
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
     for parameter in network.parameters():
         (hidden if parameter.ndim > 1 and min(parameter.shape[:2]) >= 8 else rest).append(parameter)
     return [

@@ -48,10 +48,10 @@ def tissue_table(
     area = float(np.prod(pixel_size(image)))
     regions = laid_on(labels, image, "labels")
     if truth is not None:
-        units = {getattr(one, "attrs", {}).get("units") for one in (image, truth)} - {None}
-        if len(units) > 1:
+        ours, theirs = (getattr(one, "attrs", {}).get("units") for one in (image, truth))
+        if ours and theirs and ours != theirs:
             raise InputError(
-                f"The image and its truth are in {' and '.join(sorted(units))}; compare like with like."
+                f"The image is in {ours}, its truth in {theirs}; compare like with like."
             )
         truth = laid_on(truth, image, "truth")
     rows = []

@@ -8,7 +8,7 @@ from scipy import ndimage
 from ..acoustics.das import das
 from ..acoustics.fista import fista
 from ..acoustics.geometry import Clock, Medium
-from ..acoustics.operator import Operator
+from ..acoustics.operator import EXACT, QUICK, Operator
 from ..core.grid import Grid
 from ..core.probe import Probe
 from ..core.scan import NOMINAL_SPEED, Scan
@@ -18,9 +18,16 @@ RATE_MHZ = 40.0
 RADIUS_MM = 40.5
 
 
-def record(pressure: np.ndarray, grid: Grid, probe: Probe, clock: Clock, speed: float) -> Scan:
+def record(
+    pressure: np.ndarray,
+    grid: Grid,
+    probe: Probe,
+    clock: Clock,
+    speed: float,
+    per_pixel: float = EXACT,
+) -> Scan:
     """The scan of an initial pressure, without noise."""
-    rf = Operator(probe, grid, clock, Medium(speed), "cpu").record(pressure)
+    rf = Operator(probe, grid, clock, Medium(speed), "cpu", per_pixel).record(pressure)
     return Scan(rf, probe, clock.rate_mhz, speed, clock.start_us)
 
 
@@ -73,7 +80,7 @@ def image_of(
     )
     heard = (pressure + mismatch * (haze - 0.3 * pressure)) * np.exp(mismatch * unevenness)
     speed = NOMINAL_SPEED + rng.normal(0, 8 * mismatch)
-    scan = record(heard, grid, actual, Clock(RATE_MHZ, 0, 1920), speed)
+    scan = record(heard, grid, actual, Clock(RATE_MHZ, 0, 1920), speed, QUICK)
     scan = with_noise(
         replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED), log_uniform(rng, 0.01, 0.6), rng
     )

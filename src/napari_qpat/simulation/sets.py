@@ -75,7 +75,7 @@ class TrainingSet:
         return self.settings.count
 
     def __getitem__(self, index: int) -> Example:
-        values = []
+        values: list[Any] = []
         with reading(self.path):
             for name, kind in _TYPES.items():
                 start, shape = self._layout[name]

@@ -53,7 +53,7 @@ def split_name(given: str | Path) -> tuple[Path, str]:
 
 
 def one_image(given: str | Path, quantities: Sequence[str], **reading: Any) -> xr.DataArray:
-    """The image that ``FILE:VARIABLE`` names, or else a file's only one of the likeliest quantity."""
+    """The image ``FILE:VARIABLE``, or else a file's only one of the first quantity that it has."""
     path, variable = split_name(given)
     return chosen(read_images(path, **reading), path, variable, quantities)
 

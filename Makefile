@@ -1,0 +1,42 @@
+# `make demo` and `make test` set up all that they need in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+# Only this environment pins torch; the package accepts a range.
+TORCH := torch==2.13.0
+
+ifeq ($(shell uname -s)$(DISPLAY)$(WAYLAND_DISPLAY),Linux)
+WITH_DISPLAY := xvfb-run -a -s "-screen 0 1600x1000x24"
+endif
+DISPLAY_PACKAGES := xvfb xauth libgl1 libegl1 libgl1-mesa-dri libglx-mesa0 libglib2.0-0 \
+	libdbus-1-3 libfontconfig1 fonts-dejavu-core libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4 \
+	libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-shape0 \
+	libxcb-xinerama0 libxcb-xfixes0
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: demo test lint display
+
+demo: .venv/installed
+	$(BIN)/qpat demo
+
+test: lint display
+	$(WITH_DISPLAY) $(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# With no display, the viewer's tests need a virtual one and software OpenGL.
+display:
+ifdef WITH_DISPLAY
+	@if command -v apt-get >/dev/null && ! dpkg -s $(DISPLAY_PACKAGES) >/dev/null 2>&1; then \
+		$(SUDO) apt-get update -qq && \
+		$(SUDO) apt-get install -y -qq --no-install-recommends $(DISPLAY_PACKAGES); \
+	fi
+endif
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q $(TORCH) -e ".[qt,dev]"
+	touch $@

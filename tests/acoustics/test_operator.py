@@ -1,0 +1,186 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from truths import ARC, LINE, RING, around, blob_scan, blob_signals, ncc
+
+import napari_qpat as qpat
+from napari_qpat.acoustics import das, engines, operator
+from napari_qpat.acoustics.geometry import CELL, Clock, Medium, trace_rays
+from napari_qpat.acoustics.operator import Operator, Weighted
+from napari_qpat.acoustics.torch_engine import TorchEngine
+
+BANDED = {"center_frequency_mhz": 5, "bandwidth": 0.7, "element_width_mm": 0.2}
+PROBES = {
+    "ring": RING,
+    "arc with a band": replace(ARC, **BANDED),
+    "line with a band": replace(LINE, **BANDED),
+    "measured response": replace(
+        RING, impulse_response=[0, -0.3, 1, -0.6, 0.1], response_rate_mhz=20
+    ),
+    "one element": qpat.Probe([0.5], [-1]),
+}
+SQUARE = ((-1, 3), (1, 3), (1, 5), (-1, 5))
+MEDIA = {
+    "one speed": Medium(1480),
+    "two speeds": Medium(1480, 1560, SQUARE),
+    "bone": Medium(1480, 3500, SQUARE),
+}
+GRID = qpat.Grid((-2, 2.3), (2, 5.7), 0.1)
+TORCH_DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")),
+    pytest.param(
+        "mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MPS")
+    ),
+]
+
+
+@pytest.fixture
+def through_torch(monkeypatch):
+    """Returns a function that sends all later work through the torch engine."""
+
+    def switch(device, memory=None):
+        for module in (das, operator):
+            monkeypatch.setattr(
+                module, "engine_on", lambda _, rays: TorchEngine(rays, device, memory)
+            )
+        forget()
+
+    def forget():
+        das._engine.cache_clear()
+        operator.operator_for.cache_clear()
+
+    yield switch
+    forget()
+
+
+@pytest.mark.parametrize("path", ["numba", *TORCH_DEVICES])
+@pytest.mark.parametrize("medium", MEDIA)
+@pytest.mark.parametrize("probe", PROBES)
+def test_adjoint_matches_forward(probe, medium, path, through_torch, rng):
+    if path != "numba":
+        through_torch(path)
+    # The recording starts late and ends early, so it cuts the rays' window at both ends.
+    clock = (
+        Clock(40, 2.5, 120) if "ring" not in probe and "arc" not in probe else Clock(40, 11, 200)
+    )
+    clock = Clock(40, 11, 200) if probe == "measured response" else clock
+    model = Weighted(
+        Operator(PROBES[probe], GRID, clock, MEDIA[medium], "cpu"), lambda f: 1 / (1 + f)
+    )
+    put, get = model.engine.put, model.engine.get
+    image = rng.standard_normal(GRID.shape, np.float32)
+    heard = get(model.forward(put(image)))
+    signals = heard + heard.std() * rng.standard_normal(heard.shape, np.float32)
+    back = get(model.adjoint(put(signals)))
+    assert heard.any()
+    assert np.vdot(heard.astype(float), signals) == pytest.approx(
+        np.vdot(image.astype(float), back), rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("spacing", [0.02, 0.1068, 0.107, 0.4])
+def test_kernels_interpolate_exactly_with_elements_inside_the_grid(spacing, rng):
+    """0.1068 mm is the widest pixel that the shuffles take."""
+    probe = qpat.Probe(*rng.uniform(-10, 45, (2, 200)) * spacing)
+    grid = qpat.Grid((0, 37 * spacing), (0, 35 * spacing), spacing)
+    rays = trace_rays(probe, grid, Clock(40, 0, 1000), Medium(1500))
+    engine = engines.NumbaEngine(rays)
+    delays = (
+        abs(grid.x + 1j * grid.y[:, None] - probe.positions[:, None, None]) * 40 / 1.5 - rays.offset
+    )
+    traces, image = rng.standard_normal((200, 3, rays.window)), rng.standard_normal(grid.shape)
+    summed = sum(
+        np.interp(d, range(rays.window), t[2]) for d, t in zip(delays, traces, strict=True)
+    )
+    assert rays.narrow == (spacing < 0.107)
+    assert np.allclose(engine.gather(traces)[2], summed, atol=5e-3)
+    hats = np.maximum(1 - abs(delays[::9, ..., None] - np.arange(rays.window)), 0)
+    assert np.allclose(engine.scatter(image)[::9], np.einsum("eyxs,yx->es", hats, image), atol=2e-3)
+
+
+@pytest.mark.skipif(
+    os.uname().machine != "x86_64" if hasattr(os, "uname") else True, reason="x86 only"
+)
+@pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"])
+def test_kernels_on_older_processors(features, tmp_path):
+    cpu = {
+        "NUMBA_CPU_NAME": "x86-64",
+        "NUMBA_CPU_FEATURES": features,
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    test = f"{__file__}::test_kernels_interpolate_exactly_with_elements_inside_the_grid[0.1068]"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:napari", "-p", "no:pytest-qt", test]
+    run = subprocess.run(command, env=os.environ | cpu, capture_output=True, text=True)
+    assert "1 passed" in run.stdout, run.stdout
+
+
+@pytest.mark.parametrize("memory", [None, 2e6])
+@pytest.mark.parametrize("device", TORCH_DEVICES)
+def test_torch_gives_what_numba_gives(device, memory, through_torch):
+    single = blob_scan(PROBES["arc with a band"], [(0.5, 4)])
+    scan = replace(single, rf=single.rf * np.arange(1, 4)[:, None, None])
+    two_speeds = {"sample_speed": 1550, "outline_mm": SQUARE, "device": "cpu"}
+
+    def images():
+        return [
+            qpat.das(scan, GRID, "modulated", device="cpu"),
+            qpat.das(scan, GRID, "envelope", apodisation="hann", coherence=True, **two_speeds),
+            qpat.dmas(single, GRID, device="cpu"),
+            qpat.fista(single, GRID, 5, **two_speeds),
+        ]
+
+    expected = images()
+    through_torch(device, memory)
+    for ours, theirs in zip(images(), expected, strict=True):
+        assert np.quantile(abs(ours - theirs), 0.999) < 2e-3 * float(abs(theirs).max())
+
+
+@pytest.mark.parametrize("start", [0.0, 9.3])
+def test_forward_matches_the_exact_wave_of_a_sphere(start):
+    grid = around(3, -2, 0.8, 0.04)
+    sheet = np.exp(-((grid.x - 3) ** 2 + (grid.y[:, None] + 2) ** 2) / (2 * 0.12**2))
+    ours = Operator(RING, grid, Clock(40, start, 900), Medium(1470), "cpu", operator.EXACT).record(
+        sheet
+    )
+    exact = blob_signals(RING, [(3, -2)], speed=1470, start=start)
+    # ½·d/dρ of the arc integral √(2π)σ·exp(−ρ²/2σ²), times r₀/r.
+    assert np.allclose(ours, exact * 20 * np.sqrt(2 * np.pi) / 0.12, atol=0.05 * ours.max())
+
+
+def test_directivity_is_about_each_elements_own_normal():
+    probe = qpat.Probe([0, 0, 0], [0, 0, 0], 5, None, 0.15, facing_deg=[90, 60, -90])
+    grid = around(0, 10, 0.05, 0.02)
+    rf = Operator(probe, grid, Clock(40, 0, 400), Medium(1500), "cpu").record(np.ones(grid.shape))
+    oblique = np.cos(np.pi / 6) * np.sinc(0.15 / 0.3 * 0.5)
+    assert abs(rf).max(1) / abs(rf).max() == pytest.approx([1, oblique, 0], abs=0.01)
+
+
+def test_extra_delay_is_the_length_inside_a_concave_outline():
+    notched = ((1, -1), (5, -1), (5, 1), (4, 1), (4, -0.5), (2, -0.5), (2, 1), (1, 1))
+    grid = qpat.Grid((0.45, 6.45), (-0.05, 0.05), 0.1)
+    for outline in (notched, notched[::-1]):
+        rays = trace_rays(qpat.Probe([0], [0]), grid, Clock(1.5, 0, 99), Medium(1500, 750, outline))
+        x = 0.5 + 0.1 * CELL * np.arange(rays.extra.shape[-1])
+        assert rays.extra[0, 0] == pytest.approx(
+            np.clip(x - 1, 0, 1) + np.clip(x - 4, 0, 1), abs=1e-5
+        )
+
+
+def test_response_is_recovered_from_a_point_source(rng):
+    time = np.arange(900) / 40 - np.hypot(RING.x_mm - 2, RING.y_mm + 1)[:, None] / 1.5
+    fine = np.arange(-64, 64) / 40
+
+    def response(t):
+        return np.exp(-((t / 0.15) ** 2)) * np.cos(2 * np.pi * 5 * t + 0.8)
+
+    rf = (response(time + 1e-4) - response(time - 1e-4)) / 2e-4
+    scan = qpat.Scan(rf + rng.normal(0, 1, rf.shape), RING, 40)
+    assert ncc(qpat.estimate_response(scan).impulse_response, response(fine)) > 0.99
+    with pytest.raises(qpat.InputError, match="point source"):
+        qpat.estimate_response(replace(scan, rf=rng.normal(size=rf.shape)))

@@ -1,0 +1,132 @@
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from truths import centroid, small_ithera
+
+import napari_qpat as qpat
+
+
+def test_the_main_job(run, demo, tmp_path):
+    qpat.write_scan(demo.sample.scan, "scan.hdf5")
+    tifffile.imwrite("painted.tif", demo.sample.labels.values)
+    qpat.write_images(demo.sample.truth, "truth.mat")
+    assert "256 elements" in run("info", "scan.hdf5")
+    run("reconstruct", "scan.hdf5", "--out", "image.nc")
+    assert "inferred" in run("infer", "image.nc", "--out", "mua.nc")
+    assert "absorption in 1/mm" in run("info", "mua.nc")
+    run(
+        "measure", "mua.nc", "--labels", "painted.tif", "--truth", "truth.mat", "--out", "table.csv"
+    )
+    table = pd.read_csv("table.csv")
+    for column in ("mean", "mean_uncertainty", "mre"):
+        assert table[column].values == pytest.approx(demo.table[column].values, rel=1e-3)
+
+
+def test_options_reach_the_method(run, tmp_path):
+    scan = small_ithera(tmp_path / "scan")
+    field = ["--x-mm", 2, 4, "--y-mm", -3, -1, "--spacing-mm", 0.05]
+    options = ["--method", "fista", "--iterations", 5, "--excluded", "3,7-9", "--no-correct-water"]
+    run(
+        "reconstruct",
+        scan,
+        "--out",
+        "a.nc",
+        "--frames",
+        2,
+        "--speed-of-sound",
+        1450,
+        "--focus",
+        *field,
+        *options,
+    )
+    image = qpat.read_images("a.nc").pressure
+    assert (image.shape, image.position.item(), image.corrections) == (
+        (1, 2, 40, 40),
+        6,
+        "pulse energy",
+    )
+    assert '"excluded": [3, 7, 8, 9]' in image.settings
+    assert image.speed_of_sound == pytest.approx(1497, abs=2)
+    assert centroid(image[0, 0]) == pytest.approx([3, -2], abs=0.02)
+
+
+def test_a_probe_is_made_from_its_numbers(run):
+    assert "--span-deg" in run(
+        "probe", "arc", "--elements", 4, "--radius-mm", 9, "--out", "p.json", status=2
+    )
+    run(
+        "probe",
+        "line",
+        "--elements",
+        3,
+        "--pitch-mm",
+        0.5,
+        "--center-frequency-mhz",
+        7,
+        "--out",
+        "p.json",
+    )
+    assert qpat.read_probe("p.json") == qpat.Probe([-0.5, 0, 0.5], [0, 0, 0], 7)
+
+
+def test_simulate_then_train(run):
+    run("simulate", "--out", "set.h5", "--kind", "ring", "--count", 3, "--pixels", 48)
+    run(
+        "train",
+        "set.h5",
+        "--out",
+        "m.safetensors",
+        "--steps",
+        1,
+        "--batch-size",
+        1,
+        "--start",
+        "ring",
+    )
+    assert "qpat simulate --out set.h5 --kind ring --count 3" in run("info", "m.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("reconstruct absent.hdf5 --out o.nc", "absent.hdf5 does not exist"),
+        ("reconstruct scan --out o.png", "end it in"),
+        ("reconstruct scan --out o.nc --iterations 3", "not a setting"),
+        ("reconstruct scan --out o.nc --high-mhz 0,5", "high_mhz"),
+        ("reconstruct scan --out o.nc --frames 9", "no frame 9"),
+        ("reconstruct scan --out o.nc --method magic", "not a method"),
+        ("infer bare.npy --out o.nc", "--spacing-mm"),
+        ("infer bare.npy --spacing-mm 1 --model none --out o.nc", "shipped model"),
+        ("infer image.nc --out image.nc", "is an input"),
+        ("measure image.nc:wrong --labels bare.npy --out o.csv", "name one"),
+        ("info scan/Scan_3.bin", "Scan_3.bin"),
+    ],
+)
+def test_bad_input_is_one_message_and_writes_nothing(arguments, cause, run, tmp_path):
+    small_ithera(tmp_path / "scan")
+    np.save("bare.npy", np.ones((20, 20)))
+    qpat.write_images(qpat.as_image(np.ones((20, 20)), 1), "image.nc")
+    before = {file: file.stat().st_mtime_ns for file in tmp_path.iterdir()}
+    message = run(*arguments.split(), status=2)
+    assert cause in message
+    assert len(message.splitlines()) == 1
+    assert {file: file.stat().st_mtime_ns for file in tmp_path.iterdir()} == before
+
+
+def test_demo_without_a_display_writes_files(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_qpat.cli.main._has_display", lambda: False)
+    run("demo")
+    assert {file.name for file in (tmp_path / "qpat-demo").iterdir()} == {
+        "demo.nc",
+        "demo.csv",
+        "demo.png",
+    }
+    assert "mre" in run(
+        "measure",
+        "qpat-demo/demo.nc",
+        "--labels",
+        "qpat-demo/demo.nc",
+        "--truth",
+        "qpat-demo/demo.nc:truth",
+    )

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import napari_qpat as qpat
+from napari_qpat.core.threads import one_core
+from napari_qpat.simulation import phantoms
+from napari_qpat.simulation.sets import TrainingSet
+
+
+@pytest.mark.parametrize("kind", ["disc", "ring"])
+def test_a_set_depends_on_its_seed_alone(kind, tmp_path):
+    qpat.simulate(tmp_path / "a.h5", kind=kind, count=4, pixels=64, seed=3)
+    with one_core():
+        qpat.simulate(tmp_path / "b.h5", kind=kind, count=3, pixels=64, seed=3)
+    first, second = TrainingSet(tmp_path / "a.h5"), TrainingSet(tmp_path / "b.h5")
+    assert np.array_equal(first[2].pressure, second[2].pressure)
+    assert not np.array_equal(first[2].mua, first[1].mua)
+    assert abs(first[3].pressure).max() == 1
+    assert np.array_equal(first[3].mua > 0, first[3].labels > 0)
+
+
+def test_place_does_not_give_absorption_away(rng):
+    grid, places, values = qpat.Grid.square(26, 48), [], []
+    for _ in range(150):
+        phantom = phantoms.disc(rng, grid, 12.8)
+        for label in np.unique(phantom.labels)[2:]:
+            y, x = np.mean(np.nonzero(phantom.labels == label), 1) - 23.5
+            places.append((x, y, np.hypot(x, y)))
+            values.append(np.log(phantom.mua[phantom.labels == label][0]))
+    assert abs(np.corrcoef(np.transpose(places), values)[-1, :3]).max() < 0.12
