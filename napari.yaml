@@ -11,7 +11,7 @@ contributions:
       python_name: napari_qpat.gui.hooks:write_layers
     - id: napari-qpat.phantom
       title: A simulated phantom in a ring scanner
-      python_name: napari_qpat.gui.hooks:phantom
+      python_name: napari_qpat.gui.samples:phantom
     - id: napari-qpat.reconstruct
       title: Reconstruct
       python_name: napari_qpat.gui.reconstruct:ReconstructPanel
@@ -21,16 +21,38 @@ contributions:
     - id: napari-qpat.measure
       title: Measure
       python_name: napari_qpat.gui.measure:MeasurePanel
+    - id: napari-qpat.register
+      title: Register
+      python_name: napari_qpat.gui.register:RegisterPanel
+    - id: napari-qpat.train
+      title: Train
+      python_name: napari_qpat.gui.train:TrainPanel
+    - id: napari-qpat.batch
+      title: Batch
+      python_name: napari_qpat.gui.batch:BatchPanel
+    - id: napari-qpat.leaf
+      title: A simulated leaf under a linear probe, with its photograph
+      python_name: napari_qpat.gui.samples:leaf
+    - id: napari-qpat.write_scan
+      title: Save a scan's signals as IPASC
+      python_name: napari_qpat.gui.hooks:write_scan_layer
   readers:
     - command: napari-qpat.read
       accepts_directories: true
-      filename_patterns: ["*.msot", "*.hdf5", "*.h5", "*.nc", "*.mat", "*.npy", "*.npz", "*.tif", "*.tiff"]
+      filename_patterns: ["*.msot", "*.hdf5", "*.h5", "*.nc", "*.mat", "*.npy", "*.npz", "*.tif", "*.tiff", "*.nii", "*.nii.gz", "*.jnii", "*.mc2"]
   writers:
     - command: napari-qpat.write
       display_name: qPAT images
       layer_types: ["image*", "labels*"]
       filename_extensions: [".nc", ".ome.tif", ".mat"]
+    - command: napari-qpat.write_scan
+      display_name: IPASC signals
+      layer_types: [image]
+      filename_extensions: [".hdf5"]
   sample_data:
+    - command: napari-qpat.leaf
+      key: leaf
+      display_name: Leaf under a linear probe
     - command: napari-qpat.phantom
       key: phantom
       display_name: Phantom in a ring scanner
@@ -41,6 +63,14 @@ contributions:
       display_name: Infer
     - command: napari-qpat.measure
       display_name: Measure
+    - command: napari-qpat.register
+      display_name: Register
+    - command: napari-qpat.train
+      display_name: Train
+    - command: napari-qpat.batch
+      display_name: Batch
   menus:
+    napari/layers/register:
+      - command: napari-qpat.register
     napari/layers/measure:
       - command: napari-qpat.measure

@@ -10,7 +10,7 @@ import typer
 
 from ..core.errors import InputError, InputWarning
 from ..core.version import __version__
-from . import images, models, scans
+from . import analysis, batch, images, models, photos, scans
 from .terminal import progress_bars, show_table
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -60,16 +60,9 @@ def demo(
         open_viewer(stages)
 
 
-for command in (
-    scans.info,
-    scans.reconstruct,
-    images.infer,
-    images.measure,
-    scans.probe,
-    models.simulate,
-    models.train,
-):
-    app.command()(command)
+for module in (scans, images, photos, models, analysis, batch):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

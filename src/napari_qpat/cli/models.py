@@ -30,3 +30,6 @@ def train(
 
     scores = train(data, out, **settings).scores
     show_facts({"Wrote": str(out)} | {f"Held-out {name}": f"{v:g}" for name, v in scores.items()})
+
+
+COMMANDS = (simulate, train)

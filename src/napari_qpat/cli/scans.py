@@ -130,3 +130,6 @@ def probe(
         made = estimate_response(read_scan(response_from, made))
     write_probe(made, out)
     show_facts({"Wrote": str(out), "Probe": repr(made)})
+
+
+COMMANDS = (info, reconstruct, probe)

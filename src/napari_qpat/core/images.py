@@ -22,6 +22,11 @@ UNITS = {
     "absorption": "1/mm",
     "absorption std": "1/mm",
     "fluence": "1",
+    "attention": "1",
+    "structure": "a.u.",
+    "structure std": "a.u.",
+    "structure error": "a.u.",
+    "photograph": "a.u.",
     "mask": "",
     "labels": "",
 }

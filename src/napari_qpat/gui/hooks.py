@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 
@@ -67,18 +66,3 @@ def write_layers(path: str, layers: list[LayerData]) -> list[str]:
         raise InputError("These layers lie on different grids; save them one at a time.") from error
     write_images(xr.Dataset(dict(zip(images, aligned, strict=True))), path)
     return [path]
-
-
-def phantom() -> list[LayerData]:
-    """The demo's scan, with its true µa and its tissues."""
-    from ..workflows.demo import phantom_sample
-
-    return sample_layers(phantom_sample())
-
-
-def sample_layers(sample: Any) -> list[LayerData]:
-    """The layers of a `demo.Sample`."""
-    truth, labels = (layer_data(image, str(image.name)) for image in (sample.truth, sample.labels))
-    truth[1]["visible"] = False
-    labels[1]["opacity"] = 0.3
-    return [truth, scan_layer(sample.scan), labels]

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..workflows.demo import Demo
-from . import hooks, layers
+from . import layers, samples
 
 PANELS = ("Reconstruct", "Infer", "Measure")
 
@@ -22,7 +22,7 @@ def dock_panels(viewer: Any) -> dict[str, Any]:
 
 def show_demo(viewer: Any, panels: dict[str, Any], demo: Demo) -> None:
     """Add the demo's layers, and bring its table to the front."""
-    truth, scan, tissues = hooks.sample_layers(demo.sample)
+    truth, scan, tissues = samples.sample_layers(demo.sample)
     truth, _, _, estimate, medium, tissues = layers.add(
         viewer, [truth, scan, *layers.result_layers(demo.result, "phantom"), tissues]
     )

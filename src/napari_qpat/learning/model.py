@@ -110,7 +110,7 @@ class Model:
                 theirs, own = seen.window.overlap(image.shape[-2:])
                 log_mua, spread, shared = self._passes(seen, turns, log_scale)[:, *own]
                 mua = np.where(medium[plane][theirs], np.exp(log_mua), np.nan)
-                result[(slice(None), *plane, *theirs)] = (
+                np.moveaxis(result, 0, -3)[plane][:, theirs[0], theirs[1]] = (
                     mua,
                     mua * spread,
                     mua * np.minimum(shared, spread),

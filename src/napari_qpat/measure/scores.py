@@ -12,3 +12,25 @@ def psnr_db(values: np.ndarray, truth: np.ndarray) -> float:
     """The truth's own peak over the root-mean-square error, in dB."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return float(20 * np.log10(truth.max() / np.sqrt(np.mean((values - truth) ** 2))))
+
+
+def ncc(values: np.ndarray, truth: np.ndarray) -> float:
+    """The normalised cross-correlation; 0 if either image is flat."""
+    first, second = (np.ravel(one) - np.mean(one, dtype=float) for one in (values, truth))
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1))
+
+
+def sssim(values: np.ndarray, truth: np.ndarray) -> float:
+    """The highest SSIM that a scale and a shift of a 2-D image reach, with the truth's peak as 1."""
+    from scipy.optimize import minimize
+    from skimage.metrics import structural_similarity
+
+    values, truth = (np.asarray(one, float) / (abs(one).max() or 1) for one in (values, truth))
+
+    def unlike(line: np.ndarray) -> float:
+        return -structural_similarity(line[0] * values + line[1], truth, data_range=1)
+
+    gain = float(np.sum(values * truth) / (np.sum(values**2) or 1))
+    starts = [[gain, 0], [1.2 * gain + 0.05, 0], [gain, -0.02]]
+    options = {"initial_simplex": starts, "xatol": 1e-3, "fatol": 1e-4}
+    return float(-minimize(unlike, starts[0], method="Nelder-Mead", options=options).fun)

@@ -1,0 +1,1 @@
+"""From a photograph to the image of the same sample."""
