@@ -26,6 +26,11 @@ UNITS = {
     "structure": "a.u.",
     "structure std": "a.u.",
     "structure error": "a.u.",
+    "saturation": "1",
+    "saturation std": "1",
+    "concentration": "a.u.",
+    "concentration std": "a.u.",
+    "residual": "1",
     "photograph": "a.u.",
     "mask": "",
     "labels": "",
@@ -135,6 +140,26 @@ def laid_on(overlay: ArrayLike, image: xr.DataArray, name: str) -> np.ndarray:
             "give one that was drawn on this image."
         )
     return np.broadcast_to(values, image.shape)
+
+
+def carried_onto(overlay: xr.DataArray, image: xr.DataArray, matrix: np.ndarray) -> xr.DataArray:
+    """An overlay that is turned or sheared against `image`, looked up at the image's pixels.
+
+    `matrix` takes the image's ``(row, column, 1)`` to the overlay's. Beyond its edges it is 0.
+    """
+    from scipy.ndimage import affine_transform
+
+    values = np.zeros(overlay.shape[:-2] + image.shape[-2:], overlay.dtype)
+    for plane in planes(overlay):
+        source = np.asarray(overlay.data[plane])
+        affine_transform(source, matrix, output=values[plane], order=0, mode="grid-constant")
+    coords = stack_coords(overlay) | {a: image[a].variable for a in "yx" if a in image.coords}
+    return xr.DataArray(values, coords, overlay.dims, overlay.name, overlay.attrs)
+
+
+def stack_coords(image: xr.DataArray) -> dict[str, Any]:
+    """The coordinates of an image but those in its plane: times, positions and wavelengths."""
+    return {str(k): c.variable for k, c in image.coords.items() if not {"y", "x"} & set(c.dims)}
 
 
 def _same_pixels(overlay: xr.DataArray, image: xr.DataArray) -> bool:

@@ -21,7 +21,7 @@ def ncc(values: np.ndarray, truth: np.ndarray) -> float:
 
 
 def sssim(values: np.ndarray, truth: np.ndarray) -> float:
-    """The highest SSIM that a scale and a shift of a 2-D image reach, with the truth's peak as 1."""
+    """The highest SSIM that a scale and a shift of a 2-D image reach; the truth's peak is 1."""
     from scipy.optimize import minimize
     from skimage.metrics import structural_similarity
 

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from ..core.errors import InputError
 from ..core.images import laid_on, pixel_size, planes
 from ..core.progress import track
-from .scores import mre, psnr_db
+from ..core.tissues import Tissue, Tissues, name_of, tissues_of
+from .scores import mre, ncc, psnr_db, sssim
 
 _CORRELATED_MM2 = 1.0
 """About the area over which a pixel's own error stays the same."""
@@ -21,10 +22,22 @@ _COORDS = {
     "position": "position_mm",
     "wavelength": "wavelength_nm",
 }
+PLACE_COLUMNS = tuple(dict.fromkeys([*_COORDS.values(), "wavelength"]))
+"""The columns that say which plane a row is of."""
+_SHAPE_ONLY = {"structure", "photograph"}
+"""Quantities with no scale, which are scored by their likeness to the truth."""
+_SSIM_WINDOW = 7
+
+Measured = xr.DataArray | xr.Dataset
+"""An image, or a model's whole result."""
 
 
 def tissue_table(
-    image: xr.DataArray | xr.Dataset, labels: ArrayLike, truth: ArrayLike | None = None
+    image: Measured,
+    labels: ArrayLike | None,
+    truth: ArrayLike | None = None,
+    tissues: Tissues | None = None,
+    quick: bool = False,
 ) -> pd.DataFrame:
     """Measure each non-zero label in each frame and wavelength.
 
@@ -34,62 +47,73 @@ def tissue_table(
         An image, or a model's whole result. Pixels that are NaN or not `reliable` are left out.
     labels, truth
         Arrays of the image's shape, or of one plane's. Images on another grid are looked up by
-        their coordinates.
+        their coordinates. With no labels, the result's medium or the whole image is label 1.
+    tissues
+        Names and reference values; by default those that `labels` carries. Where no `truth` is
+        given, µa is scored against the reference values.
+    quick
+        Leave `sssim` blank, which takes a search.
 
     Returns
     -------
     DataFrame
         `label`, `area_mm2`, `mean`, `median`, `std` (the spread over the pixels),
-        `reliable_share` and `unit`. A model's result adds `mean_uncertainty`, one standard
-        deviation of the mean. A truth adds `truth`, `mre` and `psnr_db`.
+        `reliable_share` and `unit`; with tissues, `name`. A model's result adds
+        `mean_uncertainty`, one standard deviation of the mean. A truth adds `truth`, `mre` and
+        `psnr_db`, which are blank for a region with `pinned` pixels, whose µa was given. For
+        structure it adds `ncc` and `sssim` instead, over unreliable pixels too, as the paper does.
     """
-    parts = _parts(image)
-    image = parts["estimate"]
+    parts, tissues = parts_of(image), tissues_of(labels) if tissues is None else tissues
+    medium, image = parts.pop("mask", None), parts["estimate"]
     area = float(np.prod(pixel_size(image)))
-    regions = laid_on(labels, image, "labels")
+    if labels is None:
+        labels = np.ones(image.shape[-2:], bool) if medium is None else medium != 0
+        tissues = {1: Tissue(name="all")}
+    regions, scores = laid_on(labels, image, "labels"), _scores_for(image, truth, tissues)
+    whole = {name: laid_on(parts.pop(name), image, name) for name in {"pinned"} & set(parts)}
     if truth is not None:
-        ours, theirs = (getattr(one, "attrs", {}).get("units") for one in (image, truth))
-        if ours and theirs and ours != theirs:
-            raise InputError(
-                f"The image is in {ours}, its truth in {theirs}; compare like with like."
-            )
-        truth = laid_on(truth, image, "truth")
+        whole["truth"] = laid_on(truth, image, "truth")
     rows = []
     for plane in track("Measuring", planes(image)):
         flat = {name: np.asarray(part.data[plane]).ravel() for name, part in parts.items()}
-        if truth is not None:
-            flat["truth"] = truth[plane].ravel()
-        usable, place = (
-            np.isfinite(flat["estimate"]) & flat.pop("reliable", True),
-            _place(image, plane),
-        )
-        for label, pixels in _regions(regions[plane]):
+        flat |= {name: part[plane].ravel() for name, part in whole.items()}
+        usable = np.isfinite(flat["estimate"]) & (flat.pop("reliable", 1) != 0)
+        pinned, place = flat.pop("pinned", None), place_of(image, plane)
+        for label, pixels in regions_of(regions[plane]):
             used = pixels[usable[pixels]]
-            row = {"label": label, **place, "area_mm2": area * len(pixels)}
-            row["reliable_share"] = len(used) / len(pixels)
+            row = {"label": label, "name": name_of(label, tissues), **place}
+            row |= {"area_mm2": area * len(pixels), "reliable_share": len(used) / len(pixels)}
             if len(used):
-                row |= _statistics(
-                    {name: part[used].astype(float) for name, part in flat.items()}, area
-                )
+                inside = {name: part[used].astype(float) for name, part in flat.items()}
+                row |= _statistics(inside, area)
+                known = inside.get("truth", _reference(tissues.get(label), place))
+                if "mre" in scores:
+                    given = pinned is not None and pinned[pixels].any()
+                    row |= _errors(inside["estimate"], known, given)
+            if "ncc" in scores:
+                row |= _likeness(flat, pixels, image.shape[-2:], quick)
             rows.append(row)
-    columns = ["label", *_place(image, planes(image)[0]), "area_mm2", "mean"]
-    columns += ["mean_uncertainty"] * ("uncertainty" in parts) + ["median", "std", "reliable_share"]
-    columns += ["truth", "mre", "psnr_db"] * (truth is not None)
+    columns = ["label", *["name"] * bool(tissues), *place_of(image, planes(image)[0])]
+    columns += ["area_mm2", "mean", *["mean_uncertainty"] * ("uncertainty" in parts)]
+    columns += ["median", "std", "reliable_share", *scores]
     return pd.DataFrame(rows, columns=columns).assign(unit=image.attrs.get("units", ""))
 
 
-def _parts(image: xr.DataArray | xr.Dataset) -> dict[str, xr.DataArray]:
-    if not isinstance(image, xr.Dataset):
+def parts_of(image: Measured) -> dict[str, xr.DataArray]:
+    """An image as `estimate`, with whatever a result adds to it."""
+    if isinstance(image, xr.DataArray):
         return {"estimate": image}
+    if not isinstance(image, xr.Dataset):
+        raise InputError("This is not an image; wrap an array with qpat.as_image first.")
     if len(image.data_vars) == 1:
         return {"estimate": next(iter(image.data_vars.values()))}
     if "estimate" not in image:
         raise InputError(f"There are several images ({', '.join(map(str, image))}); choose one.")
-    names = ("estimate", "uncertainty", "shared_uncertainty", "reliable")
+    names = ("estimate", "uncertainty", "shared_uncertainty", "reliable", "pinned", "mask")
     return {name: image[name] for name in names if name in image}
 
 
-def _place(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]:
+def place_of(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]:
     """Which frame and wavelength a plane is, by its coordinates where it has them."""
     index = dict(zip(image.dims, plane, strict=False))
     place = {}
@@ -102,9 +126,9 @@ def _place(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]:
     return place
 
 
-def _regions(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def regions_of(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each non-zero label with the flat indices of its pixels."""
-    pixels = np.flatnonzero(labels)
+    pixels = np.flatnonzero(labels != 0)
     values = labels.ravel()[pixels]
     if values.dtype.kind == "f" and not np.all(np.isfinite(values) & (values == values.round())):
         raise InputError("labels has values that are not whole numbers; give a label image.")
@@ -114,6 +138,43 @@ def _regions(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         yield int(values[part[0]]), pixels[part]
 
 
+def independent_pixels(count: int, pixel_area: float) -> float:
+    """How many independent errors a region of `count` pixels averages over."""
+    return min(max(count * pixel_area / _CORRELATED_MM2, 1), count)
+
+
+def is_comparable(image: xr.DataArray, truth: Any) -> bool:
+    """Whether an image can be scored against a truth: they share a unit, or need none."""
+    ours, theirs = (getattr(one, "attrs", {}).get("units") for one in (image, truth))
+    return not ours or not theirs or ours == theirs or _by_shape(image, truth)
+
+
+def _by_shape(*images: Any) -> bool:
+    return any(getattr(one, "attrs", {}).get("quantity") in _SHAPE_ONLY for one in images)
+
+
+def _scores_for(image: xr.DataArray, truth: Any, tissues: Tissues) -> list[str]:
+    errors = ["truth", "mre", "psnr_db"]
+    if truth is None:
+        is_mua = image.attrs.get("quantity", "absorption") == "absorption"
+        return errors if is_mua and any(one.reference for one in tissues.values()) else []
+    if not is_comparable(image, truth):
+        raise InputError(
+            f"The image is in {image.attrs['units']}, its truth in {truth.attrs['units']}; "
+            "compare like with like."
+        )
+    return ["ncc", "sssim"] if _by_shape(image, truth) else errors
+
+
+def _reference(tissue: Tissue | None, place: dict[str, Any]) -> np.ndarray:
+    """A tissue's known µa at this plane's wavelength, or NaN."""
+    if tissue and tissue.reference:
+        wanted = tissue.reference_nm
+        if not wanted or abs(place.get("wavelength_nm", wanted) - wanted) <= 0.5:
+            return np.array(tissue.reference)
+    return np.array(np.nan)
+
+
 def _statistics(parts: dict[str, np.ndarray], pixel_area: float) -> dict[str, float]:
     values = parts["estimate"]
     row = {"mean": values.mean(), "median": np.median(values), "std": values.std()}
@@ -121,10 +182,34 @@ def _statistics(parts: dict[str, np.ndarray], pixel_area: float) -> dict[str, fl
         # What the pixels share, such as the light and the scale, does not average away.
         total = parts["uncertainty"]
         shared = parts.get("shared_uncertainty", total)
-        patches = max(len(values) * pixel_area / _CORRELATED_MM2, 1)
-        own = np.mean(np.maximum(total**2 - shared**2, 0)) / min(patches, len(values))
+        own = np.mean(np.maximum(total**2 - shared**2, 0))
+        own /= independent_pixels(len(values), pixel_area)
         row["mean_uncertainty"] = np.sqrt(shared.mean() ** 2 + own)
-    if "truth" in parts:
-        truth = parts["truth"]
-        row |= {"truth": truth.mean(), "mre": mre(values, truth), "psnr_db": psnr_db(values, truth)}
+    return row
+
+
+def _errors(values: np.ndarray, truth: np.ndarray, given: bool) -> dict[str, float]:
+    known = np.broadcast_to(np.isfinite(truth), values.shape)
+    if not known.any():
+        return {}
+    if not known.all():
+        values, truth = values[known], truth[known]
+    scores = {} if given else {"mre": mre(values, truth), "psnr_db": psnr_db(values, truth)}
+    return {"truth": truth.mean()} | scores
+
+
+def _likeness(
+    flat: dict[str, np.ndarray], pixels: np.ndarray, shape: tuple[int, ...], quick: bool
+) -> dict[str, float]:
+    """NCC over a region, and sSSIM over the box round it with the rest blanked."""
+    pair = np.stack([flat["estimate"][pixels], flat["truth"][pixels]])
+    finite = np.isfinite(pair).all(0)
+    if not finite.any():
+        return {}
+    row = {"ncc": ncc(*pair[:, finite])}
+    y, x = (index - index.min() for index in np.unravel_index(pixels[finite], shape))
+    if not quick and min(y.max(), x.max()) + 1 >= _SSIM_WINDOW:
+        boxes = np.zeros((2, y.max() + 1, x.max() + 1))
+        boxes[:, y, x] = pair[:, finite]
+        row["sssim"] = sssim(*boxes)
     return row

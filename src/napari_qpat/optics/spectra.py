@@ -1,0 +1,86 @@
+"""The absorbers that an image can be unmixed into."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from ..core.analysis_settings import UnmixSettings
+from ..core.errors import InputError
+from ..io.absorption_tables import Spectrum, read_spectra
+
+HAEMOGLOBINS = ("hbo2", "hb")
+BLOOD_G_PER_L = 150.0
+"""The haemoglobin in whole blood."""
+_GRAMS_PER_MOLE = 64_500
+_MOST_ABSORBERS = 8
+_MOST_GAIN = 15.0
+"""How many times more noise an absorber may have for the others being fitted with it."""
+_PRAHL = (
+    "S. Prahl, Tabulated molar extinction coefficient for hemoglobin in water, Oregon Medical "
+    "Laser Center, from measurements by W. B. Gratzer and N. Kollias"
+)
+_JACQUES = "S. L. Jacques, Skin optics, Oregon Medical Laser Center, 1998"
+_HALE = "G. M. Hale and M. R. Querry, Applied Optics 12, 555–563, 1973"
+_VAN_VEEN = (
+    "R. L. P. van Veen, H. J. C. M. Sterenborg, A. Pifferi, A. Torricelli and R. Cubeddu, "
+    "OSA Annual BIOMED Topical Meeting, 2004"
+)
+
+
+@cache
+def built_in_spectra() -> Mapping[str, Spectrum]:
+    """Haemoglobins per g/L, and melanosomes, water and fat per volume fraction; 450–1000 nm."""
+    lines = files(__package__).joinpath("spectra.csv").read_text("utf-8").splitlines()
+    nm, oxy, deoxy, water, lipid = np.loadtxt(lines, delimiter=",", unpack=True)
+    per_gram = np.log(10) / _GRAMS_PER_MOLE / 10
+    return {
+        "hbo2": Spectrum(nm, oxy * per_gram, "g/L", _PRAHL),
+        "hb": Spectrum(nm, deoxy * per_gram, "g/L", _PRAHL),
+        "melanin": Spectrum(nm, 6.6e10 * nm**-3.33, "fraction", _JACQUES),
+        "water": Spectrum(nm, water / 10, "fraction", _HALE),
+        "lipid": Spectrum(nm, lipid / 1000, "fraction", _VAN_VEEN),
+    }
+
+
+def chosen_spectra(settings: UnmixSettings) -> dict[str, Spectrum]:
+    """The built-in absorbers that the settings name, and all those in the user's table."""
+    own = read_spectra(settings.spectra) if settings.spectra else {}
+    known = built_in_spectra()
+    if unknown := [name for name in settings.absorbers if name not in {*known, *own}]:
+        raise InputError(
+            f"{unknown[0]!r} is not a known absorber; use {', '.join(known)}, or give its spectrum."
+        )
+    spectra = {name: known[name] for name in settings.absorbers if name in known} | own
+    if not 1 <= len(spectra) <= _MOST_ABSORBERS:
+        raise InputError(f"There are {len(spectra)} absorbers; choose 1 to {_MOST_ABSORBERS}.")
+    if len({spectra[name].unit for name in HAEMOGLOBINS if name in spectra}) > 1:
+        raise InputError(
+            f"With {settings.spectra} the two haemoglobins would be in different units, and sO₂ "
+            "wrong; give both hbo2 and hb in it, in one unit, or neither."
+        )
+    return spectra
+
+
+def mixing_matrix(spectra: Mapping[str, Spectrum], wavelengths: np.ndarray) -> np.ndarray:
+    """µa per unit of each absorber, ``(wavelength, absorber)``, if they can be told apart."""
+    listed = ", ".join(f"{one:g}" for one in wavelengths)
+    for name, spectrum in spectra.items():
+        low, high = spectrum.wavelengths_nm[[0, -1]]
+        if wavelengths.min() < low or wavelengths.max() > high:
+            raise InputError(
+                f"The spectrum of {name} covers {low:g} to {high:g} nm and the image has {listed} "
+                "nm; choose wavelengths within it, or give a spectrum that covers them."
+            )
+    matrix = np.stack(
+        [np.interp(wavelengths, one.wavelengths_nm, one.values) for one in spectra.values()], 1
+    )
+    shapes = matrix / np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
+    gains = np.diag(np.linalg.inv(shapes.T @ shapes + 1e-9 * np.eye(len(spectra)))) ** 0.5
+    if alike := [name for name, gain in zip(spectra, gains, strict=True) if gain > _MOST_GAIN]:
+        raise InputError(
+            f"{listed} nm cannot separate {', '.join(alike)}; choose fewer absorbers, or "
+            "wavelengths at which their spectra differ, such as 760 and 850 nm for blood."
+        )
+    return matrix
