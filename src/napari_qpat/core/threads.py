@@ -5,10 +5,11 @@ threads call kernels at once, as a panel and a slider do, and it compiles severa
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -42,6 +43,53 @@ def one_core() -> Iterator[None]:
         yield
     finally:
         _local.alone = before
+
+
+class _Sharing:
+    """Libraries' limits hold for a whole process, so the last block to end lifts them."""
+
+    lock, undo, blocks = threading.Lock(), ExitStack(), 0
+
+
+@contextmanager
+def sharing_cores() -> Iterator[None]:
+    """`one_core`, which also keeps BLAS, torch and lazy arrays on the calling thread."""
+    import dask
+
+    with _Sharing.lock:
+        if not _Sharing.blocks:
+            _Sharing.undo.enter_context(dask.config.set(scheduler="synchronous"))
+        _Sharing.blocks += 1
+    _local.modules = 0
+    try:
+        with one_core():
+            confine_libraries()
+            yield
+    finally:
+        _local.modules = None
+        with _Sharing.lock:
+            _Sharing.blocks -= 1
+            if not _Sharing.blocks:
+                _Sharing.undo.close()
+
+
+def confine_libraries() -> None:
+    """Within `sharing_cores`, limit the libraries that were imported since the block began."""
+    if getattr(_local, "modules", None) in (None, len(sys.modules)):
+        return
+    from threadpoolctl import ThreadpoolController
+
+    _local.modules = len(sys.modules)
+    with _Sharing.lock:
+        if "torch" in sys.modules:
+            import torch
+
+            if (threads := torch.get_num_threads()) > 1:
+                _Sharing.undo.callback(torch.set_num_threads, threads)
+                torch.set_num_threads(1)
+        libraries = ThreadpoolController()
+        if any(library["num_threads"] > 1 for library in libraries.info()):
+            _Sharing.undo.enter_context(libraries.limit(limits=1))
 
 
 def spread(work: Callable[[T], object], parts: Iterable[T]) -> None:
