@@ -22,5 +22,9 @@ from .io.scans import read_scan as read_scan
 from .learning.model import load_model as load_model
 from .learning.training import train as train
 from .measure.table import tissue_table as tissue_table
+from .optics.calibration import calibrate_light as calibrate_light
+from .optics.inversion import invert as invert
+from .optics.inversion import invert_absorption as invert_absorption
 from .optics.transport import fluence as fluence
+from .optics.unmixing import unmix as unmix
 from .simulation.sets import simulate as simulate

@@ -47,6 +47,10 @@ def with_settings(
     return decorate
 
 
+def _as_typed(value: Any) -> str:
+    return ",".join(value) if isinstance(value, tuple) else str(value).lower()
+
+
 def _parameter(name: str, field: Any) -> inspect.Parameter:
     kinds = (field.annotation, *get_args(field.annotation))
     if get_origin(field.annotation) is Literal:
@@ -56,7 +60,7 @@ def _parameter(name: str, field: Any) -> inspect.Parameter:
     else:
         metavar = "NUMBER" if {int, float} & set(kinds) else "TEXT"
     flag = field.annotation is bool
-    shown = False if field.default in (None, ()) else str(field.default).lower()
+    shown = False if field.default in (None, (), {}) else _as_typed(field.default)
     option = Option(help=field.description, metavar=None if flag else metavar, show_default=shown)
     annotation = Annotated[(bool if flag else str) | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(

@@ -5,15 +5,56 @@ This module imports nothing heavy, so that ``qpat --help`` is quick.
 """
 
 import re
+import shlex
 from difflib import get_close_matches
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from .errors import InputError
 
 Output = Literal["pressure", "modulated", "envelope"]
-Kind = Literal["disc", "ring"]
+
+
+def _ends(value: Any) -> Any:
+    """``0.5-2`` or one number, as the two ends of a range."""
+    parts = re.split(r"\s*(?:[-–]|to)\s*", value.strip()) if isinstance(value, str) else value
+    parts = [parts] if isinstance(parts, int | float) else list(parts)
+    return parts * 2 if len(parts) == 1 else parts
+
+
+def _per_label(value: Any) -> Any:
+    """``1=0.016, 4=0.2`` as a dictionary."""
+    if not isinstance(value, str):
+        return value
+    pairs = [part.split("=") for part in re.findall(r"[^,;\s]+", re.sub(r"\s*[=:]\s*", "=", value))]
+    if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise ValueError(f"{value!r} is not one value per label; write 1=0.016, 4=0.2.")
+    return dict(pairs)
+
+
+def _words(value: Any) -> Any:
+    return re.findall(r"[^,;\s]+", value.lower()) if isinstance(value, str) else value
+
+
+Span = Annotated[
+    tuple[PositiveFloat, PositiveFloat],
+    BeforeValidator(_ends),
+    AfterValidator(lambda v: tuple(sorted(v))),
+]
+PerLabel = Annotated[dict[PositiveInt, PositiveFloat], BeforeValidator(_per_label)]
+Edges = Annotated[tuple[Literal["top", "bottom", "left", "right"], ...], BeforeValidator(_words)]
 
 
 class Settings(BaseModel):
@@ -35,8 +76,11 @@ class Settings(BaseModel):
 
     def flags(self, exclude: set[str] | None = None) -> str:
         """The options of `qpat` that give these values."""
-        values = self.model_dump(exclude=exclude, exclude_none=True)
-        return " ".join(f"--{name.replace('_', '-')} {value}" for name, value in values.items())
+        words = []
+        for name, value in self.model_dump(exclude=exclude, exclude_defaults=True).items():
+            text = "-".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            words += [f"--{name.replace('_', '-')}", text]
+        return shlex.join(words)
 
     @classmethod
     def _explain(cls, fault: Any) -> str:
@@ -150,39 +194,103 @@ class FistaSettings(RaySettings):
     """Allow no negative pressure."""
 
 
-class InferSettings(Settings):
-    """Absorption from an image."""
+class KnownSettings(Settings):
+    """What the user knows of the sample, for networks and physics alike."""
+
+    musp: float | None = Field(None, gt=0, le=50)
+    """Reduced scattering µs′ in 1/mm."""
+    scatter_power: float = Field(0.0, ge=0, le=4)
+    """b in µs′ ∝ wavelength^−b; about 1.2 for soft tissue."""
+    musp_at_nm: float = Field(800.0, ge=100, le=20_000)
+    """The wavelength at which musp holds."""
+    beam_width_mm: float | None = Field(None, ge=0.5, le=1000)
+    """The light's width across the imaging plane."""
+    known_mua: PerLabel = {}
+    """Labels of known µa in 1/mm, as in 1=0.016. They pin the scale."""
+    known_at_nm: float | None = Field(None, gt=0)
+    """The wavelength at which known_mua holds, if there are several."""
+    grueneisen: PerLabel = {}
+    """Labels whose Grüneisen parameter differs, as a multiple of the rest's: 3=1.5."""
+
+
+class InferSettings(KnownSettings):
+    """A network's estimate."""
 
     model: str = "ring"
-    """ring for real ring and arc scanners, disc for simulated discs, or a model file."""
+    """ring for real ring and arc scanners; disc or skin for simulations; visibility; or a file."""
     samples: int | None = Field(None, ge=1, le=1000)
-    """Passes of the network, each on the image turned another way; 8 by default."""
+    """Monte Carlo passes: by default 8 for µa and 20 for structure. 1 is one plain pass."""
+    attention: bool = False
+    """Also give the network's attention map."""
     device: str = "auto"
     """auto, cpu, cuda or mps."""
 
 
-class SimulateSettings(Settings):
-    """A training set."""
+class InvertSettings(KnownSettings):
+    """Absorption from the physics of light alone. It needs musp."""
 
-    kind: Kind = "disc"
-    """disc: discs in the paper's plane light. ring: discs and bodies in a ring scanner."""
+    light: Edges = Field(("top", "bottom", "left", "right"), min_length=1)
+    """The edges from which uniform light comes."""
+    calibration: str | None = None
+    """A file from qpat calibrate, in place of uniform light."""
+    g: float = Field(0.9, ge=0, le=0.99)
+    """The anisotropy of scattering."""
+    scale: float | None = Field(None, gt=0)
+    """µa × fluence per unit of the image, if it has been measured. By default it is inferred."""
+
+
+class SimulateSettings(Settings):
+    """A training set. A range is written 0.5-2; those left out are the kind's own."""
+
+    kind: Literal["disc", "skin", "ring", "veins"] = "disc"
+    """The data of the model disc, skin, ring or visibility."""
     count: int = Field(4000, ge=1, le=10_000_000)
     """How many images."""
-    pixels: int = Field(256, ge=32, le=1024)
-    """Pixels a side."""
+    pixels: int | None = Field(None, ge=32, le=1024, multiple_of=4)
+    """Pixels across: 256, or 128 for skin."""
     seed: int = Field(0, ge=0)
     """The same seed gives the same set."""
+    shapes: Literal["mixed", "discs", "bodies", "trees", "sparse", "nets"] = "mixed"
+    """For ring, discs or bodies; for skin, trees or sparse; for veins, nets or trees."""
+    images: Literal["mixed", "ideal", "reconstructed", "modulated", "envelope"] = "mixed"
+    """For disc, ideal or reconstructed pressure; for veins, modulated or envelope."""
+    pictures: str | None = None
+    """A folder of vessel masks or photographs to draw from, for skin and veins."""
+    picture_spacing_mm: float | None = Field(None, gt=0)
+    """Their pixel size."""
+    probe: str | None = None
+    """A preset or a probe file, in place of random ones; not for skin."""
+    sampling_rate_mhz: float | None = Field(None, ge=1, le=1000)
+    """The probe's rate: 40, or for veins four samples a period."""
+    width_mm: Span | None = None
+    """The sample's width; for veins, the image's."""
+    depth_mm: Span | None = None
+    """For veins, the depth of the image's centre."""
+    musp: Span | None = None
+    """Reduced scattering in 1/mm; not for veins."""
+    beam_width_mm: Span | None = None
+    """For ring, the light's width across the plane."""
+    unevenness: float = Field(1.0, ge=0, le=3)
+    """Scales how uneven the light is or, for veins, how far the rig drifts."""
 
 
 class TrainSettings(Settings):
-    """Training a model."""
+    """Training a model. What is left out comes from the preset."""
 
-    steps: int = Field(6000, ge=1)
-    """How many batches to learn from."""
-    batch_size: int = Field(16, ge=1, le=4096)
+    preset: Literal["default", "paper", "paper-unet", "paper-no-attention", "paper-sigmoid"] = (
+        "default"
+    )
+    """paper is the published network, loss and schedule; the others are its ablations."""
+    loss: Literal["preset", "balanced", "mse", "msre"] = "preset"
+    """For the paper's absorption networks."""
+    steps: int | None = Field(None, ge=0)
+    """How many batches to learn from. 0 only scores and calibrates."""
+    batch_size: int | None = Field(None, ge=1, le=4096)
     """Images in a batch."""
-    learning_rate: float = Field(3e-3, gt=0, le=1)
-    """The highest rate; it falls to zero by the last step."""
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    """The highest rate."""
+    patience: int | None = Field(None, ge=1)
+    """Stop after this many checks on held-out data without a gain, and keep the best."""
     start: str | None = None
     """A model to start from, by name or file. By default training starts from nothing."""
     seed: int = Field(0, ge=0)

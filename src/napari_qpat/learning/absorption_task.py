@@ -1,6 +1,7 @@
 """What EAPNet learns from: its batches, its balanced loss, and its calibration."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,29 +9,72 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..simulation.examples import Example
+from ..simulation.sets import TrainingSet
 from .card import Card
 from .eapnet import EAPNet
-from .view import FINDER_SHAPE, overview_of, pixel_features, resized, turned, view_of
-
-Batch = dict[str, Tensor]
+from .familiarity import traits
+from .task import Batch, span
+from .view import (
+    FINDER_SHAPE,
+    Window,
+    optics_of,
+    overview_of,
+    pixel_features,
+    resized,
+    turned,
+    view_of,
+)
 
 _PIXELS = 2048
 """The predictor is trained on this many pixels of each image."""
 _SCALE_WEIGHT, _ERROR_WEIGHT, _FINDER_WEIGHT = 0.5, 0.01, 1.0
 _ONE_SIGMA = 0.6827
+_ENOUGH_FOR_A_RANGE = 50
 
 
-def sample_of(example: Example, card: Card, rng: np.random.Generator) -> Batch:
+_KINDS: dict[str, dict[str, Any]] = {
+    "disc": {"simulated_only": True, "physics_refines": True},
+    "skin": {"simulated_only": True, "lit_from_top": True, "view_shape": (64, 128)},
+    "ring": {"noise_floor": 0.15},
+}
+_ASSUMES = {
+    "disc": "a disc of µa 0.008–0.03/mm with uniform inclusions of 0.02–0.4/mm, lit from four sides",
+    "skin": "epidermis of µa 0.35–6.5/mm over dermis of 0.02–0.1/mm with vessels of 0.2–1/mm, lit "
+    "evenly from row 0",
+    "ring": "a disc or body of µa 0.005–0.6/mm, lit all round, in a ring or arc scanner",
+}
+
+
+def describe(sets: list[TrainingSet]) -> dict[str, Any]:
+    """The fields of a card that the data decide."""
+    kind, musp, beam = (
+        sets[0].settings.kind,
+        span(sets, "musp") or (1, 1),
+        span(sets, "beam_width_mm"),
+    )
+    examples = (one[index] for one in sets for index in range(min(len(one), 200)))
+    widths = [Window.around(e.mask, (1, 1)).columns * e.spacing_mm for e in examples]
+    scattering = "–".join(dict.fromkeys(f"{end:.2g}" for end in musp))
+    light = "beams {:.2g}–{:.2g} mm wide".format(*beam) if beam else "light that stays in the plane"
+    return _KINDS[kind] | {
+        "assumes": f"{_ASSUMES[kind]}; {light}; µs′ = {scattering}/mm and g = 0.9; one Grüneisen parameter",
+        "medium_mm": (round(min(widths), 1), round(max(widths), 1)),
+        "musp": musp,
+        "beam_width_mm": beam,
+    }
+
+
+def sample_of(example: Example, card: Card, rng: np.random.Generator, held_out: bool) -> Batch:
     """An example, turned at random, with pixels drawn equally from each of its tissues.
 
     Drawing them so is the paper's balanced loss: a small tissue counts as much as a large one.
     """
-    turn = int(rng.integers(8))
+    turn = int(rng.integers(card.symmetries))
     image, mask, labels, mua = (
         turned(plane, turn)
         for plane in (example.pressure, example.mask, example.labels, example.mua)
     )
-    view = view_of(image, mask, example.spacing_mm, card.view_shape, card.noise_floor)
+    view = view_of(image, mask, example.spacing_mm, card)
     tissues = view.window.cut(labels * mask).ravel()
     sizes = np.bincount(tissues)
     tissue = rng.choice(np.flatnonzero(sizes[1:]) + 1, _PIXELS)
@@ -38,6 +82,10 @@ def sample_of(example: Example, card: Card, rng: np.random.Generator) -> Batch:
     chosen = np.argsort(tissues, kind="stable")[ranks]
     row, column = np.divmod(chosen, view.window.columns)
     places = np.stack([(column + 0.5) / view.window.columns, (row + 0.5) / view.window.rows], -1)
+    musp, beam_width = (
+        value if rng.random() < 0.4 and not held_out and np.isfinite(value) else None
+        for value in (example.musp, example.beam_width_mm)
+    )
     return {
         "channels": view.channels,
         "places": torch.tensor(2 * places - 1, dtype=torch.float32),
@@ -45,7 +93,8 @@ def sample_of(example: Example, card: Card, rng: np.random.Generator) -> Batch:
         "tissue": torch.from_numpy(tissue),
         "log_mua": torch.from_numpy(np.log(view.window.cut(mua).ravel()[chosen])),
         "log_scale": torch.tensor(np.log(example.scale * view.level), dtype=torch.float32),
-        "given": torch.tensor(rng.random() < 0.4),
+        "given": torch.tensor(rng.random() < 0.4 and not held_out),
+        "optics": optics_of(musp, beam_width),
         "overview": overview_of(image),
         "medium": resized((labels > 0)[None], FINDER_SHAPE),
     }
@@ -53,9 +102,11 @@ def sample_of(example: Example, card: Card, rng: np.random.Generator) -> Batch:
 
 def _errors(network: EAPNet, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     """The error of log µa in each pixel and in its tissue's mean; their forecasts; the scale's."""
-    seen = network.encode(batch["channels"].contiguous(memory_format=torch.channels_last))
+    seen = network.encode(
+        batch["channels"].contiguous(memory_format=torch.channels_last), batch["optics"]
+    )
     log_scale = torch.where(batch["given"], batch["log_scale"], seen.log_scale)
-    hidden = network.decode(seen, log_scale.detach(), batch["given"])
+    hidden, _ = network.decode(seen, log_scale.detach(), batch["given"])
     with torch.autocast(hidden.device.type, enabled=False):
         predicted = network.predict(_at(hidden, batch["places"]), batch["pixels"], log_scale)
     error = predicted[..., 0] - batch["log_mua"]
@@ -81,7 +132,7 @@ def _at(features: Tensor, places: Tensor) -> Tensor:
     return torch.lerp(torch.lerp(a, b, across), torch.lerp(c, d, across), down)
 
 
-def loss(network: EAPNet, batch: Batch) -> tuple[Tensor, float]:
+def loss(network: EAPNet, batch: Batch, card: Card) -> tuple[Tensor, float]:
     """What is minimised, and the mean relative error per tissue that is part of it."""
     errors, forecast, scale_error = _errors(network, batch)
     balanced = errors[..., 0].abs().mean()
@@ -96,9 +147,11 @@ def loss(network: EAPNet, batch: Batch) -> tuple[Tensor, float]:
 @torch.inference_mode()
 def calibrated(network: EAPNet, card: Card, batches: Iterable[Batch]) -> Card:
     """The card with held-out scores, and factors at which one std covers 68% of the errors."""
-    ratios, relative, scale = [], [], []
+    ratios, relative, scale, seen = [], [], [], []
     for batch in batches:
-        errors, forecast, scale_error = _errors(network, batch | {"given": batch["given"] & False})
+        errors, forecast, scale_error = _errors(network, batch)
+        inferred = batch["log_scale"] + scale_error
+        seen.append(traits(batch["channels"], inferred, forecast[..., 0].mean(1)).cpu())
         ratios.append((errors.abs() / forecast.exp())[:, :128].flatten(0, 1).cpu())
         relative.append(errors[..., 0].expm1().abs().mean(1).cpu())
         scale.append(scale_error.abs().cpu())
@@ -110,4 +163,8 @@ def calibrated(network: EAPNet, card: Card, batches: Iterable[Batch]) -> Card:
         "scale_error": torch.cat(scale).mean(),
     }
     rounded = {name: round(float(value), 4) for name, value in scores.items()}
-    return card.model_copy(update={"calibration": tuple(factors.tolist()), "scores": rounded})
+    usual = tuple(tuple(end.numpy().round(3).tolist()) for end in torch.cat(seen).aminmax(dim=0))
+    usual = usual if len(tmre) >= _ENOUGH_FOR_A_RANGE else ()
+    return card.model_copy(
+        update={"calibration": tuple(factors.tolist()), "scores": rounded, "usual": usual}
+    )

@@ -18,6 +18,10 @@ from ..io.versions import require_version
 VERSION = 1
 SHIPPED = Path(__file__).with_name("weights")
 SUFFIX = ".safetensors"
+CHECKPOINT_SUFFIXES = (".ckpt", ".pth", ".pt")
+"""The EAPNet authors' files, which hold weights and no card."""
+Range = tuple[float, float]
+Side = Annotated[int, Field(ge=16, le=1024)]
 
 
 class Card(BaseModel):
@@ -26,29 +30,66 @@ class Card(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = VERSION
-    architecture: Literal["eapnet"] = "eapnet"
+    architecture: Literal["eapnet", "paper-eapnet", "visibility", "paper-unet"] = "eapnet"
     widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(
         (32, 64, 96, 128), max_length=6
     )
-    view_shape: tuple[
-        Annotated[int, Field(ge=16, le=1024)], Annotated[int, Field(ge=16, le=1024)]
-    ] = (128, 128)
-    """The rows and columns that the medium is resampled to, whatever its pixel size."""
     input_quantity: str = "pressure"
-    noise_floor: float = Field(gt=0)
     assumes: str
-    simulated_only: bool
-    medium_mm: tuple[float, float]
-    """The range of the medium's width in training."""
-    pixel_mm: tuple[float, float]
-    """The range of pixel sizes in training."""
+    simulated_only: bool = False
+    """Whether its assumptions hold in simulations alone."""
+    seen_measured_data: bool = False
+    pixel_mm: Range | None = None
+    """The range in training, as are the other pairs of numbers."""
+
+    view_shape: tuple[Side, Side] = (128, 128)
+    """The rows and columns that EAPNet's medium is resampled to, whatever its pixel size."""
+    noise_floor: float = Field(0.01, gt=0)
+    """Below this share of the image's mean, values are taken to be noise."""
+    lit_from_top: bool = False
+    medium_mm: Range | None = None
+    musp: Range = (1.0, 1.0)
+    beam_width_mm: Range | None = None
+    """None for light that stays in the plane."""
+    physics_refines: bool = False
+    """Whether an ideal image is handed on to the physical inversion."""
+    attention: Literal["softmax", "sigmoid", "none", "none, and a linear predictor"] = "softmax"
+    loss: str = "default"
+
+    probe: dict[str, float] = {}
+    depth_mm: Range | None = None
+    """Of the images' centres."""
+    image_pixels: int = 256
+
     calibration: tuple[float, float] = (1.0, 1.0)
-    """Turn the network's two expected errors into standard deviations."""
+    """Turn the network's expected errors into standard deviations."""
+    usual: tuple[tuple[float, ...], ...] = ()
+    """The least and the greatest of each of `familiarity.traits` in training."""
     scores: dict[str, float] = {}
-    """On simulations that were held out of training."""
+    """On examples that were held out of training."""
+    scores_before: dict[str, float] = {}
+    """Those of the model that training started from, on the same examples."""
     made_by: tuple[str, ...] = ()
     """The commands, in order."""
     package_version: str = ""
+
+    @property
+    def output_quantity(self) -> str:
+        """What the model estimates."""
+        return "absorption" if self.architecture.endswith("eapnet") else "structure"
+
+    @property
+    def reach_mm(self) -> Range | None:
+        """The depths of pixels in training, which reach half an image beyond its centre."""
+        if not (self.depth_mm and self.pixel_mm and self.image_pixels):
+            return None
+        half = self.image_pixels * self.pixel_mm[1] / 2
+        return max(self.depth_mm[0] - half, 0), self.depth_mm[1] + half
+
+    @property
+    def symmetries(self) -> int:
+        """How many of `view.turned`'s symmetries leave the problem the same."""
+        return 2 if self.lit_from_top or self.output_quantity == "structure" else 8
 
 
 def shipped_models() -> list[str]:
@@ -70,6 +111,13 @@ def model_path(name: str | Path) -> Path:
 
 def read_card(path: Path) -> Card:
     """The card of a model file, without its weights."""
+    if path.suffix.lower() in CHECKPOINT_SUFFIXES:
+        return Card(
+            architecture="paper-eapnet",
+            widths=(32, 64, 128, 256),
+            assumes="the layout, light and pixel size that this checkpoint was trained on",
+            calibration=(0, 0),
+        )
     with reading(path):
         try:
             with safe_open(path, "numpy") as file:

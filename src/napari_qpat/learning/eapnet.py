@@ -35,18 +35,27 @@ class Encoding:
     """The estimated logarithm of µa times fluence, per unit of the normalised image."""
 
 
+def softmax_attention(logits: Tensor, medium: Tensor, total: Tensor | int) -> Tensor:
+    """Pixels of the medium compete for attention, whose mean over `total` pixels is β."""
+    logits = logits.float().masked_fill(~medium, -1e9)
+    return _ATTENTION_GAIN * total * logits.flatten(1).softmax(1).view_as(logits)
+
+
+def pooled(features: Tensor) -> Tensor:
+    """The mean and the largest of each pixel's features."""
+    return torch.cat([features.mean(1, True), features.max(1, True).values], 1)
+
+
 class SpatialAttention(nn.Module):
-    """Pixels of the medium compete for a fixed total of attention."""
+    """A 5 × 5 convolution of the pooled features, then the softmax."""
 
     def __init__(self) -> None:
         super().__init__()
         self.logits = silent(convolution(2, 1, 5))
 
     def forward(self, features: Tensor, medium: Tensor) -> Tensor:
-        pooled = torch.cat([features.mean(1, True), features.max(1, True).values], 1)
-        logits = self.logits(pooled).float().masked_fill(~medium, -1e4)
-        shares = logits.flatten(1).softmax(1).view_as(logits)
-        return (_ATTENTION_GAIN * medium.sum((2, 3), True) * shares).to(features.dtype)
+        total = medium.sum((2, 3), True)
+        return softmax_attention(self.logits(pooled(features)), medium, total).to(features.dtype)
 
 
 class EAPNet(nn.Module):
@@ -56,6 +65,7 @@ class EAPNet(nn.Module):
         super().__init__()
         self.detail = convolution(CHANNELS, _DETAIL)
         self.extractor = UNet(_DETAIL, widths, _CONTEXT)
+        self.optics = silent(nn.Linear(4, _CONTEXT, bias=False))
         self.scale = silent(nn.Linear(_CONTEXT, 1))
         self.told = nn.Sequential(nn.Linear(_CONTEXT + 2, _CONTEXT), nn.SiLU())
         self.attention = SpatialAttention()
@@ -70,23 +80,29 @@ class EAPNet(nn.Module):
 
     def find(self, overview: Tensor) -> Tensor:
         """The logit that each pixel is medium."""
-        features = self.finder.decode(*self.finder.encode(overview))
+        levels = self.finder.encode(overview)
+        features = self.finder.decode(levels, self.finder.summarise(levels))
         return F.pixel_shuffle(self.outline(features), 2).float()
 
-    def encode(self, channels: Tensor) -> Encoding:
-        """Look at a batch of views, whose first channel is the mask."""
+    def encode(self, channels: Tensor, optics: Tensor) -> Encoding:
+        """Look at a batch of views, whose first channel is the mask, and their `optics_of`."""
         detail = self.detail(channels).relu_()
-        levels, summary = self.extractor.encode(detail)
-        with torch.autocast(summary.device.type, enabled=False):
+        levels = self.extractor.encode(detail)
+        with torch.autocast(detail.device.type, enabled=False):
+            summary = self.extractor.summarise(levels) + self.optics(optics)
             log_scale = TYPICAL_LOG_SCALE + self.scale(summary)[:, 0]
         return Encoding(detail, levels, summary, F.max_pool2d(channels[:, :1], 2) > 0, log_scale)
 
-    def decode(self, seen: Encoding, log_scale: Tensor, given: Tensor) -> Tensor:
-        """The predictor's first layer on the view's grid, for a scale that is `given` or not."""
+    def decode(self, seen: Encoding, log_scale: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
+        """The predictor's first layer on the view's grid, and the attention that went into it.
+
+        The scale is `given`, or else the network's own estimate.
+        """
         told = torch.stack([2 * (log_scale - TYPICAL_LOG_SCALE), given.float()], 1)
         features = self.extractor.decode(seen.levels, self.told(torch.cat([seen.summary, told], 1)))
-        attended = features * self.attention(features, seen.medium)
-        return doubled(self.from_features(attended)) + self.from_detail(seen.detail)
+        attention = self.attention(features, seen.medium)
+        hidden = doubled(self.from_features(features * attention)) + self.from_detail(seen.detail)
+        return hidden, attention
 
     def predict(self, hidden: Tensor, pixels: Tensor, log_scale: Tensor) -> Tensor:
         """Log µa, and the logs of its expected error in a pixel and in a tissue's mean.

@@ -1,15 +1,53 @@
 """Finding the medium in an image: the sample, as against the water round it."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
 import torch
+import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ..core.errors import InputError
+from ..core.images import laid_on, planes
+from ..core.results import Plane, spread_out, values_of
+from .card import Card
 from .eapnet import EAPNet
 from .view import FINDER_SHAPE, Window, overview_of, resized, turned, turned_back
 
 _MARGIN = 0.3
 """The second look takes in this much round what the first one found."""
+
+
+def media_of(
+    image: xr.DataArray, mask: ArrayLike | None, network: EAPNet, card: Card, device: str
+) -> Callable[[Plane], np.ndarray]:
+    """A function from a plane to its medium, as given or found.
+
+    All images at one position share one; without positions, those of a frame do.
+    """
+    if mask is not None or card.lit_from_top:
+        given = laid_on(np.ones(image.shape[-2:]) if mask is None else mask, image, "mask")
+        return lambda plane: given[plane] != 0
+    frames = np.arange(image.sizes.get("frame", 1))
+    placed = "position" in image.coords and image["position"].dims == ("frame",)
+    places = image["position"].values.round(2) if placed else frames
+    groups: dict[float, list[Plane]] = {}
+
+    def place_of(plane: Plane) -> float:
+        return float(places[plane[0] if "frame" in image.dims else 0])
+
+    for plane in planes(image):
+        groups.setdefault(place_of(plane), []).append(plane)
+
+    @lru_cache(maxsize=256)
+    def found(place: float) -> np.ndarray:
+        images = (np.nan_to_num(values_of(image, plane)) for plane in spread_out(groups[place]))
+        total = np.sum([values / (abs(values).max() or 1) for values in images], 0)
+        return find_medium(network, total, device) if total.any() else total != 0
+
+    return lambda plane: found(place_of(plane))
 
 
 def find_medium(network: EAPNet, image: np.ndarray, device: str) -> np.ndarray:

@@ -43,8 +43,10 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def optimisers(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
-    """The two optimisers that between them hold every parameter."""
+def optimisers(network: nn.Module, rate: float, plain_adam: bool) -> list[torch.optim.Optimizer]:
+    """The optimisers that between them hold every parameter."""
+    if plain_adam:
+        return [torch.optim.Adam(network.parameters(), rate)]
     hidden: list[Tensor] = []
     rest: list[Tensor] = []
     for parameter in network.parameters():

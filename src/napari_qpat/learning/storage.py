@@ -1,36 +1,66 @@
 """Networks to and from model files."""
 
 from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
+from torch import nn
 
 from ..core.errors import InputError
+from ..io.reading import reading
 from ..io.writing import atomically
-from .card import Card
-from .eapnet import EAPNet
+from .architectures import ARCHITECTURES
+from .card import CHECKPOINT_SUFFIXES, Card
 
 
-def new_network(card: Card) -> EAPNet:
+def new_network(card: Card) -> Any:
     """An untrained network of the card's architecture."""
-    return EAPNet(card.widths).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network: Any = ARCHITECTURES[card.architecture].build(card)
+    return network.to(memory_format=torch.channels_last)
 
 
-def load_network(path: Path, card: Card) -> EAPNet:
-    """The network of a model file."""
+def load_tensors(path: Path) -> Any:
+    """A file that torch saved, if it holds nothing but tensors and plain containers."""
+    with reading(path):
+        try:
+            return torch.load(path, "cpu", weights_only=True)
+        except (RuntimeError, UnpicklingError) as error:
+            raise InputError(
+                f"{path} is damaged, or holds objects that would have to be run as code; "
+                "save its weights alone."
+            ) from error
+
+
+def load_network(path: Path, card: Card) -> Any:
+    """The network of a model file, or of one of the EAPNet authors' checkpoints."""
     with torch.random.fork_rng([]):  # initialising it must not disturb the caller's seed
         network = new_network(card)
     try:
-        network.load_state_dict(load_file(path))
-    except RuntimeError as error:
-        raise InputError(f"The weights in {path} do not match its card; train it again.") from error
+        if path.suffix.lower() in CHECKPOINT_SUFFIXES:
+            stored = load_tensors(path)
+            named = (
+                (k.removeprefix("module."), v) for k, v in stored.get("state_dict", stored).items()
+            )
+            # Their files hold a channel attention that their network never uses.
+            network.load_state_dict(
+                {name: value for name, value in named if not name.startswith("ca.")}
+            )
+        else:
+            network.load_state_dict(load_file(path))
+    except (RuntimeError, AttributeError) as error:
+        raise InputError(
+            f"The weights in {path} do not match a {card.architecture}; give another file."
+        ) from error
     return network
 
 
-def save_network(path: Path, network: EAPNet, card: Card) -> None:
-    """Write a model file. Half precision halves its size and moves µa by under 0.1%."""
+def save_network(path: Path, network: nn.Module, card: Card) -> None:
+    """Write a model file. Half precision halves its size and moves a result by under 0.1%."""
     weights = {
-        name: value.cpu().half().contiguous() for name, value in network.state_dict().items()
+        name: (value.half() if value.ndim > 1 else value).cpu().contiguous()
+        for name, value in network.state_dict().items()
     }
     with atomically(path) as draft:
         save_file(weights, draft, {"card": card.model_dump_json()})

@@ -44,37 +44,52 @@ class UNet(nn.Module):
     `encode` and `decode` are apart so that one encoding can be decoded under several contexts.
     """
 
-    def __init__(self, inputs: int, widths: tuple[int, ...], context: int) -> None:
+    def __init__(self, inputs: int, widths: tuple[int, ...], context: int = 0) -> None:
         super().__init__()
         self.down = nn.ModuleList(
             nn.Sequential(convolution(before, after, 2, 2), Residual(after))
             for before, after in pairwise((inputs, *widths))
         )
-        self.summary = nn.Sequential(
-            nn.Linear(2 * widths[-1], 2 * context), nn.SiLU(), nn.Linear(2 * context, context)
-        )
+        if context:
+            self.summary = nn.Sequential(
+                nn.Linear(2 * widths[-1], 2 * context), nn.SiLU(), nn.Linear(2 * context, context)
+            )
+            self.steer = nn.ModuleList(silent(nn.Linear(context, 2 * width)) for width in widths)
         self.narrow = nn.ModuleList(
             convolution(wide, narrow, 1) for narrow, wide in pairwise(widths)
         )
-        self.steer = nn.ModuleList(silent(nn.Linear(context, 2 * width)) for width in widths)
         self.up = nn.ModuleList(Residual(width) for width in widths)
 
-    def encode(self, features: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The features of each level, and a vector that sums up the whole image."""
+    def encode(self, features: Tensor) -> list[Tensor]:
+        """The features of each level."""
         levels = []
         for down in self.down:
             features = down(features)
             levels.append(features)
-        pooled = torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1).float()
-        with torch.autocast(pooled.device.type, enabled=False):
-            return levels, self.summary(F.layer_norm(pooled, pooled.shape[1:]))
+        return levels
 
-    def decode(self, levels: list[Tensor], context: Tensor) -> Tensor:
+    def summarise(self, levels: list[Tensor]) -> Tensor:
+        """A vector that sums up the whole image."""
+        pooled = torch.cat([levels[-1].mean((2, 3)), levels[-1].amax((2, 3))], 1).float()
+        with torch.autocast(pooled.device.type, enabled=False):
+            return self.summary(F.layer_norm(pooled, pooled.shape[1:]))
+
+    def decode(self, levels: list[Tensor], context: Tensor | None = None) -> Tensor:
         """Features at the size of the first level."""
         features = levels[-1]
         for level in reversed(range(len(levels))):
             if level < len(self.narrow):
                 features = levels[level] + doubled(self.narrow[level](features))
-            gain, shift = self.steer[level](context)[..., None, None].chunk(2, 1)
-            features = self.up[level](torch.addcmul(shift, features, 1 + gain))
+            if context is not None:
+                gain, shift = self.steer[level](context)[..., None, None].chunk(2, 1)
+                features = torch.addcmul(shift, features, 1 + gain)
+            features = self.up[level](features)
         return features
+
+
+def dropped(features: Tensor, share: float, rng: torch.Generator | None) -> Tensor:
+    """Drop whole channels, as `rng` draws them, so that tiles agree; without it, drop none."""
+    if rng is None or not share:
+        return features
+    kept = torch.rand(*features.shape[:2], 1, 1, generator=rng) >= share
+    return features * (kept / (1 - share)).to(features)

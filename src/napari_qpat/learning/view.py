@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
 from torch import Tensor
 
 from ..optics.diffusion import Diffusion
+from .card import Card
 
 CHANNELS = 8
 FINDER_CHANNELS = 2
 FINDER_SHAPE = (96, 96)
 _TYPICAL_WIDTH_MM = 20.0
+_TREND_MM = 0.5
 
 
 def resized(planes: np.ndarray | Tensor, shape: tuple[int, int]) -> Tensor:
@@ -72,38 +75,66 @@ def pixel_features(values: Tensor, noise_floor: float) -> Tensor:
     return torch.stack([logarithm / 2, torch.asinh(values)], -1)
 
 
-def view_of(
-    image: np.ndarray,
-    mask: np.ndarray,
-    spacing_mm: float,
-    shape: tuple[int, int],
-    noise_floor: float,
-) -> View:
-    """Prepare an image whose values within `mask` are finite and not all zero.
-
-    Beside the image, the network gets its diffusion within the medium. In the diffusion
-    approximation that is, up to the unknown scale, the light that absorption has taken away.
-    """
-    window = Window.around(mask, shape)
+def view_of(image: np.ndarray, mask: np.ndarray, spacing_mm: float, card: Card) -> View:
+    """Prepare an image whose values within `mask` are finite and not all zero."""
+    shape, window = card.view_shape, Window.around(mask, card.view_shape)
     level = float(abs(image[mask]).mean(dtype=float))
-    values = window.cut((np.where(mask, image, 0) / level).astype(np.float32))
-    medium, small = resized(np.stack([window.cut(mask), values]), shape)
-    width_mm = window.columns * spacing_mm
-    # The grid is given a typical size, so that the channels keep their range.
-    step, turbid = _TYPICAL_WIDTH_MM / shape[1], medium.numpy()
-    diffusion = Diffusion(np.zeros(shape, np.float32), turbid, step, 4 * step)
-    depth, taken = (torch.from_numpy(diffusion.fluence(v.numpy())) for v in (medium, small))
-    deepest = depth.max()
+    values, inside = (
+        window.cut((np.where(mask, image, 0) / level).astype(np.float32)),
+        window.cut(mask),
+    )
+    if card.lit_from_top:
+        values, clues = _detrended(values, inside, spacing_mm)
+    medium, small = resized(np.stack([inside, values]), shape)
     features = [
         torch.ones(shape),
-        *pixel_features(small / medium.clamp(min=0.05), noise_floor).unbind(-1),
+        *pixel_features(small / medium.clamp(min=0.05), card.noise_floor).unbind(-1),
         small / 2,
+        *(resized(clues, shape) if card.lit_from_top else _diffused(small, medium)),
+        torch.full(shape, 3 * np.log(window.columns * spacing_mm / _TYPICAL_WIDTH_MM)),
+    ]
+    return View(window, level, values, torch.stack(features) * medium)
+
+
+def _diffused(image: Tensor, medium: Tensor) -> list[Tensor]:
+    """Depth, and the image diffused within the medium.
+
+    In the diffusion approximation the latter is, up to the unknown scale, the light that
+    absorption has taken away. The grid is given a typical size, so that both keep their range.
+    """
+    step = _TYPICAL_WIDTH_MM / image.shape[1]
+    diffusion = Diffusion(np.zeros(image.shape, np.float32), medium.numpy(), step, 4 * step)
+    depth, taken = (torch.from_numpy(diffusion.fluence(v.numpy())) for v in (medium, image))
+    deepest = depth.max()
+    return [
         2 * depth / deepest - 1,
         3 * taken / deepest - 1,
         2 * taken / (depth + 0.02 * deepest) - 1.5,
-        torch.full(shape, 3 * np.log(width_mm / _TYPICAL_WIDTH_MM)),
     ]
-    return View(window, level, values, torch.stack(features) * medium)
+
+
+def _detrended(
+    values: np.ndarray, inside: np.ndarray, spacing_mm: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Divide out the smooth fall of an image that spans many decades; also return that fall."""
+    logarithm = np.log(np.maximum(values, 1e-8)) * inside
+    total, weight = (
+        ndimage.gaussian_filter(v, _TREND_MM / spacing_mm, truncate=3)
+        for v in (logarithm, np.float32(1) * inside)
+    )
+    trend = total / np.maximum(weight, 1e-6)
+    steps = np.diff(logarithm, axis=0, append=logarithm[-1:]) / spacing_mm
+    clues = [trend / 2.5 + 1, np.gradient(trend, spacing_mm, axis=0) + 1, np.tanh(steps / 3) * 2]
+    return (values / np.exp(trend)).astype(np.float32), np.stack(clues)
+
+
+def optics_of(musp: float | None, beam_width_mm: float | None) -> Tensor:
+    """Whether µs′ and the beam's width are known, and their logarithms if so."""
+    known = ((musp, 1.0), (beam_width_mm, 12.0))
+    return torch.tensor(
+        [v for one, usual in known for v in ((1, 2 * np.log(one / usual)) if one else (0, 0))],
+        dtype=torch.float32,
+    )
 
 
 def overview_of(image: np.ndarray) -> Tensor:

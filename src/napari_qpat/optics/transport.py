@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
+from scipy import ndimage
+from skimage.transform import downscale_local_mean
 
 from ..core.errors import InputError, in_range
 from ..core.images import described, laid_on, planes, square_pixel_size
 from ..core.limits import require_memory
+from ..core.settings import KnownSettings, default
 from .directions import EDGES, directions
+from .known import scattering_factor
 from .ordinates import solve
 
 Light = Sequence[str] | Mapping[str, Sequence[float] | np.ndarray]
@@ -28,10 +32,12 @@ class Accuracy:
     tolerance: float
     modes: int
     """Fourier modes out of the plane."""
+    side: int | None = None
+    """Fluence is smooth, so a larger image is solved at about this size and interpolated."""
 
 
 FINE = Accuracy(7, 0.3, 1e-4, 4)
-ROUGH = Accuracy(5, 1.2, 3e-3, 3)
+ROUGH = Accuracy(5, 1.2, 3e-3, 3, 64)
 """Errors of a few per cent, for images whose other errors are far larger."""
 
 
@@ -41,6 +47,9 @@ def fluence(
     light: Light,
     g: float = 0.9,
     beam_width_mm: float | None = None,
+    *,
+    scatter_power: float = 0.0,
+    musp_at_nm: float = default(KnownSettings, "musp_at_nm"),
 ) -> xr.DataArray:
     """Solve the radiative transfer equation.
 
@@ -57,6 +66,8 @@ def fluence(
     beam_width_mm
         Without it light stays in the plane. With it the sample extends out of the plane, the
         beams are this wide across it, and the result is the fluence in their middle.
+    scatter_power, musp_at_nm
+        For a stack of wavelengths, µs′ is `musp` × (wavelength / `musp_at_nm`)^−`scatter_power`.
 
     Returns
     -------
@@ -64,24 +75,36 @@ def fluence(
         The mean over each pixel, per unit irradiance.
     """
     spacing = square_pixel_size(mua, "mua")
-    if np.ndim(musp) == 0:
-        musp = xr.DataArray(np.full(mua.shape[-2:], musp), dims=("y", "x"))
-    absorption, scattering = np.asarray(mua), laid_on(musp, mua, "musp")
-    for name, values in (("mua", absorption), ("musp", scattering)):
-        if not np.all(np.isfinite(values) & (values >= 0)):
-            raise InputError(f"{name} has negative or missing values; use 0 for a clear medium.")
+    absorption, scattering = coefficient(mua, mua, "mua"), coefficient(musp, mua, "musp")
     g = in_range("g", g, 0, 0.99)
     if beam_width_mm is not None:
         beam_width_mm = in_range("beam_width_mm", beam_width_mm, 0.5, 1000, "mm")
     result = np.empty(mua.shape, np.float32)
     for plane in planes(mua):
         result[plane] = transport(
-            absorption[plane], scattering[plane], spacing, light, g, beam_width_mm
+            absorption[plane],
+            scattering[plane] * scattering_factor(mua, plane, scatter_power, musp_at_nm),
+            spacing,
+            light,
+            g,
+            beam_width_mm,
         )
     attrs = described(
-        "fluence", light=", ".join(_profiles(light)), g=g, beam_width_mm=beam_width_mm
+        "fluence", light=", ".join(profiles_of(light)), g=g, beam_width_mm=beam_width_mm
     )
     return xr.DataArray(result, mua.coords, mua.dims, "fluence", attrs)
+
+
+def coefficient(
+    given: xr.DataArray | np.ndarray | float, image: xr.DataArray, name: str
+) -> np.ndarray:
+    """A number or a map of µa or µs′, checked, with the shape of `image`."""
+    values = laid_on(
+        np.full(image.shape[-2:], given) if np.ndim(given) == 0 else given, image, name
+    )
+    if not np.all(np.isfinite(values) & (values >= 0)):
+        raise InputError(f"{name} has negative or missing values; use 0 for a clear medium.")
+    return values
 
 
 def transport(
@@ -95,6 +118,15 @@ def transport(
 ) -> np.ndarray:
     """`fluence` for one plane of bare, checked arrays."""
     rows, columns = mua.shape
+    if (factor := max(rows, columns) // (accuracy.side or max(rows, columns))) > 1:
+        padding = ((0, -rows % factor), (0, -columns % factor))
+        mua, musp = (downscale_local_mean(np.pad(v, padding, "edge"), factor) for v in (mua, musp))
+        coarse = transport(
+            mua, musp, factor * spacing, light, g, beam_width, replace(accuracy, side=None)
+        )
+        return ndimage.zoom(coarse, factor, order=1, mode="nearest", grid_mode=True)[
+            :rows, :columns
+        ]
     parts = max(math.ceil(spacing * float((mua + musp).max()) / accuracy.thickest), 1)
     if beam_width is None:
         rays, modes = directions(2, accuracy.order, g), [(0.0, 1.0)]
@@ -108,7 +140,7 @@ def transport(
     )
     mua, musp = (v.astype(np.float32).repeat(parts, 0).repeat(parts, 1) for v in (mua, musp))
     irradiance = {}
-    for edge, profile in _profiles(light).items():
+    for edge, profile in profiles_of(light).items():
         count = mua.shape[edge in ("top", "bottom")]
         along = (np.arange(count) + 0.5) / count
         irradiance[edge] = np.interp(along, np.linspace(0, 1, len(profile)), profile)
@@ -119,7 +151,7 @@ def transport(
     return np.maximum(np.reshape(total, (rows, parts, columns, parts)).mean((1, 3)), 0)
 
 
-def _profiles(light: Light) -> dict[str, np.ndarray]:
+def profiles_of(light: Light) -> dict[str, np.ndarray]:
     if not isinstance(light, Mapping):
         light = dict.fromkeys([light] if isinstance(light, str) else light, (1.0,))
     if not light or not set(light) <= set(EDGES):

@@ -1,18 +1,20 @@
 """One training example of each kind: an image, and the µa that it came from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
 from ..core.grid import Grid
+from ..core.settings import SimulateSettings
+from ..io.probes import read_probe
 from ..optics.directions import EDGES
 from ..optics.transport import ROUGH, Accuracy, Light, transport
-from . import phantoms, scanner
+from . import phantoms, scanner, vessels
 from .phantoms import Phantom, log_uniform, smooth_noise
 
 _WITHIN_A_PER_CENT = Accuracy(order=5, thickest=0.5, tolerance=1e-3, modes=0)
+_INTO_THE_DARK = Accuracy(order=5, thickest=0.6, tolerance=2e-5, modes=0)
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,37 @@ class Example:
     """The medium, outlined as a user might."""
     spacing_mm: float
     scale: float
+    musp: float = np.nan
+    """The mean over the medium."""
+    beam_width_mm: float = np.nan
 
 
-def _example(phantom: Phantom, image: np.ndarray, mask: np.ndarray) -> Example:
-    peak = float(abs(image).max())
-    return Example(image / peak, phantom.mua, phantom.labels, mask, phantom.grid.spacing_mm, peak)
+def _example(
+    phantom: Phantom, image: np.ndarray, mask: np.ndarray, beam_width: float = np.nan
+) -> Example:
+    peak, musp = float(abs(image).max()), float(phantom.musp[phantom.labels > 0].mean())
+    return Example(
+        image / peak,
+        phantom.mua,
+        phantom.labels,
+        mask,
+        phantom.grid.spacing_mm,
+        peak,
+        musp,
+        beam_width,
+    )
+
+
+def _scanned(
+    pressure: np.ndarray,
+    grid: Grid,
+    flaws: scanner.Flaws,
+    settings: SimulateSettings,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    probe = read_probe(settings.probe) if settings.probe else None
+    rate = settings.sampling_rate_mhz or scanner.RATE_MHZ
+    return scanner.image_of(pressure, grid, flaws, rng, probe, rate)
 
 
 def _field(
@@ -51,82 +79,82 @@ def _edge_light(rng: np.random.Generator, unevenness: float) -> dict[str, np.nda
     return light
 
 
-def disc_example(rng: np.random.Generator, pixels: int) -> Example:
+def disc_example(rng: np.random.Generator, settings: SimulateSettings) -> Example:
     """A disc in the paper's plane light: ideal pressure, or a good reconstruction of it."""
-    radius = rng.choice([12.8, rng.uniform(8, 14)])
+    pixels = settings.pixels or 256
+    radius = (
+        rng.uniform(*settings.width_mm) / 2
+        if settings.width_mm
+        else rng.choice([12.8, rng.uniform(8, 14)])
+    )
     grid, centre = _field(rng, radius, pixels, rng.random() < 0.5)
     phantom = phantoms.disc(rng, grid, radius, centre)
-    light = _edge_light(rng, 0.03 * rng.random()) if rng.random() < 0.75 else list(EDGES)
-    if rng.random() < 0.5:
-        pressure = initial_pressure(phantom, light, None, _WITHIN_A_PER_CENT, 128)
-        image = scanner.image_of(pressure, grid, scanner.SIMULATED, rng)
+    if settings.musp:
+        phantom = replace(phantom, musp=phantom.musp * log_uniform(rng, *settings.musp))
+    uneven = rng.random() < 0.75 and settings.unevenness
+    light = _edge_light(rng, 0.03 * uneven * rng.random()) if uneven else list(EDGES)
+    if rng.random() < {"ideal": 0, "reconstructed": 1}.get(settings.images, 0.5):
+        pressure = initial_pressure(phantom, light, None, replace(_WITHIN_A_PER_CENT, side=128))
+        image = _scanned(pressure, grid, scanner.SIMULATED, settings, rng)
     else:
-        image = initial_pressure(phantom, light, None, _WITHIN_A_PER_CENT, pixels)
+        image = initial_pressure(phantom, light, None, _WITHIN_A_PER_CENT)
         image *= 1 + 0.01 * rng.random() * rng.standard_normal(grid.shape)  # Monte Carlo noise
     return _example(phantom, image, phantom.labels > 0)
 
 
-def ring_example(rng: np.random.Generator, pixels: int) -> Example:
+def skin_example(rng: np.random.Generator, settings: SimulateSettings) -> Example:
+    """Ideal pressure in two-layer skin, twice as wide as deep, lit from the top in the plane."""
+    width = (
+        rng.uniform(*settings.width_mm)
+        if settings.width_mm
+        else rng.choice([12.8, 12.8, rng.uniform(10, 16)])
+    )
+    grid = Grid((0, width), (0, width / 2), width / (settings.pixels or 128))
+    if settings.pictures and settings.picture_spacing_mm:
+        ink = vessels.cut(
+            rng, grid.shape, grid.spacing_mm, settings.pictures, settings.picture_spacing_mm
+        )
+    else:
+        as_trees = rng.random() < {"trees": 1, "sparse": 0}.get(settings.shapes, 0.5)
+        sizes = np.array([rng.uniform(1.4, 2.8), rng.uniform(0.12, 0.22)]) / grid.spacing_mm
+        ink = (vessels.trees if as_trees else vessels.sparse)(rng, grid.shape, *sizes)
+    phantom = phantoms.skin(rng, grid, ink > 0.5, settings.musp or (2.4, 2.9))
+    fluence = transport(
+        phantom.mua, phantom.musp, grid.spacing_mm, ["top"], accuracy=_INTO_THE_DARK
+    )
+    photon_noise = np.minimum(log_uniform(rng, 3e-4, 3e-3) / np.sqrt(fluence + 1e-9), 0.2)
+    image = phantom.mua * fluence * np.exp(photon_noise * rng.standard_normal(grid.shape))
+    return _example(phantom, image, phantom.labels > 0)
+
+
+def ring_example(rng: np.random.Generator, settings: SimulateSettings) -> Example:
     """A disc or a body in three-dimensional light, as a real scanner would show it."""
-    radius, is_disc = rng.uniform(7, 14), rng.random() < 0.45
-    grid, centre = _field(rng, radius, pixels, is_disc and rng.random() < 0.4)
+    radius = rng.uniform(*settings.width_mm or (14, 28)) / 2
+    is_disc = rng.random() < {"discs": 1, "bodies": 0}.get(settings.shapes, 0.45)
+    grid, centre = _field(rng, radius, settings.pixels or 256, is_disc and rng.random() < 0.4)
     if is_disc:
         phantom = phantoms.disc(rng, grid, radius, centre)
-        phantom = replace(phantom, musp=phantom.musp * log_uniform(rng, 0.6, 1.5))
+        phantom = replace(
+            phantom, musp=phantom.musp * log_uniform(rng, *settings.musp or (0.6, 1.5))
+        )
     else:
-        phantom = phantoms.body(rng, grid, radius, centre)
-    light, width = _edge_light(rng, 0.2 * rng.random()), log_uniform(rng, 5, 30)
-    pressure = initial_pressure(phantom, light, width, ROUGH, 64)
+        phantom = phantoms.body(rng, grid, radius, centre, settings.musp or (0.6, 1.6))
+    light = _edge_light(rng, 0.2 * settings.unevenness * rng.random())
+    width = log_uniform(rng, *settings.beam_width_mm or (5, 30))
+    pressure = initial_pressure(phantom, light, width, ROUGH)
     slip = rng.normal(0, 0.15) + rng.uniform(0, 0.2) * smooth_noise(rng, grid.shape, 6)
     blurred = ndimage.uniform_filter(
         (phantom.labels > 0) * np.float32(1), max(round(1.2 / grid.spacing_mm), 1)
     )
     mask = blurred > np.clip(0.5 + slip / 1.2, 0.05, 0.95)
-    return _example(phantom, scanner.image_of(pressure, grid, scanner.MEASURED, rng), mask)
+    return _example(phantom, _scanned(pressure, grid, scanner.MEASURED, settings, rng), mask, width)
 
 
 def initial_pressure(
-    phantom: Phantom, light: Light, beam_width: float | None, accuracy: Accuracy, pixels: int
+    phantom: Phantom, light: Light, beam_width: float | None, accuracy: Accuracy
 ) -> np.ndarray:
-    """µa times fluence, which is smooth and so is solved on about `pixels` a side."""
-    rows, columns = phantom.grid.shape
-    factor = max(
-        part for part in range(1, max(rows // pixels, 1) + 1) if not rows % part + columns % part
+    """µa times fluence."""
+    spacing = phantom.grid.spacing_mm
+    return phantom.mua * transport(
+        phantom.mua, phantom.musp, spacing, light, 0.9, beam_width, accuracy
     )
-    mua, musp = (
-        values.reshape(rows // factor, factor, -1, factor).mean((1, 3))
-        for values in (phantom.mua, phantom.musp)
-    )
-    coarse = transport(
-        mua, musp, factor * phantom.grid.spacing_mm, light, 0.9, beam_width, accuracy
-    )
-    return phantom.mua * ndimage.zoom(coarse, factor, order=1, mode="nearest", grid_mode=True)
-
-
-@dataclass(frozen=True)
-class Family:
-    """A kind of example, and what a model that learns from it may be asked."""
-
-    draw: Callable[[np.random.Generator, int], Example]
-    assumes: str
-    simulated_only: bool
-    noise_floor: float
-    """Below this share of the image's mean, values are taken to be noise."""
-
-
-FAMILIES = {
-    "disc": Family(
-        disc_example,
-        "a disc with µs′ = 1/mm and g = 0.9, lit from four sides by light that stays in the "
-        "plane; µa of 0.008–0.03/mm, with inclusions of 0.02–0.4/mm",
-        simulated_only=True,
-        noise_floor=0.01,
-    ),
-    "ring": Family(
-        ring_example,
-        "a disc or body with µs′ of about 0.6–1.6/mm and g = 0.9, lit all round by beams 5–30 mm "
-        "wide, in an arc of 200–360°; µa of 0.005–0.6/mm; one Grüneisen parameter throughout",
-        simulated_only=False,
-        noise_floor=0.15,
-    ),
-}

@@ -97,7 +97,9 @@ def disc(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 
     return Phantom(grid, canvas.labels, canvas.mua(), (canvas.labels > 0).astype(np.float32))
 
 
-def body(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 0j) -> Phantom:
+def body(
+    rng: np.random.Generator, grid: Grid, radius: float, centre: complex, musp: tuple[float, float]
+) -> Phantom:
     """A cross-section of a small animal: skin, mottled organs, gas or gut, and vessels."""
     canvas = _Canvas(rng, grid)
     inside = canvas.blob(
@@ -124,6 +126,29 @@ def body(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 
             vessels |= canvas.blob(canvas.somewhere(inside), size, 0.05, stretch)
         canvas.paint(vessels & inside, log_uniform(rng, 0.12, 0.6))
     mottle = sum(rng.uniform(0, 0.15) * smooth_noise(rng, grid.shape, n) for n in (8, 40))
-    scattering = log_uniform(rng, 0.6, 1.6) * np.exp(rng.normal(0, 0.2, len(canvas.values)))
-    musp = (scattering[canvas.labels] * inside).astype(np.float32)
-    return Phantom(grid, canvas.labels, canvas.mua() * np.exp(mottle), musp)
+    scattering = log_uniform(rng, *musp) * np.exp(rng.normal(0, 0.2, len(canvas.values)))
+    turbid = (scattering[canvas.labels] * inside).astype(np.float32)
+    return Phantom(grid, canvas.labels, canvas.mua() * np.exp(mottle), turbid)
+
+
+def skin(
+    rng: np.random.Generator, grid: Grid, vessels: np.ndarray, musp: tuple[float, float]
+) -> Phantom:
+    """Epidermis (1) at the top, over dermis (2) with `vessels` (3). `musp` is the dermis's."""
+    labels = np.where(vessels, 3, 2).astype(np.uint8)
+    labels[: max(round(rng.choice([0.3, 0.3, rng.uniform(0.1, 0.45)]) / grid.spacing_mm), 1)] = 1
+
+    def patches(strength: float) -> np.ndarray:
+        rows, columns = (max(round(log_uniform(rng, 0.3, 7) / grid.spacing_mm), 1) for _ in "yx")
+        values = np.exp(strength * rng.uniform(-1, 1, np.add(grid.shape, 1) // (rows, columns) + 1))
+        return values[
+            np.arange(grid.shape[0])[:, None] // rows, np.arange(grid.shape[1]) // columns
+        ]
+
+    vessel = log_uniform(rng, 0.3, 0.75) * patches(rng.uniform(0, 0.3))
+    dermis = log_uniform(rng, 0.025, 0.075) * patches(rng.choice([0, 1, 1]) * rng.uniform(0, 0.3))
+    mua = np.choose(labels - 1, [log_uniform(rng, 0.35, 6.5), dermis, vessel])
+    scattering = rng.uniform(*musp) * np.array(
+        [0, rng.uniform(1.1, 1.35), 1, rng.uniform(0.6, 0.85)]
+    )
+    return Phantom(grid, labels, mua.astype(np.float32), scattering[labels].astype(np.float32))

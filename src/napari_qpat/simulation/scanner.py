@@ -1,5 +1,6 @@
 """What a real ring or arc scanner makes of an initial pressure."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy import ndimage
 
 from ..acoustics.das import das
 from ..acoustics.fista import fista
-from ..acoustics.geometry import Clock, Medium
+from ..acoustics.geometry import Clock, Medium, reach
 from ..acoustics.operator import EXACT, QUICK, Operator
 from ..core.grid import Grid
 from ..core.probe import Probe
@@ -29,6 +30,12 @@ def record(
     """The scan of an initial pressure, without noise."""
     rf = Operator(probe, grid, clock, Medium(speed), "cpu", per_pixel).record(pressure)
     return Scan(rf, probe, clock.rate_mhz, speed, clock.start_us)
+
+
+def clock_for(probe: Probe, grid: Grid, rate_mhz: float) -> Clock:
+    """A recording that lasts until the sound of the whole grid has passed."""
+    furthest = reach(probe, grid.x, grid.y)[1]
+    return Clock(rate_mhz, 0, 128 * math.ceil(1.1e3 * furthest / NOMINAL_SPEED * rate_mhz / 128))
 
 
 def with_noise(scan: Scan, share: float, rng: np.random.Generator) -> Scan:
@@ -59,17 +66,25 @@ MEASURED = Flaws((0.005, 0.3), 0.06, 0.45, 0.2, 1.0)
 
 
 def image_of(
-    pressure: np.ndarray, grid: Grid, flaws: Flaws, rng: np.random.Generator
+    pressure: np.ndarray,
+    grid: Grid,
+    flaws: Flaws,
+    rng: np.random.Generator,
+    probe: Probe | None = None,
+    rate_mhz: float = RATE_MHZ,
 ) -> np.ndarray:
-    """Scan a square image with a random scanner and reconstruct it on the same grid."""
+    """Scan a square image and reconstruct it on the same grid.
+
+    Without a `probe`, the array and its band are random.
+    """
     mismatch, model_based = flaws.mismatch * rng.random(), rng.random() < flaws.model_based
     span = rng.choice([270, 270, 270, 360, rng.uniform(200, 340)])
     elements = 128 if model_based else rng.choice([128, 256, 256, 256])
     middle = rng.choice([90, rng.uniform(0, 360)])
-    nominal = Probe.arc(elements, RADIUS_MM, span, middle)
-    actual = replace(
-        nominal, impulse_response=_response(flaws, mismatch, rng), response_rate_mhz=RATE_MHZ
-    )
+    nominal = actual = probe or Probe.arc(elements, RADIUS_MM, span, middle)
+    if nominal.impulse_response is None and not nominal.bandwidth:
+        response = _response(flaws, mismatch, rng)
+        actual = replace(nominal, impulse_response=response, response_rate_mhz=RATE_MHZ)
     # Elements focused on the ring's centre hear it best, and elsewhere hear a thicker slice.
     off_centre = np.hypot(grid.x, grid.y[:, None]) / 12
     unevenness = 0.2 * smooth_noise(rng, grid.shape, 2) + rng.uniform(0, 0.8) * (
@@ -80,11 +95,11 @@ def image_of(
     )
     heard = (pressure + mismatch * (haze - 0.3 * pressure)) * np.exp(mismatch * unevenness)
     speed = NOMINAL_SPEED + rng.normal(0, 8 * mismatch)
-    scan = record(heard, grid, actual, Clock(RATE_MHZ, 0, 1920), speed, QUICK)
+    scan = record(heard, grid, actual, clock_for(nominal, grid, rate_mhz), speed, QUICK)
     scan = with_noise(
         replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED), log_uniform(rng, 0.01, 0.6), rng
     )
-    high_mhz = rng.uniform(3, 10)
+    high_mhz = rng.uniform(3, 10) * (nominal.center_frequency_mhz or 5) / 5
     if model_based:
         coarse = replace(grid, spacing_mm=2 * grid.spacing_mm)
         options = {"tv": log_uniform(rng, 0.05, 2), "l1": rng.choice([0, 0.3, 1])}

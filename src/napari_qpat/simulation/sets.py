@@ -1,86 +1,129 @@
 """Training sets: HDF5 files with one row per example, written and read a row at a time."""
 
+import json
 import math
+from collections.abc import Iterable
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from ..acoustics.geometry import probe_facts
+from ..core.cluster import each_result
 from ..core.errors import InputError
-from ..core.progress import track, watch
+from ..core.probe import Probe
 from ..core.settings import SimulateSettings
-from ..core.threads import cores, slices, spread
 from ..core.version import __version__
-from ..io.hdf5 import holds
 from ..io.reading import existing, reading
 from ..io.versions import require_version
 from ..io.writing import atomically, check_output
-from .examples import FAMILIES, Example
+from .examples import Example
+from .kinds import KINDS, check_settings
+from .veins import Pair, probe_of
 
 VERSION = 1
-_TYPES = {
-    "pressure": "f2",
-    "mua": "f2",
-    "labels": "u1",
-    "mask": "?",
-    "spacing_mm": "f8",
-    "scale": "f8",
-}
+SUFFIXES = (".h5", ".hdf5")
 
 
-def simulate(path: str | Path, **settings: Any) -> None:
+def simulate(path: str | Path, scheduler: str | None = None, **settings: Any) -> None:
     """Write a training set. `settings` are the fields of `SimulateSettings`.
 
-    Each example has its own seed, so the set does not depend on the number of cores.
+    Each example has its own seed, so the set is the same on any number of cores, and on the Dask
+    cluster at the address `scheduler`.
     """
     options = SimulateSettings(**settings)
-    path = check_output(path, (".h5", ".hdf5"))
-    with atomically(path) as draft, h5py.File(draft, "w") as file, threadpool_limits(1):
-        file.attrs.update(
-            training_set=VERSION, settings=options.model_dump_json(), version=__version__
+    check_settings(options)
+    path = check_output(path, SUFFIXES, [options.probe])
+    files = {
+        name: str(Path(v).resolve())
+        for name in ("probe", "pictures")
+        if (v := getattr(options, name)) and Path(v).exists()
+    }
+    rows = each_result(
+        partial(_draw, options.model_copy(update=files)), options.count, "Simulating", scheduler
+    )
+    # A file's folder says nothing of the set, and may say something of its user.
+    named = options.model_copy(update={name: Path(file).name for name, file in files.items()})
+    about: dict[str, Any] = {"settings": named.model_dump_json()}
+    if options.kind == "veins":
+        about |= pair_facts(
+            probe_of(options), "envelope" if options.images == "envelope" else "modulated"
         )
-        for name, kind in _TYPES.items():
-            plane = () if kind == "f8" else (options.pixels, options.pixels)
-            file.create_dataset(name, (options.count, *plane), kind)
+    write_set(path, rows, options.count, about)
 
-        def add(index: int) -> None:
-            with watch(None):
-                rng = np.random.default_rng([options.seed, index])
-                example = FAMILIES[options.kind].draw(rng, options.pixels)
-            for name, kind in _TYPES.items():
-                file[name][index] = np.asarray(getattr(example, name), kind)
 
-        for part in track("Simulating", slices(options.count, 8 * cores())):
-            spread(add, range(options.count)[part])
+def _draw(settings: SimulateSettings, index: int) -> Example | Pair:
+    return KINDS[settings.kind].draw(np.random.default_rng([settings.seed, index]), settings)
+
+
+def pair_facts(probe: Probe | None, quantity: str) -> dict[str, str]:
+    """What a set of pairs says of its images, for the card of a model trained on it."""
+    return {"quantity": quantity, "probe": json.dumps(probe_facts(probe) if probe else {})}
+
+
+def write_set(
+    path: Path, rows: Iterable[tuple[int, Example | Pair]], count: int, about: dict[str, Any]
+) -> None:
+    """Write `count` numbered examples, which may come in any order."""
+    with atomically(path) as draft, h5py.File(draft, "w") as file:
+        file.attrs.update(training_set=VERSION, version=__version__, **about)
+        for index, example in rows:
+            for name, value in asdict(example).items():
+                if name not in file:
+                    file.create_dataset(name, (count, *np.shape(value)), _stored_type(name, value))
+                file[name][index] = np.asarray(value, file[name].dtype)
+
+
+def _stored_type(name: str, value: Any) -> Any:
+    """Half precision will do for all planes but pressure, which can span six decades."""
+    if np.ndim(value) and value.dtype.kind == "f":
+        return "f4" if name == "pressure" else "f2"
+    return np.asarray(value).dtype
 
 
 class TrainingSet:
-    """A file that `simulate` wrote. Examples stay on disk until they are asked for."""
+    """A file from `simulate` or `collect_pairs`. Examples stay on disk until they are asked for."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = existing(path)
         with reading(self.path):
-            if not holds(self.path, *_TYPES):
+            if not self.path.is_file() or not h5py.is_hdf5(self.path):
                 raise InputError(f"{path} is not a training set; make one with qpat simulate.")
             with h5py.File(self.path) as file:
-                require_version(self.path, file.attrs["training_set"], VERSION)
-                self.settings = SimulateSettings.model_validate_json(file.attrs["settings"])
+                self.about = dict(file.attrs)
+                if "training_set" not in self.about:
+                    raise InputError(f"{path} is not a training set; make one with qpat simulate.")
+                require_version(self.path, self.about["training_set"], VERSION)
                 # Rows are read straight from their place in the file, ten times as fast as
                 # through HDF5, and safely from several processes.
-                self._layout = {n: (file[n].id.get_offset(), file[n].shape[1:]) for n in _TYPES}
+                self._layout = {
+                    n: (d.id.get_offset(), d.shape[1:], d.dtype) for n, d in file.items()
+                }
+                self._count = len(file["spacing_mm"])
+        self.measured = "settings" not in self.about
+        self.settings = SimulateSettings(
+            **json.loads(self.about.get("settings", '{"kind": "veins"}'))
+        )
 
     def __len__(self) -> int:
-        return self.settings.count
+        return self._count
 
-    def __getitem__(self, index: int) -> Example:
-        values: list[Any] = []
+    def column(self, name: str) -> np.ndarray:
+        """One number for each example; NaN if the set does not hold it."""
+        if name not in self._layout:
+            return np.full(len(self), np.nan)
+        start, _, kind = self._layout[name]
+        return np.fromfile(self.path, kind, len(self), offset=start)
+
+    def __getitem__(self, index: int) -> Any:
+        values = {}
         with reading(self.path):
-            for name, kind in _TYPES.items():
-                start, shape = self._layout[name]
+            for name, (start, shape, kind) in self._layout.items():
                 count = math.prod(shape)
-                offset = start + index * count * np.dtype(kind).itemsize
+                offset = start + range(len(self))[index] * count * kind.itemsize
                 value = np.fromfile(self.path, kind, count, offset=offset).reshape(shape)[()]
-                values.append(value.astype("f4") if kind == "f2" else value)
-        return Example(*values)
+                values[name] = value.astype("f4") if kind == "f2" else value
+        return (Pair if self.settings.kind == "veins" else Example)(**values)

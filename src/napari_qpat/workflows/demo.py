@@ -58,7 +58,7 @@ def phantom_sample() -> Sample:
     """A disc with five inclusions in a 270° array, lit by beams 10 mm wide."""
     probe, clock = Probe.arc(256, RADIUS_MM, 270, name="Demo"), Clock(RATE_MHZ, 0, 2030)
     fine = _phantom(Grid.square(21, 384))  # finer than the image, as a real sample is
-    pressure = initial_pressure(fine, list(EDGES), _BEAM_WIDTH_MM, ROUGH, 96)
+    pressure = initial_pressure(fine, list(EDGES), _BEAM_WIDTH_MM, replace(ROUGH, side=96))
     scan = record(pressure, fine.grid, probe, clock, NOMINAL_SPEED)
     scan = replace(with_noise(scan, 0.1, np.random.default_rng(0)), source="phantom")
     shown = _phantom(scan.suggested_grid())

@@ -1,0 +1,95 @@
+"""What networks and physics alike return, and how they walk through a stack."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from .errors import InputError
+from .images import described, planes
+from .limits import require_memory
+
+Plane = tuple[int, ...]
+T = TypeVar("T")
+UNRELIABLE = 1.0
+"""A µa whose standard deviation exceeds this share of it says nothing."""
+_SURVEYED = 8
+
+
+def spread_out(items: Sequence[T]) -> list[T]:
+    """The few planes of a stack from which its scale, or a position's mask, is taken."""
+    chosen = np.linspace(0, len(items) - 1, min(len(items), _SURVEYED)).round().astype(int)
+    return [items[index] for index in chosen]
+
+
+def sharing_a_scale(image: xr.DataArray) -> list[list[Plane]]:
+    """All planes together, unless the frames are unrelated examples."""
+    if image.attrs.get("unrelated_frames") and "frame" in image.dims:
+        return [
+            [plane for plane in planes(image) if plane[0] == frame] for frame in range(len(image))
+        ]
+    return [planes(image)]
+
+
+def values_of(image: xr.DataArray, plane: Plane) -> np.ndarray:
+    """One plane in double precision, with NaN for all that is not finite."""
+    values = np.array(image.data[plane], float)
+    values[~np.isfinite(values)] = np.nan
+    return values
+
+
+def coordinate(image: xr.DataArray, plane: Plane, name: str) -> float | None:
+    """A plane's wavelength, position or time, if the image states it."""
+    if name not in image.coords:
+        return None
+    return float(
+        image[name].isel(dict(zip(image.dims, plane, strict=False)), missing_dims="ignore")
+    )
+
+
+class Result:
+    """Collects the planes of some `frames` of an image, and becomes a Dataset."""
+
+    def __init__(self, image: xr.DataArray, quantity: str, frames: slice | None = None) -> None:
+        frames = frames if frames and "frame" in image.dims else slice(None)
+        self._frames = range(image.sizes.get("frame", 0))[frames]
+        self._image = image.isel(frame=frames, missing_dims="ignore")
+        require_memory(
+            16 * self._image.size + 600 * np.prod(image.shape[-2:]),
+            "The result",
+            "use fewer frames",
+        )
+        spread = f"{quantity} std"
+        self._quantities = {
+            "estimate": quantity,
+            "uncertainty": spread,
+            "shared_uncertainty": spread,
+        }
+        self._arrays: dict[str, np.ndarray] = {}
+
+    def wanted(self, group: list[Plane]) -> list[Plane]:
+        """Those of some planes that lie in the frames."""
+        return [plane for plane in group if not self._frames or plane[0] in self._frames]
+
+    def add(self, plane: Plane, **values: np.ndarray) -> None:
+        """Set one plane of each named variable."""
+        place = (self._frames.index(plane[0]), *plane[1:]) if self._frames else plane
+        for name, part in values.items():
+            if name not in self._arrays:
+                blank = False if part.dtype == bool else np.float32(np.nan)
+                self._arrays[name] = np.full(self._image.shape, blank)
+            self._arrays[name][place] = part
+
+    def dataset(self, **made: Any) -> xr.Dataset:
+        """The variables, each with the image's provenance and `made`."""
+        if not self._arrays:
+            raise InputError(
+                "The image is blank within the mask; give one with signal in the medium."
+            )
+        made = {k: v for k, v in (self._image.attrs | made).items() if k != "quantity"}
+        variables = {}
+        for name, values in self._arrays.items():
+            quantity = "mask" if values.dtype == bool else self._quantities.get(name, name)
+            variables[name] = (self._image.dims, values, described(quantity, **made))
+        return xr.Dataset(variables, self._image.coords)

@@ -1,0 +1,104 @@
+"""Measuring a scanner's light on a phantom of known µa and µs′, and keeping the result."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import nnls
+
+from ..core.errors import InputError
+from ..core.images import square_pixel_size
+from ..core.progress import track, watch
+from ..core.results import values_of
+from ..io.reading import existing, reading
+from ..io.versions import require_version
+from ..io.writing import atomically, check_output
+from .directions import EDGES
+from .transport import FINE, ROUGH, Accuracy, coefficient, transport
+
+VERSION = 1
+NODES = 7
+"""Each edge's irradiance is linear between this many points."""
+_WORST_FIT = 0.25
+
+
+def single_sources(
+    mua: np.ndarray,
+    musp: np.ndarray,
+    spacing: float,
+    g: float,
+    beam_width: float | None,
+    accuracy: Accuracy,
+) -> np.ndarray:
+    """The fluence of each node of each edge alone, as ``(source, y, x)``."""
+    sources = [{edge: hat} for edge in EDGES for hat in np.eye(NODES)]
+    fluences = []
+    for light in track("Following each source", sources):
+        with watch(None):
+            fluences.append(transport(mua, musp, spacing, light, g, beam_width, accuracy))
+    return np.stack(fluences)
+
+
+def as_light(irradiances: np.ndarray) -> dict[str, np.ndarray]:
+    """The light whose sources, in the order of `single_sources`, are this strong."""
+    return dict(zip(EDGES, np.reshape(irradiances, (len(EDGES), NODES)), strict=True))
+
+
+def calibrate_light(
+    pressure: xr.DataArray,
+    mua: xr.DataArray,
+    musp: xr.DataArray | float,
+    g: float = 0.9,
+    beam_width_mm: float | None = None,
+) -> dict[str, np.ndarray]:
+    """Fit the irradiance along each edge to one image of a known phantom.
+
+    The result is a `light` for `fluence` and `invert_absorption`, on grids of the same field.
+    Its brightest edge has a mean irradiance of 1.
+    """
+    spacing, plane = square_pixel_size(pressure), (0,) * (pressure.ndim - 2)
+    if pressure.size != np.prod(pressure.shape[-2:]):
+        raise InputError("The calibration image is a stack; give one frame and wavelength.")
+    mua_, musp_ = (
+        coefficient(v, pressure, name)[plane] for v, name in ((mua, "mua"), (musp, "musp"))
+    )
+    values = values_of(pressure, plane)
+    used = (mua_ > 0) & (values > 0)
+    if used.sum() < 10 * NODES * len(EDGES):
+        raise InputError("The phantom has too few pixels with signal; check pressure and mua.")
+    accuracy = replace(ROUGH, side=64) if beam_width_mm else replace(FINE, side=128)
+    relative = (
+        single_sources(mua_, musp_, spacing, g, beam_width_mm, accuracy)[:, used]
+        * mua_[used]
+        / values[used]
+    )
+    relative /= relative.sum(0).mean()
+    irradiances, misfit = nnls(relative.T, np.ones(used.sum()), maxiter=1000)
+    if (error := misfit / np.sqrt(used.sum())) > _WORST_FIT:
+        raise InputError(
+            f"No light explains this image to better than {error:.0%}; check that mua and musp "
+            "are those of this phantom, in 1/mm."
+        )
+    return as_light(irradiances / irradiances.reshape(len(EDGES), -1).mean(1).max())
+
+
+def write_light(light: dict[str, np.ndarray], path: str | Path) -> None:
+    """Save a calibration as JSON."""
+    stored = {"qpat_light": VERSION} | {
+        edge: np.asarray(values).tolist() for edge, values in light.items()
+    }
+    with atomically(check_output(path, (".json",))) as draft:
+        draft.write_text(json.dumps(stored, indent=1))
+
+
+def read_light(path: str | Path) -> dict[str, np.ndarray]:
+    """Load what `write_light` saved."""
+    path = existing(path)
+    with reading(path):
+        stored = json.loads(path.read_bytes())
+        if not isinstance(stored, dict) or "qpat_light" not in stored:
+            raise InputError(f"{path} is not a calibration; make one with qpat calibrate.")
+        require_version(path, stored.pop("qpat_light"), VERSION)
+        return {edge: np.array(values, float) for edge, values in stored.items()}

@@ -1,0 +1,117 @@
+"""Pairs for the visibility network: what a linear probe shows of veins, and the veins."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..acoustics.das import das
+from ..acoustics.operator import QUICK
+from ..core.grid import Grid
+from ..core.probe import Probe
+from ..core.scan import NOMINAL_SPEED, Scan
+from ..core.settings import SimulateSettings
+from ..io.probes import read_probe
+from . import vessels
+from .phantoms import log_uniform, smooth_noise
+from .scanner import clock_for, record
+
+PAPERS_PROBE = Probe.line(
+    128, 0.104, center_frequency_mhz=15.6, bandwidth=0.65, element_width_mm=0.075
+)
+"""The middle of the arrays that the shipped model knows: pitches of 0.1 to 0.108 mm."""
+WIDTH_MM, DEPTH_MM = 5.12, (5.5, 11.0)
+_SURROUNDINGS = 2
+"""Sound comes from a field this many times as wide as the image."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    """An image, and the structure in it; each has a peak of 1."""
+
+    image: np.ndarray
+    truth: np.ndarray
+    spacing_mm: float
+    depth_mm: float
+
+
+def probe_of(settings: SimulateSettings) -> Probe:
+    """The probe that a set is made for."""
+    return read_probe(settings.probe) if settings.probe else PAPERS_PROBE
+
+
+def specimen(rng: np.random.Generator, field: Grid, settings: SimulateSettings) -> np.ndarray:
+    """Unevenly inked veins. Their sizes are in proportion to the image, as the paper's are."""
+    if settings.pictures and settings.picture_spacing_mm:
+        return vessels.cut(
+            rng, field.shape, field.spacing_mm, settings.pictures, settings.picture_spacing_mm
+        )
+    side = field.shape[0] / _SURROUNDINGS
+    as_net = rng.random() < {"nets": 1, "trees": 0}.get(settings.shapes, 0.85)
+    cell, width = side * log_uniform(rng, 0.13, 0.36), side * log_uniform(rng, 0.007, 0.018)
+    veins = (vessels.net if as_net else vessels.trees)(rng, field.shape, cell, width)
+    grain = rng.uniform(0.02, 0.14) * smooth_noise(
+        rng, field.shape, int(log_uniform(rng, 0.08, 0.4) * 2 * side)
+    )
+    return np.clip(
+        veins * (0.85 + grain + 0.06 * rng.random() * smooth_noise(rng, field.shape, 5)), 0, 1
+    )
+
+
+def _drifted(probe: Probe, rate_mhz: float, drift: float, rng: np.random.Generator) -> Probe:
+    """The probe with its band moved and reshaped, and its phase turned."""
+    frequency, centre = (
+        np.fft.rfftfreq(256, 1 / rate_mhz),
+        probe.center_frequency_mhz or rate_mhz / 4,
+    )
+    shift, widening = np.exp(drift * rng.uniform(-1, 1, 2) * (0.14, 0.3))
+    gain = probe.response(np.maximum(centre + (frequency / shift - centre) / widening, 0))
+    taps = np.fft.fftshift(np.fft.irfft(gain * np.exp(1j * drift * rng.uniform(-1.1, 1.1))))
+    return replace(probe, impulse_response=taps, response_rate_mhz=rate_mhz)
+
+
+def scan_of(
+    veins: np.ndarray,
+    field: Grid,
+    settings: SimulateSettings,
+    drift: float,
+    rng: np.random.Generator,
+) -> Scan:
+    """A noisy scan by a rig that is not quite what it says it is."""
+    probe = probe_of(settings)
+    if not settings.probe:
+        probe = replace(probe, x_mm=probe.x_mm * rng.uniform(0.96, 1.04))
+    rate = settings.sampling_rate_mhz or 4 * (probe.center_frequency_mhz or 10)
+    speed, clock = NOMINAL_SPEED + drift * rng.uniform(-4, 4), clock_for(probe, field, rate)
+    rf = np.asarray(record(veins, field, _drifted(probe, rate, drift, rng), clock, speed, QUICK).rf)
+    noise = np.float32(abs(rf).max() / log_uniform(rng, 20, 200))
+    return Scan(rf + noise * rng.standard_normal(rf.shape, np.float32), probe, rate)
+
+
+def grids(centre: complex, width: float, pixels: int) -> tuple[Grid, Grid]:
+    """The image's grid, and that of its surroundings."""
+    image, field = (
+        Grid(
+            (centre.real - half, centre.real + half),
+            (centre.imag - half, centre.imag + half),
+            width / pixels,
+        )
+        for half in (width / 2, _SURROUNDINGS * width / 2)
+    )
+    return image, field
+
+
+def vein_pair(rng: np.random.Generator, settings: SimulateSettings) -> Pair:
+    """One pair."""
+    probe, pixels = probe_of(settings), settings.pixels or 256
+    width = rng.uniform(*settings.width_mm) if settings.width_mm else WIDTH_MM
+    depth, normal = rng.uniform(*settings.depth_mm or DEPTH_MM), probe.normals[0]
+    centre = probe.positions.mean() + depth * normal if probe.is_linear else probe.circle[0]
+    grid, field = grids(centre + rng.normal(0, 0.12 * width), width, pixels)
+    veins = specimen(rng, field, settings)
+    scan = scan_of(veins, field, settings, settings.unevenness * rng.uniform(0.2, 1), rng)
+    image = das(
+        scan, grid, "envelope" if settings.images == "envelope" else "modulated", device="cpu"
+    ).values
+    margin = (field.shape[0] - pixels) // 2
+    truth = veins[margin : margin + pixels, margin : margin + pixels]
+    return Pair(image / (abs(image).max() or 1), truth / (truth.max() or 1), grid.spacing_mm, depth)
