@@ -36,7 +36,15 @@ contributions:
     - id: napari-qpat.write_scan
       title: Save a scan's signals as IPASC
       python_name: napari_qpat.gui.hooks:write_scan_layer
+    - id: napari-qpat.read_work
+      title: Open saved work
+      python_name: napari_qpat.gui.work:get_reader
+    - id: napari-qpat.body
+      title: A simulated breathing body at five wavelengths
+      python_name: napari_qpat.gui.body:body
   readers:
+    - command: napari-qpat.read_work
+      filename_patterns: ["*.qpat"]
     - command: napari-qpat.read
       accepts_directories: true
       filename_patterns: ["*.msot", "*.hdf5", "*.h5", "*.nc", "*.mat", "*.npy", "*.npz", "*.tif", "*.tiff", "*.nii", "*.nii.gz", "*.jnii", "*.mc2"]
@@ -56,6 +64,9 @@ contributions:
     - command: napari-qpat.phantom
       key: phantom
       display_name: Phantom in a ring scanner
+    - command: napari-qpat.body
+      key: body
+      display_name: Breathing body at five wavelengths
   widgets:
     - command: napari-qpat.reconstruct
       display_name: Reconstruct

@@ -1,42 +1,117 @@
 """Commands that measure images."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from .options import Spacing, Stack
-from .terminal import show_table
+from ..core.analysis_settings import UnmixSettings
+from ..core.errors import InputError
+from .options import Out, Spacing, Stack, with_settings
+from .terminal import show_facts, show_table
+
+Image = Annotated[str, Argument(help="A model's result, or an image as FILE or FILE:VARIABLE.")]
+Labels = Annotated[
+    str | None, Option(help="The regions, as FILE or FILE:VARIABLE. By default the whole image.")
+]
+Truth = Annotated[str | None, Option(help="The true values, to score against.")]
+Tissues = Annotated[
+    Path | None, Option(help="A table with the columns label, name and mua (1/mm).")
+]
 
 
 def measure(
-    image: Annotated[str, Argument(help="A model's result, or an image as FILE or FILE:VARIABLE.")],
-    labels: Annotated[str, Option(help="The tissues, as FILE or FILE:VARIABLE.")],
-    truth: Annotated[str | None, Option(help="The true values, to score against.")] = None,
-    out: Annotated[Path | None, Option(help="A .csv to write the table to.")] = None,
+    image: Image,
+    labels: Labels = None,
+    truth: Truth = None,
+    tissues: Tissues = None,
+    out: Annotated[Path | None, Option(help="A .csv or .xlsx to write the table to.")] = None,
+    breathing: Annotated[bool, Option(help="Flag the frames that breathing spoiled.")] = False,
     spacing_mm: Spacing = None,
     stack: Stack = None,
 ) -> None:
     """Make the table of tissues."""
-    from ..io.images import read_images
-    from ..io.tables import write_table
-    from ..io.writing import check_output
-    from ..measure.table import tissue_table
-    from ..workflows.inputs import chosen, one_image, split_name
+    from ..io.spreadsheets import SUFFIXES, export_table
+    from ..measure.frames import with_spoiled
+    from ..workflows.subjects import mean_errors, read_subject
 
+    _check(out, SUFFIXES, image, labels, truth, tissues)
+    subject = read_subject(image, labels, truth, tissues, spacing_mm=spacing_mm, stack=stack)
+    table = with_spoiled(subject.table(), subject.image) if breathing else subject.table()
     if out:
-        check_output(out, (".csv",))
-    path, variable = split_name(image)
-    images = read_images(path, spacing_mm, stack)  # type: ignore[arg-type]
-    whole = "estimate" in images and variable in ("", "estimate")
-    table = tissue_table(
-        images if whole else chosen(images, path, variable, ["absorption", "pressure"]),
-        one_image(labels, ["labels"], stack=stack),
-        one_image(truth, ["absorption"], stack=stack) if truth else None,
-    )
-    if out:
-        write_table(table, out)
+        export_table(table, out)
     show_table(table)
+    if scores := mean_errors(table):
+        print(scores)
 
 
-COMMANDS = (measure,)
+@with_settings(UnmixSettings)
+def unmix(
+    image: Image,
+    out: Annotated[Path | None, Option(help="A file of images to write the maps to.")] = None,
+    labels: Labels = None,
+    table: Annotated[Path | None, Option(help="A .csv or .xlsx for the regions' sO₂.")] = None,
+    spacing_mm: Spacing = None,
+    **settings: Any,
+) -> None:
+    """Unmix pressure or µa into absorbers, with sO₂ and total haemoglobin."""
+    from ..io.images import WRITABLE, write_images
+    from ..io.spreadsheets import SUFFIXES, export_table
+    from ..optics.unmixing import unmix
+    from ..workflows.subjects import read_subject
+
+    options = UnmixSettings(**settings)
+    for path, suffixes in ((out, WRITABLE), (table, SUFFIXES)):
+        _check(path, suffixes, image, labels, options.spectra)
+    subject = read_subject(image, labels, spacing_mm=spacing_mm)
+    regions = subject.unmixed(options)
+    if out:
+        write_images(unmix(subject.measured, **options.model_dump()), out)
+    if table:
+        export_table(regions, table)
+    show_table(regions)
+
+
+@with_settings(UnmixSettings)
+def report(
+    image: Image,
+    out: Out,
+    labels: Labels = None,
+    truth: Truth = None,
+    tissues: Tissues = None,
+    frame: Annotated[int, Option(help="The frame to show, counted from 0.")] = 0,
+    line_mm: Annotated[
+        tuple[float, float, float, float] | None,
+        Option(metavar="X Y X Y", help="The ends of a profile."),
+    ] = None,
+    unmix: Annotated[bool, Option(help="Add sO₂. Any option of unmixing implies this.")] = False,
+    spacing_mm: Spacing = None,
+    stack: Stack = None,
+    **settings: Any,
+) -> None:
+    """Write images, tables, plots and methods as one HTML file."""
+    from dataclasses import replace
+
+    from ..workflows.report import SUFFIXES, write_report
+    from ..workflows.subjects import read_subject
+
+    options = UnmixSettings(**settings)
+    _check(out, SUFFIXES, image, labels, truth, tissues, options.spectra)
+    subject = read_subject(image, labels, truth, tissues, spacing_mm=spacing_mm, stack=stack)
+    if not 0 <= frame < (count := subject.image.sizes.get("frame", 1)):
+        raise InputError(f"There is no frame {frame}; use a number from 0 to {count - 1}.")
+    line = (line_mm[:2], line_mm[2:]) if line_mm else None
+    subject = replace(subject, view={"frame": frame})
+    write_report([subject], out, line, options if unmix or settings else None)
+    show_facts({"Wrote": str(out)})
+
+
+def _check(out: Path | None, suffixes: tuple[str, ...], *inputs: str | Path | None) -> None:
+    from ..io.writing import check_output
+    from ..workflows.inputs import split_name
+
+    if out:
+        check_output(out, suffixes, [split_name(one)[0] for one in inputs if one])
+
+
+COMMANDS = (measure, unmix, report)

@@ -20,7 +20,7 @@ class UnmixSettings(Settings):
     noise: float | None = Field(None, gt=0)
     """A pixel's standard deviation, in the image's unit. By default it is estimated."""
     min_snr: float = Field(3.0, ge=0)
-    """A pixel gets an sO₂ only if its haemoglobin is this many times its noise."""
+    """A pixel gets an sO₂ only if its haemoglobin is this many times its noise. 0 keeps all."""
 
     @field_validator("absorbers", "wavelengths_nm", mode="before")
     @classmethod

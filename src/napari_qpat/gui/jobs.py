@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from qtpy.QtCore import QCoreApplication, Qt, Signal
+from qtpy.QtCore import QCoreApplication, Qt, QTimer, Signal
 from qtpy.QtWidgets import QGridLayout, QProgressBar, QPushButton, QWidget
 
 from ..core.errors import InputError
@@ -28,6 +28,8 @@ class Runner(QWidget):
     progressed = Signal(object, object)
     """A `Progress`, and its preview or None."""
     idle = Signal()
+    failed = Signal()
+    """A job, or a guarded action, ended in the error that is now shown."""
     _ended = Signal(object, object)
 
     def __init__(self) -> None:
@@ -48,6 +50,7 @@ class Runner(QWidget):
         QCoreApplication.instance().aboutToQuit.connect(self.wait)
         self.destroyed.connect(self._stop.set)
         self._show_busy(False)
+        self.say("")
 
     @property
     def busy(self) -> bool:
@@ -59,6 +62,8 @@ class Runner(QWidget):
         self.message.setStyleSheet("color: #ff9d8a" if problem else "")
         self.message.setText(text)
         self.message.setVisible(bool(text))
+        if problem:
+            self.failed.emit()
 
     def guarded(self, action: Callable[[], Any]) -> Callable[..., None]:
         """A slot that shows an `InputError` here, and ignores the signal's arguments."""
@@ -90,6 +95,17 @@ class Runner(QWidget):
             self.say("")
         self._thread = threading.Thread(target=self._run, args=(work, show), daemon=True)
         self._thread.start()
+
+    def write(self, work: Callable[[], Any], path: object) -> None:
+        """Run work that writes a file, and say so when it has."""
+        self.start(work, lambda _: self.say(f"Wrote {path}."))
+
+    def later(self, action: Callable[[], Any]) -> None:
+        """Run an action on the window's thread once the current event is over."""
+        timer = QTimer(self, singleShot=True)
+        timer.timeout.connect(self.guarded(action))
+        timer.timeout.connect(timer.deleteLater)
+        timer.start(0)
 
     def stop(self) -> None:
         """End the job at its next report of progress."""
@@ -128,7 +144,7 @@ class Runner(QWidget):
         self._thread, waiting, self._waiting = None, self._waiting, None
         self._show_busy(False)
         if isinstance(outcome, Stopped):
-            self.say("Stopped.")
+            self.say("" if waiting else "Stopped.")
         elif isinstance(outcome, InputError):
             self.say(str(outcome), problem=True)
         elif isinstance(outcome, Exception):

@@ -13,13 +13,26 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError
-from ..core.images import STACK_DIMS, dims_of, has_spacing, pixel_size, plane_coords
+from ..core.images import (
+    STACK_DIMS,
+    carried_onto,
+    dims_of,
+    has_spacing,
+    pixel_size,
+    plane_coords,
+    stack_coords,
+)
 from ..core.scan import Scan
+from ..core.tissues import Tissues, colour_of, name_of, tissue_attrs, tissues_of
 from ..workflows.display import colormap_of, limits_of, trusted
+from ..workflows.subjects import Subject
 
 KEY = "qpat"
 LayerData = tuple[Any, dict[str, Any], str]
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
+_EVERY_STEP = 1e5
+"""The scale of a stack's axis that an image lacks, so that it shows all along that slider."""
+_COLOUR_CYCLE = 250
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,7 @@ def about(layer: Any) -> About | None:
 
 def layer_data(image: xr.DataArray, name: str, like: Any = None, **known: Any) -> LayerData:
     """An image as napari takes it. It lies exactly on the layer that it is `like`."""
-    coords = {str(k): c.variable for k, c in image.coords.items() if not {"y", "x"} & set(c.dims)}
+    coords = stack_coords(image)
     options: dict[str, Any] = {
         "name": name,
         "metadata": {KEY: About(tuple(map(str, image.dims)), coords, dict(image.attrs), **known)},
@@ -58,11 +71,38 @@ def layer_data(image: xr.DataArray, name: str, like: Any = None, **known: Any) -
         options |= _placement(image, data.ndim)
         if like is not None:
             options["affine"] = like.affine.set_slice(list(range(like.ndim - 2, like.ndim)))
+    if "scale" in options:
+        steps = zip(axes, options["scale"], strict=True)
+        options["scale"] = [step if dim in image.dims else _EVERY_STEP for dim, step in steps]
     options["axis_labels"] = axes
+    if image.attrs.get("quantity") == "labels":
+        options |= tissue_look(tissues_of(image))
     if image.attrs.get("quantity") in ("labels", "mask"):
-        return np.array(data, np.int32), options, "labels"
+        return np.array(data, np.uint16 if data.dtype == np.uint16 else np.int32), options, "labels"
     look = {"colormap": colormap_of(image), "contrast_limits": limits_of(image), "rgb": False}
     return data, options | look, "image"
+
+
+def tissue_look(tissues: Tissues) -> dict[str, Any]:
+    """The options of a labels layer that colour its tissues, and name them under the mouse."""
+    from napari.utils.colormaps import CyclicLabelColormap
+
+    count = min(max([_COLOUR_CYCLE, *tissues]), 2**16 - 2)
+    colours = ["transparent", *(colour_of(label, tissues) for label in range(1, count + 1))]
+    names = {"index": [0, *tissues], "name": ["", *(name_of(label, tissues) for label in tissues)]}
+    return {"colormap": CyclicLabelColormap(colors=colours), "features": names}
+
+
+def tissues_in(layer: Any) -> Tissues:
+    """The tissues that a labels layer names."""
+    return tissues_of(about(layer))
+
+
+def set_tissues(layer: Any, tissues: Tissues) -> None:
+    """Give a labels layer these names, colours and reference values."""
+    set_quantity(layer, tissue_attrs(tissues))
+    for key, value in tissue_look(tissues).items():
+        setattr(layer, key, value)
 
 
 def _placement(image: xr.DataArray, ndim: int) -> dict[str, Any]:
@@ -82,18 +122,23 @@ def _placement(image: xr.DataArray, ndim: int) -> dict[str, Any]:
 
 
 def result_layers(result: xr.Dataset, name: str, like: Any = None) -> list[LayerData]:
-    """A model's medium, standard deviation and estimate, with unreliable pixels left out."""
+    """A result's layers, ending in its standard deviation, its estimate and its medium.
+
+    Unreliable pixels are left out. Only the estimate and an outline, if any, start visible.
+    """
     medium = result["mask"]
     first = medium[(0,) * (medium.ndim - 2)]
     if (medium == first).all():
         medium = first  # one outline to correct, not one per frame
-    layers = [
-        layer_data(trusted(result, "uncertainty"), f"{name} µa std", like),
-        layer_data(trusted(result, "estimate"), f"{name} µa", like, result=result),
-        layer_data(medium, f"{name} medium", like),
-    ]
-    layers[0][1]["visible"] = False
-    return layers
+    what = "structure" if result["estimate"].attrs.get("quantity") == "structure" else "µa"
+    extras = [extra for extra in ("attention", "fluence") if extra in result]
+    hidden = [layer_data(result[extra], f"{name} {extra}", like) for extra in extras]
+    hidden.append(layer_data(trusted(result, "uncertainty"), f"{name} {what} std", like))
+    estimate = layer_data(trusted(result, "estimate"), f"{name} {what}", like, result=result)
+    outline = layer_data(medium, f"{name} medium", like)
+    for _, options, _ in [*hidden, *[outline] * bool(medium.all())]:
+        options["visible"] = False
+    return [*hidden, estimate, outline]
 
 
 def in_mm(placed: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:
@@ -130,17 +175,66 @@ def image_of(layer: Any) -> xr.DataArray:
     return image_from(layer.data, {key: getattr(layer, key, None) for key in keys})
 
 
+def measured_of(layer: Any) -> xr.DataArray | xr.Dataset:
+    """A layer as an image, or as the whole result that it is the estimate of."""
+    image, known = image_of(layer), about(layer)
+    if known and known.result is not None and has_spacing(image):
+        return known.result.assign_coords(y=image["y"], x=image["x"])
+    return image
+
+
 def overlay_of(layer: Any, base: Any) -> xr.DataArray:
     """Labels or a truth, as an image that can be laid on the layer `base`."""
-    if not np.allclose(_turn_of(layer), _turn_of(base)):
-        raise InputError(f"{layer.name} is turned against {base.name}; give both one transform.")
-    return _as_stacked(image_of(layer), image_of(base))
+    overlay, image = image_of(layer), image_of(base)
+    overlay = _as_stacked(overlay, image)
+    if not (_is_turned(layer) or _is_turned(base)):
+        return overlay
+    matrix = pixels_between(base, layer)
+    if np.allclose(matrix, np.eye(3)) and overlay.shape[-2:] == image.shape[-2:]:
+        return overlay
+    return carried_onto(overlay, image, matrix)
 
 
-def _turn_of(layer: Any) -> np.ndarray:
-    """All of a layer's transform in the plane but its scale and translation."""
-    parts = (layer.rotate[-2:, -2:], layer.shear[-1:], layer.affine.affine_matrix[-3:, -3:])
-    return np.concatenate([np.ravel(part) for part in parts])
+def _is_turned(layer: Any) -> bool:
+    """Whether more than its scale and translation place a layer in the plane."""
+    turns = (layer.rotate[-2:, -2:], layer.affine.affine_matrix[-3:, -3:])
+    return bool(layer.shear[-1]) or not all(np.allclose(one, np.eye(len(one))) for one in turns)
+
+
+def pixels_to_world(layer: Any) -> np.ndarray:
+    """The matrix that takes a layer's ``(row, column, 1)`` to the world's ``(y, x, 1)`` in mm."""
+    down, right, origin = (world_mm(layer, pixel) for pixel in ((1, 0), (0, 1), (0, 0)))
+    return np.vstack([np.transpose([down - origin, right - origin, origin]), [0, 0, 1]])
+
+
+def pixels_between(source: Any, target: Any) -> np.ndarray:
+    """The matrix that takes one layer's ``(row, column, 1)`` to another's."""
+    return np.linalg.solve(pixels_to_world(target), pixels_to_world(source))
+
+
+def world_mm(layer: Any, point: Any) -> np.ndarray:
+    """Where a ``(row, column)`` of a layer lies in the world, as ``(y, x)`` in mm."""
+    mm = [(1 * u).m_as("mm") if u.is_compatible_with("mm") else 1 for u in layer.units[-2:]]
+    return np.multiply(layer.data_to_world((*(0,) * (layer.ndim - 2), *point[-2:]))[-2:], mm)
+
+
+def pixel_at(layer: Any, point_mm: Any) -> np.ndarray:
+    """The ``(row, column)`` of a layer at a ``(y, x)`` of the world."""
+    return np.linalg.solve(pixels_to_world(layer), [*point_mm, 1])[:2]
+
+
+def subject_of(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -> Subject:
+    """A layer to measure, with the layers that are to be laid on it."""
+    dims = image_of(layer).dims
+
+    def laid(other: Any) -> xr.DataArray | None:
+        if other is None:
+            return None
+        beyond = {dim: i for dim, i in current_plane(viewer, other).items() if dim not in dims}
+        return overlay_of(other, layer).isel(beyond, drop=True, missing_dims="ignore")
+
+    view, placed = current_plane(viewer, layer), pixels_to_world(layer)
+    return Subject(layer.name, measured_of(layer), laid(labels), laid(truth), view, placed)
 
 
 def _as_stacked(overlay: xr.DataArray, image: xr.DataArray) -> xr.DataArray:
@@ -150,11 +244,15 @@ def _as_stacked(overlay: xr.DataArray, image: xr.DataArray) -> xr.DataArray:
     return overlay.squeeze([dim for dim in overlay.dims[:-2] if overlay.sizes[dim] == 1], drop=True)
 
 
+def plane_index(viewer: Any, layer: Any) -> tuple[int, ...]:
+    """Where the plane in view lies in a layer's array."""
+    place = np.round(layer.world_to_data(viewer.dims.point)).astype(int)
+    return tuple(np.clip(place, 0, np.array(layer.data.shape[: layer.ndim]) - 1)[:-2].tolist())
+
+
 def current_plane(viewer: Any, layer: Any) -> dict[str, int]:
     """The frame and wavelength of a layer that the sliders are at."""
-    place = np.round(layer.world_to_data(viewer.dims.point)).astype(int)
-    index = np.clip(place, 0, np.array(layer.data.shape) - 1)[:-2].tolist()
-    dims = image_of(layer).dims[:-2]
+    index, dims = plane_index(viewer, layer), image_of(layer).dims[:-2]
     names = STACK_DIMS if layer.ndim == 4 else dims
     return {str(dim): i for dim, i in zip(names, index, strict=True) if dim in dims}
 
@@ -176,22 +274,42 @@ def set_quantity(layer: Any, attrs: dict[str, Any]) -> None:
 def add(viewer: Any, layers: list[LayerData]) -> list[Any]:
     """Add layers to the viewer. The topmost image takes over the colour bar."""
     added = [getattr(viewer, f"add_{kind}")(data, **options) for data, options, kind in layers]
-    for layer, (_, options, _) in zip(added, layers, strict=True):
-        if options["metadata"][KEY].attrs.get("quantity") == "mask":
+    for layer in added:
+        if (known := about(layer)) and known.attrs.get("quantity") == "mask":
             layer.contour = 1
-    images = [layer for layer in added if hasattr(layer, "colorbar")]
-    for layer in viewer.layers if images else ():
+    images = [layer for layer in added if hasattr(layer, "colorbar") and about(layer)]
+    for layer in viewer.layers if any(image.visible for image in images) else ():
         if hasattr(layer, "colorbar") and about(layer):
             layer.colorbar.visible = layer in images
     viewer.canvas.overlays.scale_bar.visible = True
     return added
 
 
+def bring_up(viewer: Any, layer: Any) -> None:
+    """Show a layer above the images that hide it, and make it the one that the mouse edits."""
+    above = list(viewer.layers)[viewer.layers.index(layer) + 1 :]
+    if any(hasattr(other, "colorbar") and other.visible for other in above):
+        viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
+    layer.visible, viewer.layers.selection.active = True, layer
+
+
+def add_sketch(viewer: Any, name: str, mode: str) -> Any:
+    """Add an empty shapes layer in mm, ready to be drawn on."""
+    layer = viewer.add_shapes(
+        name=name, ndim=2, units="mm", face_color="transparent", edge_color="cyan", edge_width=0.08
+    )
+    layer.mode = mode
+    return layer
+
+
 def redraw(layer: Any, layer_data: LayerData) -> None:
     """Show another image, of as many dimensions, in an existing layer."""
     data, options, _ = layer_data
     layer.metadata.update(options["metadata"])
-    if data.shape != layer.data.shape or not np.allclose(layer.translate, options["translate"]):
-        layer.scale, layer.translate = options["scale"], options["translate"]
+    for key in ("scale", "translate"):
+        if key in options and not np.allclose(getattr(layer, key), options[key]):
+            setattr(layer, key, options[key])
+    for key in {"rotate", "shear", "affine"} & set(options):
+        setattr(layer, key, options[key])
     layer.data = data
     layer.contrast_limits_range = layer.contrast_limits = options["contrast_limits"]

@@ -5,14 +5,14 @@ from typing import Any
 
 from napari.layers import Image, Labels
 from qtpy.QtCore import QSize
-from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QFrame, QScrollArea, QVBoxLayout, QWidget
 from superqt import QCollapsible
 
 from ..core.errors import InputError, in_range
 from ..core.images import has_spacing
 from . import layers
 from .jobs import Runner
-from .widgets import NumberEdit, form
+from .widgets import NumberEdit, form, tipped
 
 
 def is_image(layer: Any) -> bool:
@@ -31,6 +31,12 @@ def quantity(layer: Any) -> str | None:
     return known.attrs.get("quantity") if known else None
 
 
+def panels_of(viewer: Any) -> dict[str, "Panel"]:
+    """The panels that are open on a viewer, by the names of their classes."""
+    docked = viewer.window.dock_widgets.values()
+    return {type(one).__name__: one for one in docked if isinstance(one, Panel)}
+
+
 class Panel(QWidget):
     """A dock widget. Subclasses fill `form`."""
 
@@ -44,10 +50,33 @@ class Panel(QWidget):
         scroll.setFrameShape(QFrame.Shape.NoFrame)
         layout.addWidget(scroll, 1)
         layout.addWidget(self.runner)
-        self.runner.say("")
+        self.keep = tipped(
+            QCheckBox("Keep the old result"),
+            "Add the next result beside the last, not in its place",
+        )
+        self._results: dict[str, Any] = {}
 
     def sizeHint(self) -> QSize:
         return QSize(400, 600)
+
+    def show_results(self, new: list[layers.LayerData]) -> list[Any]:
+        """Show a job's layers, in place of those of the same names from this panel's last run.
+
+        A panel that calls this puts `keep` in its form, with which the user keeps the old ones.
+        """
+        shown = []
+        for data in new:
+            name, old = data[1]["name"], self._results.get(data[1]["name"])
+            if self.keep.isChecked() or old is None or old not in self.viewer.layers:
+                old = None
+            elif is_image(old) and old.ndim == data[0].ndim:
+                layers.redraw(old, data)
+            else:  # new data under an old undo history would be undone into
+                self.viewer.layers.remove(old)
+                old = None
+            self._results[name] = layers.add(self.viewer, [data])[0] if old is None else old
+            shown.append(self._results[name])
+        return shown
 
     def add_section(self, title: str, content: QWidget) -> QCollapsible:
         """Add a part of the form that starts folded."""

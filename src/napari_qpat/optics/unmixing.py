@@ -154,7 +154,7 @@ class _Fit:
         # Absorption is never negative, so the negative pixels show how strong they are.
         mean = values.mean(0)
         negative = mean[mean < 0]
-        level = -_MAD_TO_STD * np.median(negative) if len(negative) > 0.02 * usable.sum() else 0
+        level = -np.quantile(negative, 0.01) if len(negative) > 0.02 * usable.sum() else 0
         return values, variance, usable, level
 
     def _noise(self, values: np.ndarray) -> float:
@@ -187,7 +187,7 @@ class _Fit:
             lit = thb > np.maximum(
                 self.settings.min_snr * noise, 1e-6 * abs(by_thb * values).sum(0)
             )
-            lit &= values.mean(0) > floor * self.settings.min_snr / 2
+            lit &= values.mean(0) > floor * bool(self.settings.min_snr)
             if spare := len(self.matrix) - len(self.spectra):
                 variance = np.maximum(variance, misfit / spare)
             so2 = np.where(lit, oxy / thb, np.nan)

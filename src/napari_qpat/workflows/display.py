@@ -1,11 +1,44 @@
 """How each quantity is shown, in the viewer and in figures alike."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
-_COLORMAPS = {"absorption": "inferno", "absorption std": "viridis", "fluence": "cividis"}
-_FROM_ZERO = ("absorption", "absorption std", "envelope", "fluence")
+_COLORMAPS = {
+    "absorption": "inferno",
+    "structure": "inferno",
+    "fluence": "cividis",
+    "attention": "cividis",
+    "saturation": "coolwarm",
+    "concentration": "magma",
+    "residual": "viridis",
+    **{
+        f"{one} std": "viridis"
+        for one in ("absorption", "structure", "saturation", "concentration")
+    },
+    "structure error": "viridis",
+}
+_FROM_ZERO = (*_COLORMAPS, "envelope")
 _SURVEYED = 3
+_HEADINGS = {
+    "area_mm2": "mm²",
+    "mean_uncertainty": "±",
+    "reliable_share": "reliable",
+    "psnr_db": "PSNR (dB)",
+    "mre": "MRE",
+    "ncc": "NCC",
+    "sssim": "sSSIM",
+    "so2": "sO₂",
+    "so2_uncertainty": "±",
+    "thb": "THb",
+    "thb_uncertainty": "±",
+    "thb_unit": "THb unit",
+    "time_s": "time (s)",
+    "position_mm": "position (mm)",
+    "wavelength_nm": "λ (nm)",
+}
 
 
 def colormap_of(image: xr.DataArray) -> str:
@@ -15,6 +48,8 @@ def colormap_of(image: xr.DataArray) -> str:
 
 def limits_of(image: xr.DataArray) -> tuple[float, float]:
     """Finite, rising contrast limits that a few hot pixels do not set."""
+    if image.attrs.get("quantity") == "saturation":
+        return 0.0, 1.0
     lead = image.shape[:-2]
     chosen = np.unique(np.linspace(0, np.prod(lead) - 1, _SURVEYED).astype(int))
     values = np.array(
@@ -34,6 +69,18 @@ def limits_of(image: xr.DataArray) -> tuple[float, float]:
     return float(low), float(high if high > low else low + (abs(low) or 1))
 
 
-def trusted(result: xr.Dataset, name: str) -> xr.DataArray:
+def trusted(result: Mapping[Any, xr.DataArray], name: str) -> xr.DataArray:
     """One image of a model's result, with NaN where it is not reliable."""
     return result[name].where(result["reliable"]).assign_attrs(result[name].attrs)
+
+
+def heading_of(column: str) -> str:
+    """A table's column as people read it."""
+    return _HEADINGS.get(column, column)
+
+
+def cell_text(value: Any) -> str:
+    """A table's cell with as many digits as mean something, and blank for NaN."""
+    if not isinstance(value, float | np.floating):
+        return "" if value is None else str(value)
+    return "" if np.isnan(value) else f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"

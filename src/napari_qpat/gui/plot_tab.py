@@ -1,0 +1,149 @@
+"""The Measure panel's plots. They are drawn off the window's thread, and shown as pictures."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import Signal
+from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtWidgets import QLabel, QSizePolicy, QVBoxLayout, QWidget
+
+from ..core.analysis_settings import UnmixSettings
+from ..core.errors import InputError
+from ..io import spreadsheets
+from ..workflows.subjects import Subject
+from . import layers
+from .jobs import Runner
+from .table_view import TABLE_FILES
+from .widgets import Following, ask_save, button, choice, row, tipped
+
+_KINDS = ("Profile", "Spectrum", "Time course", "sO₂ over time", "Against truth")
+_FILES = f"Picture (*.png);;Picture (*.svg);;Picture (*.pdf);;{TABLE_FILES}"
+_LINE = "profile line"
+_DPI = 80
+
+
+class _Picture(QLabel):
+    """Fills the room that is left, so a message that takes some does not crop it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setScaledContents(True)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.setMinimumHeight(170)
+
+
+class PlotTab(QWidget):
+    """One plot of the chosen layers, with its picture and its numbers to export."""
+
+    outdated = Signal()
+
+    def __init__(
+        self,
+        viewer: Any,
+        jobs: Runner,
+        subjects: Callable[[], list[Subject]],
+        unmixing: Callable[[], UnmixSettings],
+        output: Callable[[Any, tuple[str, ...]], Path],
+    ) -> None:
+        super().__init__()
+        self._viewer, self._jobs, self._output = viewer, jobs, output
+        self._subjects, self._unmixing = subjects, unmixing
+        self.runner, self.plot = Runner(), None
+        act = jobs.guarded
+        self.kind = tipped(choice(_KINDS), "What to plot")
+        self._draw = button("Draw line", act(self.draw_line), "Drag a line across the image")
+        self.picture = _Picture()
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 4, 0, 0)
+        ask = act(lambda: ask_save(self, "Export the plot", "plot", _FILES, self.export))
+        export = button(
+            "Export…", ask, "The picture as PNG, SVG or PDF; its numbers as CSV or XLSX"
+        )
+        layout.addWidget(row(self.kind, self._draw, export))
+        layout.addWidget(self.picture, 1)
+        layout.addWidget(self.runner)
+        self.kind.currentTextChanged.connect(self.outdated)
+        self.runner.failed.connect(self.picture.clear)
+        self._following = Following(self._line_changed, "data")
+        viewer.layers.events.inserted.connect(self._line_changed)
+        viewer.layers.events.removed.connect(self._line_changed)
+        self._line_changed()
+
+    def resizeEvent(self, event: Any) -> None:
+        if event.size().width() != event.oldSize().width():
+            self.outdated.emit()
+
+    def _line_layer(self) -> Any:
+        named = (one for one in self._viewer.layers if one.name == _LINE)
+        return next((one for one in named if hasattr(one, "shape_type")), None)
+
+    def _line_changed(self, event: Any = None) -> None:
+        self._following.follow([self._line_layer()])
+        self.outdated.emit()
+
+    def draw_line(self) -> Any:
+        """Let the user drag the profile's line."""
+        self._subjects()  # which puts the image in mm, or says what is missing
+        layer = self._line_layer() or layers.add_sketch(self._viewer, _LINE, "add_line")
+        self._viewer.layers.selection.active = layer
+        layer.data, layer.visible, layer.mode = [], True, "add_line"
+        return layer
+
+    def line_mm(self) -> Any:
+        """The two ``(x, y)`` ends of the line that was drawn last, or None."""
+        if (layer := self._line_layer()) is None or not layer.data:
+            return None
+        return tuple(layers.world_mm(layer, layer.data[-1][end])[::-1] for end in (0, -1))
+
+    def _job(self) -> Callable[[], Any]:
+        kind, line = self.kind.currentText(), self.line_mm()
+        self._draw.setVisible(kind == "Profile")
+        subjects = self._subjects()
+        if kind == "Profile" and line is None:
+            raise InputError("Click Draw line, and drag across the image.")
+        unmixing = self._unmixing() if kind == "sO₂ over time" else None
+
+        def work() -> Any:
+            from ..workflows import plots
+
+            if kind == "Profile":
+                return plots.profile_plot(subjects, *line)
+            if kind in ("Time course", "sO₂ over time"):
+                return plots.course_plot(subjects[0], unmixing)
+            return (plots.spectrum_plot if kind == "Spectrum" else plots.truth_plot)(subjects[0])
+
+        return work
+
+    def refresh(self) -> None:
+        """Draw the plot again."""
+        self.runner.guarded(self._start)()
+
+    def _start(self) -> None:
+        job, ratio = self._job(), self.devicePixelRatioF()
+        inches = (max(self.picture.width(), 300) / _DPI, max(self.picture.height(), 170) / _DPI)
+
+        def work() -> tuple[Any, np.ndarray]:
+            from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+            plot = job()
+            canvas = FigureCanvasAgg(plot.figure(inches))
+            canvas.figure.set_dpi(_DPI * ratio)
+            canvas.draw()
+            return plot, np.array(canvas.buffer_rgba())
+
+        def show(drawn: tuple[Any, np.ndarray]) -> None:
+            self.plot, pixels = drawn
+            height, width, _ = pixels.shape
+            image = QImage(pixels.tobytes(), width, height, QImage.Format.Format_RGBA8888).copy()
+            image.setDevicePixelRatio(ratio)
+            self.picture.setPixmap(QPixmap.fromImage(image))
+            self.runner.say(drawn[0].caption)
+
+        self.runner.start(work, show, queue="time" not in self.kind.currentText().lower())
+
+    def export(self, path: str | Path) -> None:
+        """Write the plot's picture or its numbers, as the name says."""
+        job, out = self._job(), self._output(path, (".png", ".svg", ".pdf", *spreadsheets.SUFFIXES))
+        self._jobs.write(lambda: job().save(out), out)

@@ -1,0 +1,76 @@
+"""A mouse-sized body whose organs hold blood of known saturation, and its scan as it breathes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from ..acoustics.geometry import Clock
+from ..core.grid import Grid
+from ..core.images import described, plane_coords
+from ..core.probe import Probe
+from ..core.progress import track
+from ..core.scan import NOMINAL_SPEED, Scan
+from ..core.tissues import Tissue, tissue_attrs
+from ..optics.directions import EDGES
+from ..optics.spectra import BLOOD_G_PER_L, HAEMOGLOBINS, built_in_spectra, mixing_matrix
+from ..optics.transport import ROUGH, transport
+from .scanner import RADIUS_MM, RATE_MHZ, record, with_noise
+
+WAVELENGTHS_NM = (700.0, 730.0, 760.0, 800.0, 850.0)
+ORGANS = {
+    # centre x + iy in mm, half-axes in mm, share of blood, sO₂
+    "muscle": (0j, (10.0, 9.2), 0.045, 0.55),
+    "liver": (-4.6 - 3.4j, (3.2, 2.8), 0.25, 0.45),
+    "kidney": (4.8 + 3j, (2.2, 2.9), 0.18, 0.75),
+    "spleen": (4.6 - 4.6j, (2.4, 1.3), 0.3, 0.6),
+    "artery": (0.2 + 0.6j, (0.9, 0.9), 0.6, 0.97),
+    "vein": (-3 + 4.2j, (1.1, 1.1), 0.6, 0.65),
+}
+BEAM_WIDTH_MM = 10.0
+BREATHS = (3, 8)
+"""The frames of the scan that catch the body swollen by a breath."""
+_FRAMES, _FRAME_SECONDS, _SWELLING = 12, 0.5, 1.06
+
+
+def body(grid: Grid, wavelengths: Sequence[float] = WAVELENGTHS_NM, size: float = 1) -> xr.Dataset:
+    """The `labels`, `so2`, `mua` and `musp` of the body, which is `size` times its size at rest."""
+    labels = np.zeros(grid.shape, np.uint16)
+    x, y = grid.x / size, grid.y[:, None] / size
+    for label, (centre, (wide, high), _, _) in enumerate(ORGANS.values(), 1):
+        labels[np.hypot((x - centre.real) / wide, (y - centre.imag) / high) < 1] = label
+    blood, so2 = np.array([(0, 0), *(organ[2:] for organ in ORGANS.values())]).T
+    spectra = {name: built_in_spectra()[name] for name in HAEMOGLOBINS}
+    mua = mixing_matrix(spectra, np.array(wavelengths)) @ (BLOOD_G_PER_L * blood * [so2, 1 - so2])
+    names = tissue_attrs({label: Tissue(name=name) for label, name in enumerate(ORGANS, 1)})
+    plane = ("y", "x")
+    return xr.Dataset(
+        {
+            "labels": (plane, labels, described("labels", **names)),
+            "so2": (plane, so2[labels], described("saturation")),
+            "mua": (("wavelength", *plane), mua[:, labels], described("absorption")),
+            "musp": (plane, 1.0 * (labels > 0), {"units": "1/mm"}),
+        },
+        plane_coords(grid.y, grid.x)
+        | {"wavelength": ("wavelength", list(wavelengths), {"units": "nm"})},
+    )
+
+
+def body_scan(frames: int = _FRAMES, seed: int = 0) -> Scan:
+    """The body in a 270° array, at `WAVELENGTHS_NM`, with the frames `BREATHS` spoiled."""
+    probe, clock = Probe.arc(256, RADIUS_MM, 270, name="Demo"), Clock(RATE_MHZ, 0, 2030)
+    grid, states = Grid.square(22, 256), []
+    for size in track("Simulating", (1, _SWELLING)[: 1 + (frames > BREATHS[0])]):
+        sample = body(grid, size=size)
+        light = (sample["musp"].values, grid.spacing_mm, list(EDGES), 0.9, BEAM_WIDTH_MM, ROUGH)
+        pressures = (mua * transport(mua, *light) for mua in sample["mua"].values)
+        states.append([record(one, grid, probe, clock, NOMINAL_SPEED).rf for one in pressures])
+    scan = Scan(
+        np.array([states[frame in BREATHS] for frame in range(frames)]),
+        probe,
+        RATE_MHZ,
+        wavelengths_nm=np.array(WAVELENGTHS_NM),
+        times_s=_FRAME_SECONDS * np.arange(frames),
+        source="body",
+    )
+    return with_noise(scan, 0.1, np.random.default_rng(seed))
