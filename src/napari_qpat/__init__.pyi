@@ -27,4 +27,9 @@ from .optics.inversion import invert as invert
 from .optics.inversion import invert_absorption as invert_absorption
 from .optics.transport import fluence as fluence
 from .optics.unmixing import unmix as unmix
+from .registration.match import Match as Match
+from .registration.match import register as register
 from .simulation.sets import simulate as simulate
+from .workflows.evaluation import evaluate as evaluate
+from .workflows.pairs import Specimen as Specimen
+from .workflows.pairs import collect_pairs as collect_pairs

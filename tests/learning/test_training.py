@@ -62,7 +62,7 @@ def test_a_small_tissue_counts_as_much_as_a_large_one(rng):
     labels[10:13, 40:43] = 2
     mua = np.float32(0.1) * labels
     example = Example(mua, mua, labels, labels > 0, 0.3, 1.0)
-    sample = absorption_task.sample_of(example, read_card(model_path("disc")), rng)
+    sample = absorption_task.sample_of(example, read_card(model_path("disc")), rng, False)
     assert (sample["tissue"] == 2).float().mean() == pytest.approx(0.5, abs=0.05)
     assert np.allclose(sample["log_mua"].exp(), 0.1 * sample["tissue"])
 

@@ -7,7 +7,7 @@ from napari_qpat.simulation import phantoms
 from napari_qpat.simulation.sets import TrainingSet
 
 
-@pytest.mark.parametrize("kind", ["disc", "ring"])
+@pytest.mark.parametrize("kind", ["disc", "ring", "skin"])
 def test_a_set_depends_on_its_seed_alone(kind, tmp_path):
     qpat.simulate(tmp_path / "a.h5", kind=kind, count=4, pixels=64, seed=3)
     with one_core():

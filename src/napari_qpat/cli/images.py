@@ -1,44 +1,47 @@
-"""Commands on images."""
+"""Commands that estimate absorption or structure."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.settings import InferSettings
+from ..core.settings import InferSettings, InvertSettings, default
 from .options import Out, Spacing, Stack, with_settings
 from .terminal import show_facts
 
+Image = Annotated[str, Argument(help="An image as FILE or FILE:VARIABLE, or a scan.")]
+Mask = Annotated[str | None, Option(help="Non-zero in the medium; by default it is found.")]
+Labels = Annotated[str | None, Option(help="The regions that --known-mua and --grueneisen name.")]
+_SHOWN = ("model", "trained_on", "assumes", "given", "scale", "refined", "device", "notes")
 
-@with_settings(InferSettings)
-def infer(
-    image: Annotated[str, Argument(help="A pressure image as FILE or FILE:VARIABLE, or a scan.")],
-    out: Out,
-    mask: Annotated[
-        str | None, Option(help="Non-zero in the medium; by default it is found.")
-    ] = None,
-    spacing_mm: Spacing = None,
-    stack: Stack = None,
-    **settings: Any,
+
+def _estimate(
+    settings: InferSettings | InvertSettings,
+    image: str,
+    out: Path,
+    mask: str | None,
+    labels: str | None,
+    spacing_mm: float | None,
+    stack: str | None,
 ) -> None:
-    """Estimate µa, with its standard deviation."""
     from ..io.images import WRITABLE, write_images
     from ..io.scans import read_scan, scan_format
     from ..io.writing import check_output
-    from ..workflows.inputs import grid_for, one_image, reconstructed, split_name
+    from ..learning.card import model_path, read_card
+    from ..workflows.absorption import estimate, image_for
+    from ..workflows.inputs import one_image, split_name
     from ..workflows.summary import of_image
 
-    options, path = InferSettings(**settings), split_name(image)[0]
-    check_output(out, WRITABLE, [path, mask and split_name(mask)[0]])
-    if scan_format(path):
-        scan = read_scan(path)
-        pressure = reconstructed(scan, "das", grid_for(scan, spacing_mm=spacing_mm))
+    model = getattr(settings, "model", default(InferSettings, "model"))
+    check_output(out, WRITABLE, [split_name(one)[0] for one in (image, mask, labels) if one])
+    if scan_format(path := split_name(image)[0]):
+        source = image_for(read_scan(path), model, spacing_mm)
     else:
-        pressure = one_image(image, ["pressure"], spacing_mm=spacing_mm, stack=stack)
+        wanted = read_card(model_path(model)).input_quantity
+        source = one_image(image, [wanted], spacing_mm=spacing_mm, stack=stack)
     medium = one_image(mask, ["mask", "labels"], stack=stack) if mask else None
-
-    from ..learning.model import load_model  # after the checks, since torch is slow to import
-
-    result = load_model(options.model, options.device).predict(pressure, medium, options.samples)
+    regions = one_image(labels, ["labels"], stack=stack) if labels else None
+    result = estimate(source, settings, medium, regions)
     write_images(result, out)
     attrs = result["estimate"].attrs
     facts = {"Wrote": str(out), "Estimate": of_image(result["estimate"])}
@@ -46,13 +49,64 @@ def infer(
         f"{float(result['reliable'].sum() / result['mask'].sum()):.0%} of the medium"
     )
     show_facts(
-        facts
-        | {
-            k.capitalize(): attrs[k]
-            for k in ("model", "assumes", "scale", "device", "notes")
-            if k in attrs
-        }
+        facts | {key.capitalize().replace("_", " "): attrs[key] for key in _SHOWN if key in attrs}
     )
 
 
-COMMANDS = (infer,)
+@with_settings(InferSettings)
+def infer(
+    image: Image,
+    out: Out,
+    mask: Mask = None,
+    labels: Labels = None,
+    spacing_mm: Spacing = None,
+    stack: Stack = None,
+    **settings: Any,
+) -> None:
+    """Estimate µa, or restore structure, with a network."""
+    _estimate(InferSettings(**settings), image, out, mask, labels, spacing_mm, stack)
+
+
+@with_settings(InvertSettings)
+def invert(
+    image: Image,
+    out: Out,
+    mask: Mask = None,
+    labels: Labels = None,
+    spacing_mm: Spacing = None,
+    stack: Stack = None,
+    **settings: Any,
+) -> None:
+    """Estimate µa from the physics of light alone."""
+    _estimate(InvertSettings(**settings), image, out, mask, labels, spacing_mm, stack)
+
+
+def calibrate(
+    image: Annotated[str, Argument(help="The pressure image of a known phantom.")],
+    mua: Annotated[str, Option(help="Its µa, which is 0 outside it, as FILE or FILE:VARIABLE.")],
+    musp: Annotated[float, Option(help="Its µs′ in 1/mm.")],
+    out: Out,
+    g: Annotated[float, Option(help="The anisotropy of scattering.")] = default(
+        InvertSettings, "g"
+    ),
+    beam_width_mm: Annotated[float | None, Option(help="Across the imaging plane.")] = None,
+    spacing_mm: Spacing = None,
+) -> None:
+    """Measure a scanner's light, and save it (.json) for qpat invert."""
+    from ..io.writing import check_output
+    from ..optics.calibration import calibrate_light, write_light
+    from ..workflows.inputs import one_image
+
+    check_output(out, (".json",))
+    pressure, absorption = (
+        one_image(image, ["pressure"], spacing_mm=spacing_mm),
+        one_image(mua, ["absorption"]),
+    )
+    light = calibrate_light(pressure, absorption, musp * (absorption > 0), g, beam_width_mm)
+    write_light(light, out)
+    show_facts(
+        {edge: " ".join(f"{value:.2f}" for value in values) for edge, values in light.items()}
+    )
+
+
+COMMANDS = (infer, invert, calibrate)

@@ -1,1 +1,111 @@
-COMMANDS = ()
+"""Commands on photographs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from ..core.errors import InputError
+from .options import Out, Spacing, Stack
+from .terminal import show_facts, show_table
+
+Two = tuple[float, float] | None
+
+
+def register(
+    photo: Annotated[Path, Argument(help="A JPEG, PNG or TIFF of the specimen.")],
+    image: Annotated[str, Argument(help="Its image, as FILE or FILE:VARIABLE.")],
+    photo_spacing_mm: Annotated[float, Option(help="The photograph's pixel size, to a quarter.")],
+    out: Annotated[Path, Option(help="The .json to write the transform to.")],
+    truth: Annotated[
+        Path | None, Option(help="Also write the photograph on the image's grid.")
+    ] = None,
+    near: Annotated[Two, Option(help="The photograph's row and column near the image.")] = None,
+    spacing_mm: Spacing = None,
+) -> None:
+    """Lay a photograph on an image. Exits with 1, and writes nothing, if they do not match."""
+    from ..core.images import as_image
+    from ..io.images import WRITABLE, write_images
+    from ..io.photos import read_photo
+    from ..io.writing import check_output
+    from ..registration.match import MATCHED, Photograph, register
+    from ..workflows.inputs import one_image, split_name
+
+    inputs = [photo, split_name(image)[0]]
+    check_output(out, (".json",), inputs)
+    if truth:
+        check_output(truth, WRITABLE, inputs)
+    plane = one_image(image, ["envelope", "modulated", "structure"], spacing_mm=spacing_mm)
+    picture = Photograph.of(as_image(read_photo(photo), photo_spacing_mm))
+    match = register(picture, plane, near=near)
+    show_facts(
+        {"Score": f"{match.score:.2f}", "Match": "yes" if match.matched else f"no: under {MATCHED}"}
+    )
+    if not match.matched:
+        raise Exit(1)
+    match.save(out)
+    if truth:
+        write_images(picture.on(plane, match), truth)
+
+
+def pairs(
+    sources: Annotated[
+        list[Path], Argument(help="PHOTO SCANS for each specimen, or one .mat with X and Yf.")
+    ],
+    out: Out,
+    photo_spacing_mm: Annotated[
+        float | None, Option(help="The photographs' rough pixel size.")
+    ] = None,
+    x_mm: Annotated[Two, Option(help="A patch's outer edges.")] = None,
+    y_mm: Annotated[Two, Option(help="A patch's outer edges.")] = None,
+    spacing_mm: Annotated[float | None, Option(help="A patch's pixel size.")] = None,
+    output: Annotated[
+        str, Option(metavar="modulated|envelope", help="The network's input.")
+    ] = "modulated",
+    stage: Annotated[
+        list[Path] | None, Option(help="For each specimen, a table of x_mm, y_mm.")
+    ] = None,
+    probe: Annotated[str | None, Option(help="In place of the scans' own.")] = None,
+    sampling_rate_mhz: Annotated[float | None, Option(help="In place of the scans' own.")] = None,
+    speed_of_sound: Annotated[float | None, Option(help="In place of the scans' own.")] = None,
+    start_us: Annotated[float | None, Option(help="In place of the scans' own.")] = None,
+    stack: Stack = None,
+) -> None:
+    """Make a training set (.h5) from experiments."""
+    from ..core.grid import Grid
+    from ..io.probes import read_positions, read_probe
+    from ..workflows.pairs import Specimen, collect_pairs, convert_pairs
+
+    if len(sources) == 1 and spacing_mm:
+        show_facts(
+            {
+                "Wrote": str(out),
+                "Pairs": str(convert_pairs(sources[0], out, spacing_mm, stack=stack)),
+            }
+        )
+        return
+    if len(sources) % 2 or not photo_spacing_mm or (stage and 2 * len(stage) != len(sources)):
+        raise InputError(
+            "Give a photograph and its scans for each specimen, with --photo-spacing-mm and a "
+            "--stage for all or none; or one .mat with --spacing-mm."
+        )
+    specimens = [
+        Specimen(
+            photo, photo_spacing_mm, sources[2 * n + 1], read_positions(stage[n]) if stage else None
+        )
+        for n, photo in enumerate(sources[::2])
+    ]
+    grid = Grid(x_mm, y_mm, spacing_mm) if x_mm and y_mm and spacing_mm else None
+    timing = {
+        "sampling_rate_mhz": sampling_rate_mhz,
+        "speed_of_sound": speed_of_sound,
+        "start_us": start_us,
+    }
+    show_table(
+        collect_pairs(
+            specimens, out, grid, output, probe=read_probe(probe) if probe else None, **timing
+        )
+    )
+
+
+COMMANDS = (register, pairs)

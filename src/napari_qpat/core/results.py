@@ -93,3 +93,12 @@ class Result:
             quantity = "mask" if values.dtype == bool else self._quantities.get(name, name)
             variables[name] = (self._image.dims, values, described(quantity, **made))
         return xr.Dataset(variables, self._image.coords)
+
+
+def stable_part(result: xr.Dataset, limit: float) -> xr.Dataset:
+    """A result in which a std over `limit` is not reliable; for µa, over that share of it."""
+    relative = result["estimate"].attrs.get("quantity") == "absorption"
+    stable = result["uncertainty"] <= limit * (result["estimate"] if relative else 1)
+    return result.assign(
+        reliable=result["reliable"].copy(data=(result["reliable"] & stable).values)
+    )

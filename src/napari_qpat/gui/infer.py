@@ -3,22 +3,25 @@
 from typing import Any
 
 import xarray as xr
-from qtpy.QtWidgets import QFileDialog
 
 from ..core.errors import InputError
 from ..core.images import described, has_spacing
-from ..core.settings import InferSettings, default
-from ..learning.card import SUFFIX, model_path, read_card, shipped_models
+from ..core.settings import InferSettings, InvertSettings, default
+from ..learning.card import CHECKPOINT_SUFFIXES, SUFFIX, model_path, read_card, shipped_models
 from . import layers
 from .panel import Panel, is_image, is_labels, quantity
-from .widgets import LayerChoice, SettingsForm, button, choice, note, row
+from .trust import TrustSection
+from .widgets import LayerChoice, SettingsForm, ask_open, button, choice, note, row
 
+PHYSICS = "physics (no network)"
+offered: list[str] = []
+"""Models that were trained since napari started, for an Infer panel that opens later."""
 _UNSTATED = "not stated: choose"
 _INPUTS = ("pressure", "modulated", "envelope")
 
 
 class InferPanel(Panel):
-    """From an image to µa, its standard deviation, and the medium that was used."""
+    """From an image to µa or structure, its standard deviation, and the medium that was used."""
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -27,11 +30,16 @@ class InferPanel(Panel):
             self.viewer, lambda one: is_image(one) and quantity(one) in (None, *_INPUTS)
         )
         self.quantity = choice([_UNSTATED, *_INPUTS])
-        self.model = choice(shipped_models())
+        self.model = choice([*shipped_models(), PHYSICS, *dict.fromkeys(offered)])
         self.model.setCurrentText(default(InferSettings, "model"))
         self.assumes = note()
         self.medium = LayerChoice(self.viewer, is_labels, "find it")
-        self.options = SettingsForm([InferSettings], skip=("model",))
+        self.labels = LayerChoice(
+            self.viewer, lambda one: is_labels(one) and quantity(one) != "mask"
+        )
+        self.options = SettingsForm([InferSettings, InvertSettings], skip=("model",))
+        self.options.layout().insertRow(0, "Labels", self.labels)
+        self.trust = TrustSection(self)
 
         self.form.addRow("Image", self.image)
         self.spacing = self.ask_spacing()
@@ -39,8 +47,9 @@ class InferPanel(Panel):
         self.form.addRow("Model", row(self.model, button("Open…", act(self._open_model))))
         self.form.addRow(self.assumes)
         self.form.addRow("Medium", self.medium)
-        self.add_section("Options", self.options)
-        self.form.addRow(button("Estimate", act(self.run)))
+        self._known = self.add_section("What you know", self.options)
+        self.form.addRow(row(self.keep, button("Estimate", act(self.run))))
+        self.form.addRow(self.trust)
 
         self.image.changed.connect(self._image_chosen)
         self.model.currentTextChanged.connect(act(self._model_chosen))
@@ -53,45 +62,82 @@ class InferPanel(Panel):
         self.show_row(self.quantity, layer is not None and quantity(layer) is None)
         self.quantity.setCurrentIndex(0)
         self.medium.layer = None  # one image's outline must not be used for the next
+        known = layer and layers.about(layer)
+        suited = {"line": "visibility", "arc": "ring"}.get(
+            known.attrs.get("probe_shape") if known else ""
+        )
+        if suited and self.model.currentText() in ("ring", "visibility"):
+            self.model.setCurrentText(suited)
 
     def _open_model(self) -> None:
-        path, _ = QFileDialog.getOpenFileName(self, "Open a model", filter=f"Models (*{SUFFIX})")
-        if path:
+        patterns = " ".join(f"*{suffix}" for suffix in (SUFFIX, *CHECKPOINT_SUFFIXES))
+        ask_open(self, "Open a model", f"Models ({patterns})", self.offer)
+
+    def offer(self, path: str) -> None:
+        """Add a model file to the list, and choose it."""
+        if self.model.findText(path) < 0:
             self.model.addItem(path)
-            self.model.setCurrentText(path)
+        self.model.setCurrentText(path)
+
+    def _step(self) -> type[InferSettings] | type[InvertSettings]:
+        return InvertSettings if self.model.currentText() == PHYSICS else InferSettings
 
     def _model_chosen(self) -> None:
-        self.assumes.setText(f"Assumes {read_card(model_path(self.model.currentText())).assumes}.")
+        self.options.show_for(self._step())
+        if self._step() is InvertSettings:
+            self.assumes.setText(
+                "Solves the transport of light. It needs µs′, and a nearly ideal image."
+            )
+            self._known.expand(animate=False)
+            return
+        card = read_card(model_path(self.model.currentText()))
+        data = "measured data" if card.seen_measured_data else "simulations only"
+        self.assumes.setText(f"Assumes {card.assumes}. Trained on {data}.")
 
     def run(self) -> None:
-        """Estimate µa for the chosen layer."""
-        layer = self.image.required("Open a scan or an image first.")
-        options = InferSettings(
-            model=self.model.currentText(), **self.options.values(InferSettings)
-        )
+        """Estimate for the chosen layer. Of a scan, the model gets the image that it needs."""
+        layer, step = self.image.required("Open a scan or an image first."), self._step()
+        model = {"model": self.model.currentText()} if step is InferSettings else {}
+        options = step(**model, **self.options.values(step))
         self.put_in_mm(layer, self.spacing)
         if quantity(layer) is None:
             if self.quantity.currentText() == _UNSTATED:
                 raise InputError(f"{layer.name} does not say what it holds; choose that above.")
             layers.set_quantity(layer, described(self.quantity.currentText()))
             self.show_row(self.quantity, False)
-        image = layers.image_of(layer)
-        mask = self.medium.layer and layers.overlay_of(self.medium.layer, layer).copy()
+        image, scan = layers.image_of(layer), getattr(layers.about(layer), "scan", None)
+        named = self.labels.layer if options.known_mua or options.grueneisen else None
+        mask, labels = (
+            one and layers.overlay_of(one, layer).copy() for one in (self.medium.layer, named)
+        )
 
         def work() -> xr.Dataset:
-            from ..learning.model import load_model
+            from ..workflows.absorption import estimate, redone_for
 
-            return load_model(options.model, options.device).predict(image, mask, options.samples)
+            source = redone_for(image, scan, model["model"]) if scan and model else image
+            return estimate(source, options, mask, labels)
 
         def show(result: xr.Dataset) -> None:
-            new = layers.result_layers(result, layer.name, layer)
-            added = layers.add(self.viewer, new if mask is None else new[:-1])
-            if mask is None and self.image.layer == layer:
+            same_pixels = result["estimate"].shape == image.shape
+            new = layers.result_layers(result, layer.name, layer if same_pixels else None)
+            if mask is not None or result["mask"].all():
+                new.pop()
+            added = self.show_results(new)
+            outlined = is_labels(added[-1])
+            if outlined and self.image.layer == layer:
                 self.medium.layer = added[-1]
-            share = float(result["reliable"].sum() / result["mask"].sum())
+            self.trust.follow(added[-1 - outlined])
             self.runner.say(
-                f"µa in 1/mm, made on {result['estimate'].attrs['device']}. {share:.0%} of the "
-                "medium is reliable. If its outline is wrong, paint on it and estimate again."
+                _summary(result)
+                + " If its outline is wrong, paint on it and estimate again." * outlined
             )
 
         self.runner.start(work, show)
+
+
+def _summary(result: xr.Dataset) -> str:
+    attrs, share = result["estimate"].attrs, float(result["reliable"].sum() / result["mask"].sum())
+    what = (
+        f"µa in 1/mm, with its scale {attrs['scale']}" if "scale" in attrs else "Structure, not µa"
+    )
+    return f"{what}; made on {attrs['device']}. {share:.0%} of the medium is reliable."

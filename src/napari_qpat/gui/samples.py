@@ -19,3 +19,17 @@ def sample_layers(sample: Any) -> list[LayerData]:
     truth[1]["visible"] = False
     labels[1]["opacity"] = 0.3
     return [truth, scan_layer(sample.scan), labels]
+
+
+def leaf() -> list[LayerData]:
+    """A leaf's scan, its true structure, and its photograph beside them, yet to be registered."""
+    from ..workflows.inputs import reconstructed
+    from ..workflows.leaf import PHOTO_SPACING_MM, leaf_sample
+    from .register import photo_layer
+
+    sample = leaf_sample()
+    truth = layer_data(sample.truth, "true structure")
+    truth[1]["visible"] = False
+    image = reconstructed(sample.scan, "das", sample.grid, output="envelope", device="cpu")
+    photo = photo_layer(sample.photo, "photograph", PHOTO_SPACING_MM, (4, 3.5))
+    return [truth, photo, layer_data(image, "leaf", scan=sample.scan)]

@@ -7,7 +7,7 @@ from ..core.errors import InputError
 from ..workflows.demo import Demo
 from . import layers, samples
 
-PANELS = ("Reconstruct", "Infer", "Measure")
+PANELS = ("Reconstruct", "Register", "Infer", "Measure", "Train", "Batch")
 
 
 def dock_panels(viewer: Any) -> dict[str, Any]:

@@ -117,7 +117,7 @@ class AbsorptionModel(Model):
         ):
             knows = "ideal pressure" if card.lit_from_top else "ring and arc scanners"
             raise InputError(
-                f"The image was reconstructed from {image.attrs.get('probe', 'a linear probe')}, and "
+                f"The image is from {image.attrs.get('probe', 'a linear probe')}, and "
                 f"the model {self.name} knows only {knows}; use ring for a ring or an arc, and "
                 "visibility, which gives structure, for a linear probe."
             )

@@ -38,7 +38,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "ring": {"noise_floor": 0.15},
 }
 _ASSUMES = {
-    "disc": "a disc of µa 0.008–0.03/mm with uniform inclusions of 0.02–0.4/mm, lit from four sides",
+    "disc": "a disc of µa 0.008–0.03/mm with uniform inclusions of 0.02–0.4/mm, lit all round",
     "skin": "epidermis of µa 0.35–6.5/mm over dermis of 0.02–0.1/mm with vessels of 0.2–1/mm, lit "
     "evenly from row 0",
     "ring": "a disc or body of µa 0.005–0.6/mm, lit all round, in a ring or arc scanner",
@@ -57,7 +57,8 @@ def describe(sets: list[TrainingSet]) -> dict[str, Any]:
     scattering = "–".join(dict.fromkeys(f"{end:.2g}" for end in musp))
     light = "beams {:.2g}–{:.2g} mm wide".format(*beam) if beam else "light that stays in the plane"
     return _KINDS[kind] | {
-        "assumes": f"{_ASSUMES[kind]}; {light}; µs′ = {scattering}/mm and g = 0.9; one Grüneisen parameter",
+        "assumes": f"{_ASSUMES[kind]}; {light}; µs′ = {scattering}/mm and g = 0.9; "
+        "one Grüneisen parameter",
         "medium_mm": (round(min(widths), 1), round(max(widths), 1)),
         "musp": musp,
         "beam_width_mm": beam,

@@ -86,6 +86,14 @@ class Card(BaseModel):
         half = self.image_pixels * self.pixel_mm[1] / 2
         return max(self.depth_mm[0] - half, 0), self.depth_mm[1] + half
 
+    def progress(self) -> dict[str, str]:
+        """Each held-out score in words, with what it was before training."""
+        before = {name: f"{value:g} before, " for name, value in self.scores_before.items()}
+        return {
+            f"Held-out {name}": f"{before.get(name, '')}{value:g} now"
+            for name, value in self.scores.items()
+        }
+
     @property
     def symmetries(self) -> int:
         """How many of `view.turned`'s symmetries leave the problem the same."""

@@ -22,7 +22,7 @@ class Checkpoint:
         stored = load_tensors(self.path)
         if not isinstance(stored, dict) or stored.get("run") != run:
             raise InputError(
-                f"{self.path} comes from other data or settings; delete it, or choose another output."
+                f"{self.path} comes from other data or settings; delete it, or name another output."
             )
         for part, saved in zip(parts, stored["parts"], strict=True):
             part.load_state_dict(saved)

@@ -65,7 +65,9 @@ class StructureModel(Model):
 
     def _check(self, image: xr.DataArray, spacing: float) -> None:
         card, attrs = self.card, image.attrs
-        remedy = "make a model for it with qpat simulate --kind veins {} --out set.h5, then qpat train set.h5"
+        remedy = (
+            "run qpat simulate --kind veins {} --out set.h5, then qpat train set.h5 --out MODEL"
+        )
         differs = [
             name
             for name, factor in _TOLERANCE.items()
@@ -78,7 +80,7 @@ class StructureModel(Model):
                 f"{name} = {card.probe[name]:.3g}" for name in _TOLERANCE if name in card.probe
             )
             raise InputError(
-                f"The image is from {attrs.get('probe', 'another probe')} and the model {self.name} "
+                f"The image is from {attrs.get('probe', 'another probe')}, and {self.name} "
                 f"knows a line with {known}; {remedy.format('--probe PROBE')}."
             )
         if card.pixel_mm and spacing > 1.6 * card.pixel_mm[1]:
@@ -90,7 +92,7 @@ class StructureModel(Model):
             depths = abs(image["y"].values[[0, -1]] - attrs["probe_y_mm"])
             if depths.min() < known_depths[0] - spacing or depths.max() > known_depths[1] + spacing:
                 raise InputError(
-                    f"The image lies {depths.min():.3g} to {depths.max():.3g} mm deep and the model "
+                    f"The image lies {depths.min():.3g} to {depths.max():.3g} mm deep, and "
                     "{} knows {:.3g} to {:.3g} mm; crop it, or ".format(self.name, *known_depths)
                     + remedy.format(f"--depth-mm {depths.min():.3g}-{depths.max():.3g}")
                     + "."

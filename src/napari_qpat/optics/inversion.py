@@ -91,8 +91,8 @@ def invert(
     )
     even = "uniform" if all(np.ptp(profile) == 0 for profile in light.values()) else "calibrated"
     stated = known.statement() | ({"scale": "measured"} if options.scale else {})
-    assumes = f"µs′ up to {scattering.max():g}/mm, g = {options.g:g}; {beam}, {even}, from {', '.join(light)}"
-    return result.dataset(model="physics", assumes=assumes, **stated)
+    assumes = f"µs′ up to {scattering.max():g}/mm, g = {options.g:g}; {beam}, {even}"
+    return result.dataset(model="physics", assumes=f"{assumes}, from {', '.join(light)}", **stated)
 
 
 def variables(solution: Solution, medium: np.ndarray, usable: np.ndarray) -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ Those are chosen so that µa is as flat as it can be between neighbouring pixels
 This is the two-step iteration of the literature, in a few rounds instead of hundreds.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,10 +17,10 @@ from ..core.progress import track, watch
 from .calibration import as_light, single_sources
 from .diffusion import Diffusion
 from .known import shortfall
-from .transport import FINE, ROUGH, Light, transport
+from .transport import FINE, ROUGH, Accuracy, Light, transport
 
 _MOST_ROUNDS, _CONVERGED = 14, 7e-4
-_MOST_MUA = 10.0
+_USUAL_MUA, _MOST_MUA = 0.3, 10.0
 _PAIRS, _REACH_MM = 8000, 3.0
 _FLAT = 0.01
 """Pairs whose log µa differs by much more than this lie across an edge."""
@@ -106,6 +107,16 @@ def solve_plane(
         np.hypot(_MODEL_ERROR * (10 if width else 1), roughness / 3) * growth, unsettled
     )
     return Solution(mua, expected, found / level, np.hypot(shared, roughness), shared, roughness)
+
+
+def _accuracy(musp: np.ndarray, spacing: float, width: float | None) -> Accuracy:
+    """As fine as a few seconds allow. The pixels are divided alike in every round."""
+    if width:
+        return replace(FINE, side=64, tolerance=1e-3, thickest=np.inf)
+    parts = math.ceil(spacing * (float(musp.max()) + _USUAL_MUA) / FINE.thickest)
+    return replace(
+        FINE, side=256, thickest=np.inf, parts=max(min(parts, 384 // max(musp.shape)), 1)
+    )
 
 
 def _diffusion(mua: np.ndarray, musp: np.ndarray, spacing: float, width: float | None) -> Diffusion:

@@ -34,6 +34,8 @@ class Accuracy:
     """Fourier modes out of the plane."""
     side: int | None = None
     """Fluence is smooth, so a larger image is solved at about this size and interpolated."""
+    parts: int = 1
+    """Pixels are divided into at least this many along each side."""
 
 
 FINE = Accuracy(7, 0.3, 1e-4, 4)
@@ -127,7 +129,7 @@ def transport(
         return ndimage.zoom(coarse, factor, order=1, mode="nearest", grid_mode=True)[
             :rows, :columns
         ]
-    parts = max(math.ceil(spacing * float((mua + musp).max()) / accuracy.thickest), 1)
+    parts = max(math.ceil(spacing * float((mua + musp).max()) / accuracy.thickest), accuracy.parts)
     if beam_width is None:
         rays, modes = directions(2, accuracy.order, g), [(0.0, 1.0)]
     else:

@@ -92,7 +92,7 @@ def disc_example(rng: np.random.Generator, settings: SimulateSettings) -> Exampl
     if settings.musp:
         phantom = replace(phantom, musp=phantom.musp * log_uniform(rng, *settings.musp))
     uneven = rng.random() < 0.75 and settings.unevenness
-    light = _edge_light(rng, 0.03 * uneven * rng.random()) if uneven else list(EDGES)
+    light = _edge_light(rng, 0.15 * uneven * rng.random()) if uneven else list(EDGES)
     if rng.random() < {"ideal": 0, "reconstructed": 1}.get(settings.images, 0.5):
         pressure = initial_pressure(phantom, light, None, replace(_WITHIN_A_PER_CENT, side=128))
         image = _scanned(pressure, grid, scanner.SIMULATED, settings, rng)

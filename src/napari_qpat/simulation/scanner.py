@@ -59,10 +59,12 @@ class Flaws:
     """The share of DAS images whose negative pixels were set to 0."""
     mismatch: float
     """Scales all that a reconstruction does not know: speed of sound, tilt of the band, gain."""
+    drift: float
+    """Scales the smooth background of a DAS image."""
 
 
-SIMULATED = Flaws((0.002, 0.02), 0.0, 0.15, 0.7, 0.1)
-MEASURED = Flaws((0.005, 0.3), 0.06, 0.45, 0.2, 1.0)
+SIMULATED = Flaws((0.002, 0.02), 0.0, 0.1, 0.8, 0.15, 0.25)
+MEASURED = Flaws((0.005, 0.3), 0.06, 0.45, 0.2, 1.0, 1.0)
 
 
 def image_of(
@@ -99,7 +101,7 @@ def image_of(
     scan = with_noise(
         replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED), log_uniform(rng, 0.01, 0.6), rng
     )
-    high_mhz = rng.uniform(3, 10) * (nominal.center_frequency_mhz or 5) / 5
+    high_mhz = log_uniform(rng, 2, 10) * (nominal.center_frequency_mhz or 5) / 5
     if model_based:
         coarse = replace(grid, spacing_mm=2 * grid.spacing_mm)
         options = {"tv": log_uniform(rng, 0.05, 2), "l1": rng.choice([0, 0.3, 1])}
@@ -119,7 +121,7 @@ def image_of(
     background = rng.normal(0.1, 0.25) + sum(
         0.5 / n * smooth_noise(rng, grid.shape, n) for n in (2, 6)
     )
-    image = image + mismatch * image.std() * background
+    image = image + flaws.drift * mismatch / flaws.mismatch * image.std() * background
     return np.maximum(image, 0) if rng.random() < flaws.clipped else image
 
 

@@ -14,7 +14,6 @@ import numpy as np
 from ..acoustics.geometry import probe_facts
 from ..core.cluster import each_result
 from ..core.errors import InputError
-from ..core.probe import Probe
 from ..core.settings import SimulateSettings
 from ..core.version import __version__
 from ..io.reading import existing, reading
@@ -50,7 +49,8 @@ def simulate(path: str | Path, scheduler: str | None = None, **settings: Any) ->
     about: dict[str, Any] = {"settings": named.model_dump_json()}
     if options.kind == "veins":
         about |= pair_facts(
-            probe_of(options), "envelope" if options.images == "envelope" else "modulated"
+            probe_facts(probe_of(options)),
+            "envelope" if options.images == "envelope" else "modulated",
         )
     write_set(path, rows, options.count, about)
 
@@ -59,9 +59,14 @@ def _draw(settings: SimulateSettings, index: int) -> Example | Pair:
     return KINDS[settings.kind].draw(np.random.default_rng([settings.seed, index]), settings)
 
 
-def pair_facts(probe: Probe | None, quantity: str) -> dict[str, str]:
-    """What a set of pairs says of its images, for the card of a model trained on it."""
-    return {"quantity": quantity, "probe": json.dumps(probe_facts(probe) if probe else {})}
+def pair_facts(known: dict[str, Any], quantity: str) -> dict[str, Any]:
+    """What a set of pairs says of its images and their probe, for a model's card."""
+    probe = {
+        name: float(known[name])
+        for name in ("center_frequency_mhz", "aperture_mm")
+        if name in known
+    }
+    return {"quantity": quantity, "probe": json.dumps(probe)}
 
 
 def write_set(

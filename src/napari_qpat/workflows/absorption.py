@@ -1,17 +1,20 @@
 """A network's or the physical estimate, from the settings that panel, command and recipe share."""
 
+import json
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from ..core.grid import Grid
-from ..core.images import laid_on, planes
+from ..core.images import laid_on, planes, square_pixel_size
 from ..core.results import spread_out, values_of
 from ..core.scan import Scan
 from ..core.settings import InferSettings, InvertSettings
 from ..learning.card import model_path, read_card
-from .inputs import grid_for, reconstructed
+from .inputs import reconstructed
 
 
 def estimate(
@@ -59,7 +62,11 @@ def _nonzero(image: xr.DataArray) -> np.ndarray:
 
 
 def image_for(
-    scan: Scan, model: str, spacing_mm: float | None = None, grid: Grid | None = None
+    scan: Scan,
+    model: str,
+    spacing_mm: float | None = None,
+    grid: Grid | None = None,
+    **settings: Any,
 ) -> xr.DataArray:
     """What a model needs of a scan: its quantity and, for structure, its pixels and depths."""
     card = read_card(model_path(model))
@@ -73,5 +80,17 @@ def image_for(
             )
             overlap = max(y_mm[0], known[0]), min(y_mm[1], known[1])
             y_mm = overlap if overlap[0] < overlap[1] else y_mm
-    grid = grid_for(scan, grid.x_mm, y_mm, spacing_mm or grid.spacing_mm)
-    return reconstructed(scan, "das", grid, output=card.input_quantity, lazy=True)
+    grid = Grid(grid.x_mm, y_mm, spacing_mm or grid.spacing_mm)
+    return reconstructed(scan, "das", grid, output=card.input_quantity, lazy=True, **settings)
+
+
+def redone_for(image: xr.DataArray, scan: Scan, model: str) -> xr.DataArray:
+    """`image_for`, with the field and the settings of a DAS image of that scan."""
+    spacing, settings = square_pixel_size(image), json.loads(image.attrs["settings"])
+    x_mm, y_mm = (
+        (float(image[a][0]) - spacing / 2, float(image[a][-1]) + spacing / 2) for a in "xy"
+    )
+    settings = {
+        name: value for name, value in settings.items() if name not in ("output", "coherence")
+    }
+    return image_for(scan, model, grid=Grid(x_mm, y_mm, spacing), **settings)

@@ -1,0 +1,200 @@
+"""The Register panel."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from napari.layers import Image
+
+from ..core.errors import InputError
+from ..core.images import as_image
+from ..io.photos import SUFFIXES, read_photo
+from . import layers
+from .panel import Panel, is_image, quantity
+from .widgets import LayerChoice, NumberEdit, ask_open, ask_save, button, note, row
+
+_TRANSFORMS = "Transforms (*.json)"
+
+
+def photo_layer(
+    picture: np.ndarray, name: str, spacing_mm: float, corner: Any = (0, 0)
+) -> layers.LayerData:
+    """A photograph as a layer in mm."""
+    placed = {"scale": [spacing_mm] * 2, "translate": corner, "units": "mm"}
+    known = layers.About(("y", "x"), {}, {"quantity": "photograph"})
+    return (
+        picture,
+        {"name": name, "rgb": picture.ndim == 3, "metadata": {layers.KEY: known}, **placed},
+        "image",
+    )
+
+
+def _is_photo(layer: Any) -> bool:
+    return isinstance(layer, Image) and layer.ndim == 2 and quantity(layer) in (None, "photograph")
+
+
+class RegisterPanel(Panel):
+    """Moves a photograph's layer onto an image, by search or through clicked pairs of points."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        act = self.runner.guarded
+        self.match: Any = None
+        self._points: Any = None
+        self.image = LayerChoice(
+            self.viewer, lambda one: is_image(one) and quantity(one) not in (None, "photograph")
+        )
+        self.photo = LayerChoice(self.viewer, _is_photo)
+        self.spacing = NumberEdit("The photograph's pixel size", "to within a quarter")
+        self.score = note()
+
+        self.form.addRow("Image", self.image)
+        self.form.addRow("Photograph", row(self.photo, button("Open…", act(self._ask_photo))))
+        self.form.addRow("Its pixels (mm)", self.spacing)
+        self.form.addRow(
+            row(
+                button("Click pairs", act(self.click_pairs), "Photograph first, then image"),
+                button("Register", act(self.run)),
+            )
+        )
+        self.form.addRow(self.score)
+        save = act(
+            lambda: ask_save(self, "Save the transform", "transform.json", _TRANSFORMS, self.save)
+        )
+        load = act(lambda: ask_open(self, "Load a transform", _TRANSFORMS, self.load))
+        self.form.addRow(
+            row(
+                button("Save…", save),
+                button("Load…", load),
+                button("Add as truth", act(self.add_truth)),
+            )
+        )
+        self.photo.changed.connect(self._photo_chosen)
+        self._photo_chosen()
+
+    def _photo_chosen(self) -> None:
+        self.match, layer = None, self.photo.layer
+        self.score.clear()
+        if layer is not None and layer.units[-1].is_compatible_with("mm"):
+            self.spacing.setText(
+                f"{np.sqrt(abs(np.linalg.det(layers.pixels_to_world(layer)))):.3g}"
+            )
+
+    def _rough_spacing(self) -> float:
+        if not (spacing := self.spacing.value()):
+            raise InputError("Type the photograph's rough pixel size first.")
+        return spacing
+
+    def _ask_photo(self) -> None:
+        self._rough_spacing()
+        ask_open(
+            self,
+            "Open a photograph",
+            f"Pictures ({' '.join(f'*{s}' for s in SUFFIXES)})",
+            self.open_photo,
+        )
+
+    def open_photo(self, path: str) -> None:
+        """Add a photograph, upright, to the right of what is shown."""
+        spacing, corner = (
+            self._rough_spacing(),
+            (0, np.nan_to_num(self.viewer.layers.extent.world[1][-1])),
+        )
+        self.runner.start(
+            lambda: photo_layer(read_photo(path), Path(path).stem, spacing, corner),
+            lambda data: (layers.add(self.viewer, [data]), self.viewer.fit_to_view()),
+        )
+
+    def click_pairs(self) -> Any:
+        """Add a points layer. Each pair is clicked on the photograph, then on the image."""
+        if self._points not in self.viewer.layers:
+            self._points = self.viewer.add_points(name="pairs", ndim=2, units="mm", size=0.15)
+        self._points.mode = "add"
+        self.score.setText(
+            "Click a feature on the photograph, then on the image; three pairs or more."
+        )
+        return self._points
+
+    def _inputs(self) -> tuple[Any, Any, xr.DataArray, xr.DataArray]:
+        """The two layers, the photograph as an image, and the plane in view."""
+        base, photo = (
+            self.image.required("Open an image first."),
+            self.photo.required("Open a photograph first."),
+        )
+        plane = layers.image_of(base).isel(layers.current_plane(self.viewer, base))
+        return base, photo, as_image(np.asarray(photo.data), self._rough_spacing()), plane
+
+    def run(self) -> None:
+        """Search, or fit and refine the clicked pairs."""
+        base, photo, picture, plane = self._inputs()
+        points = None
+        if self._points in self.viewer.layers and len(clicks := self._points.data):
+            clicked = [layers.world_mm(self._points, point) for point in clicks]
+            on_image = np.array([layers.pixel_at(base, point) for point in clicked[1::2]]).reshape(
+                -1, 2
+            )
+            points = (
+                [layers.pixel_at(photo, point) for point in clicked[::2]],
+                _in_mm(plane, on_image),
+            )
+
+        def work() -> Any:
+            from ..registration.match import register
+
+            return register(picture, plane.compute(scheduler="synchronous"), points=points)
+
+        self.runner.start(work, lambda match: self._show(match, base, photo, points is not None))
+
+    def _show(self, match: Any, base: Any, photo: Any, trusted: bool) -> None:
+        verdict = "a match" if match.matched else "no match"
+        self.score.setText(f"Score {match.score:.2f} of 1: {verdict}.")
+        if not (match.matched or trusted):
+            return
+        plane = layers.image_of(base)
+        origin, down, right = _in_mm(plane, np.array([[0, 0], [1, 0], [0, 1]]))
+        to_mm = np.vstack([np.transpose([down - origin, right - origin, origin]), [0, 0, 1]])
+        photo.scale, photo.translate, photo.rotate, photo.units = (1, 1), (0, 0), 0, "mm"
+        photo.affine = layers.pixels_to_world(base) @ np.linalg.solve(to_mm, match.matrix)
+        photo.opacity, photo.visible, self.match = 0.5, True, match
+        self.viewer.layers.move(self.viewer.layers.index(photo), len(self.viewer.layers))
+        if self._points in self.viewer.layers:
+            self.viewer.layers.remove(self._points)  # they lie where the photograph was
+
+    def _current(self) -> Any:
+        if self.match is None:
+            raise InputError("Register the photograph first.")
+        return self.match
+
+    def save(self, path: str) -> None:
+        """Write the transform."""
+        self._current().save(path)
+        self.runner.say(f"Wrote {path}.")
+
+    def load(self, path: str) -> None:
+        """Apply a saved transform to the chosen photograph."""
+        from ..registration.match import Match
+
+        base, photo = (
+            self.image.required("Open an image first."),
+            self.photo.required("Open a photograph first."),
+        )
+        self._show(Match.load(path), base, photo, trusted=True)
+
+    def add_truth(self) -> None:
+        """Add the photograph's ink, on the image's pixels."""
+        from ..registration.match import Photograph
+
+        match, (base, photo, picture, plane) = self._current(), self._inputs()
+        self.runner.start(
+            lambda: Photograph.of(picture).on(plane, match),
+            lambda truth: self.show_results(
+                [layers.layer_data(truth, f"{photo.name} truth", base)]
+            ),
+        )
+
+
+def _in_mm(image: xr.DataArray, pixels: np.ndarray) -> np.ndarray:
+    """From (row, column) to the image's own (y, x)."""
+    first = np.array([image[axis].values[:2] for axis in "yx"])
+    return first[:, 0] + pixels * (first[:, 1] - first[:, 0])

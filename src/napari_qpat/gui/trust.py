@@ -1,0 +1,92 @@
+"""How far to trust an estimate: hiding unstable pixels, and comparing with repeats or a truth."""
+
+from dataclasses import replace
+from typing import Any
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QWidget
+from superqt import QLabeledDoubleSlider
+
+from ..core.errors import InputError
+from ..core.results import stable_part
+from ..measure.evaluation import absolute_error, spread_over_repeats
+from ..workflows.display import trusted
+from . import layers
+from .panel import Panel, is_image
+from .widgets import LayerChoice, button, form, row
+
+
+class TrustSection(QWidget):
+    """Acts on the estimate that its panel made last."""
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__()
+        self._panel, act = panel, panel.runner.guarded
+        self._layer: Any = None
+        self._result: Any = None
+        self.limit = QLabeledDoubleSlider(Qt.Orientation.Horizontal)
+        self.limit.setRange(0, 1)
+        self.limit.setToolTip(
+            "For µa, as a share of each pixel's value. The table leaves them out too."
+        )
+        self.truth = LayerChoice(panel.viewer, is_image, "choose a truth")
+        self._against_truth = row(self.truth, button("Show error", act(self.show_error)))
+        layout = form(self)
+        layout.addRow("Hide std over", self.limit)
+        layout.addRow(
+            button("Show std over frames", act(self.show_repeats), "For repeated acquisitions")
+        )
+        layout.addRow(self._against_truth)
+        self.limit.valueChanged.connect(act(self._hide_unstable))
+        self.hide()
+
+    def follow(self, layer: Any) -> None:
+        """Turn to a new estimate."""
+        self._layer = None
+        self.limit.setValue(1)
+        self._layer, self._result = layer, layers.measured_of(layer)
+        self._against_truth.setVisible(self._result["estimate"].attrs["quantity"] == "structure")
+        self.show()
+
+    def _estimate(self) -> Any:
+        if self._layer not in self._panel.viewer.layers:
+            raise InputError("The estimate's layer was deleted; estimate again.")
+        return self._result["estimate"]
+
+    def _hide_unstable(self) -> None:
+        if (layer := self._layer) is None:
+            return
+        self._estimate()
+        whole, limit = self._result, self.limit.value()
+
+        def work() -> Any:
+            result = stable_part(whole, limit)
+            return result, trusted(result, "estimate").values
+
+        def show(outcome: Any) -> None:
+            layer.metadata[layers.KEY] = replace(layer.metadata[layers.KEY], result=outcome[0])
+            layer.data = outcome[1].reshape(layer.data.shape)
+
+        self._panel.runner.start(work, show, queue=True)
+
+    def _add(self, make: Any, name: str) -> None:
+        layer, panel = self._layer, self._panel
+        panel.runner.start(
+            make,
+            lambda image: panel.show_results(
+                [layers.layer_data(image, f"{layer.name} {name}", layer)]
+            ),
+        )
+
+    def show_repeats(self) -> None:
+        """Add the standard deviation over the frames."""
+        estimate = self._estimate()
+        self._add(lambda: spread_over_repeats(estimate), "std over frames")
+
+    def show_error(self) -> None:
+        """Add the absolute error against the chosen truth."""
+        estimate = self._estimate()
+        truth = layers.overlay_of(
+            self.truth.required("Choose the truth's layer first."), self._layer
+        )
+        self._add(lambda: absolute_error(estimate, truth), "error")

@@ -1,0 +1,78 @@
+"""What an image would show of some ink, so that like is compared with like.
+
+A linear probe sees only the edges that face it, and only in its band. Comparing its envelope
+with the photograph itself would pull the fit toward those edges.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+import xarray as xr
+
+from ..core.images import square_pixel_size
+from ..core.scan import NOMINAL_SPEED
+
+_USUAL_BANDWIDTH = 0.65
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """An image's `values`, and the waves (in cycles per mm) and angles (from +y) that it holds.
+
+    Without a `wavenumber` it shows ink as it is.
+    """
+
+    values: np.ndarray
+    spacing: float
+    wavenumber: float | None = None
+    bandwidth: float = _USUAL_BANDWIDTH
+    angles: tuple[float, float] = (-0.65, 0.65)
+
+    def gain(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The one-sided filter whose modulus is the envelope."""
+        assert self.wavenumber
+        ky, kx = np.meshgrid(*(np.fft.fftfreq(n, self.spacing) for n in shape), indexing="ij")
+        k, angle = np.hypot(kx, ky), np.arctan2(kx, ky)
+        band = 0.5 ** (4 * ((k / self.wavenumber - 1) / self.bandwidth) ** 2)
+        inside = np.clip(
+            np.minimum(angle - self.angles[0], self.angles[1] - angle) / 0.25 + 0.5, 0, 1
+        )
+        return (np.sqrt(k) * band * inside * np.cos(angle) ** 2).astype(np.float32)
+
+    def of(self, ink: np.ndarray, gain: np.ndarray | None) -> np.ndarray:
+        """Ink on this image's pixels, as it would appear."""
+        return ink if gain is None else abs(scipy.fft.ifft2(scipy.fft.fft2(ink) * gain))
+
+
+def appearance_of(image: xr.DataArray) -> Appearance:
+    """From one plane, and what its attributes say of the probe."""
+    spacing, attrs = square_pixel_size(image), image.attrs
+    values = np.nan_to_num(np.asarray(image, float).reshape(image.shape[-2:]), posinf=0, neginf=0)
+    values = (values / (abs(values).max() or 1)).astype(np.float32)
+    quantity = attrs.get("quantity")
+    if (
+        attrs.get("probe_shape") != "line"
+        or quantity in ("structure", "absorption")
+        or attrs.get("method") == "fista"
+    ):
+        return Appearance(values, spacing)
+    spectrum, ky = scipy.fft.fft(values, axis=0), np.fft.fftfreq(len(values), spacing)
+    frequency = attrs.get("center_frequency_mhz")
+    wavenumber = frequency and 1000 * frequency / attrs.get("speed_of_sound", NOMINAL_SPEED)
+    if quantity != "envelope":
+        power = (abs(spectrum) ** 2).sum(1)
+        wavenumber = wavenumber or float(abs(ky) @ power / (power.sum() or 1))
+        values = abs(scipy.fft.ifft(spectrum * (2 * (ky > 0))[:, None], axis=0)).astype(np.float32)
+    wavenumber = min(wavenumber or 0.2 / spacing, 0.35 / spacing)
+    angles = Appearance.angles
+    if "aperture_mm" in attrs:
+        ends = (
+            float(image["x"].mean())
+            - attrs["probe_x_mm"]
+            + np.array([-0.5, 0.5]) * attrs["aperture_mm"]
+        )
+        depth = float(image["y"].mean()) - attrs["probe_y_mm"]
+        low, high = np.sort(np.arctan(ends / (depth or spacing)))
+        angles = (low, high)
+    return Appearance(values, spacing, wavenumber, attrs.get("bandwidth", _USUAL_BANDWIDTH), angles)
