@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import lru_cache
 from typing import Any
 from uuid import uuid4
 
@@ -19,6 +20,9 @@ from ..core.settings import SignalSettings
 from ..core.threads import slices, spread
 from .geometry import Medium, require_reach
 from .signals import Pulses
+
+_REMEMBERED_BYTES = 2**26
+"""A stack that is made an image at a time keeps this much of the latest ones."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,9 @@ def reconstruct(
         probe=repr(scan.probe),
         probe_shape="line" if scan.probe.is_linear else "arc",
         speed_of_sound=scan.speed_of_sound,
+        sampling_rate_mhz=scan.sampling_rate_mhz,
         start_us=scan.start_us,
+        grid=json.dumps(asdict(grid)),
         corrections=", ".join([*pulses.corrections, *solver.corrections]) or "none",
         settings=json.dumps(settings.model_dump()),
         device=describe_device(solver.device),
@@ -99,10 +105,16 @@ def _on_demand(solver: Solver, frames: int, wavelengths: int, grid: Grid, chunk:
     """A dask array ``(frame, wavelength, y, x)`` whose chunks hold about `chunk` pulses."""
     import dask.array
 
+    # Inference looks at an image several times, and sliders come back to one.
+    @lru_cache(_REMEMBERED_BYTES // (4 * grid.shape[0] * grid.shape[1]) if chunk == 1 else 0)
+    def images(pulses: range) -> np.ndarray:
+        return _solve_all(solver, pulses, grid)
+
     def solve(block_info: Any) -> np.ndarray:
         frame, wavelength = (span[0] for span in block_info[None]["array-location"][:2])
         shape, first = block_info[None]["chunk-shape"], frame * wavelengths + wavelength
-        return _solve_all(solver, range(first, first + shape[0] * shape[1]), grid).reshape(shape)
+        made = images(range(first, first + shape[0] * shape[1])).reshape(shape)
+        return made.copy() if chunk == 1 else made
 
     sizes = (max(chunk // wavelengths, 1), min(chunk, wavelengths), *grid.shape)
     chunks = dask.array.core.normalize_chunks(sizes, (frames, wavelengths, *grid.shape))

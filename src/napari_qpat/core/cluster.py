@@ -7,7 +7,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -169,11 +169,15 @@ class _Threads:
             ended.put((number, lambda: outcome))
             return outcome if isinstance(outcome, Exception) else None
 
+        def give_up(computing: Future[Any]) -> None:
+            if computing.exception():  # Dask's own, since jobs hand theirs over
+                ended.put((0, computing.result))
+
         tasks = _graph(jobs, lambda number, job: partial(run, number, job))
         pool = ThreadPoolExecutor(1 if in_turn else cores(), "qpat-job")
         with pool, ThreadPoolExecutor(1) as driver:
             computing = driver.submit(dask.compute, *tasks, scheduler="threads", pool=pool)
-            computing.add_done_callback(lambda f: f.exception() and ended.put((0, f.result)))
+            computing.add_done_callback(give_up)
             try:
                 yield
             finally:
@@ -237,7 +241,8 @@ _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 def _on_worker(call: Callable[[], T], *earlier: object) -> tuple[T, list[str]]:
     """A job's result, and its warnings, which would otherwise stay in the worker's log."""
     _collect_notes()
-    _notes.set(notes := [])
+    notes: list[str] = []
+    _notes.set(notes)
     try:
         with sharing_cores(), watch(lambda _: confine_libraries()):
             return call(), notes

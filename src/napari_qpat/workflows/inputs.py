@@ -72,12 +72,17 @@ def chosen(
     return images[candidates[0]]
 
 
-def focused(scan: Scan, grid: Grid, settings: dict[str, Any]) -> tuple[Scan, dict[str, Any]]:
+def focused(
+    scan: Scan, grid: Grid, settings: dict[str, Any], frame: int | None = None
+) -> tuple[Scan, dict[str, Any]]:
     """The scan and a method's settings with the sharpest speed; with an outline, the sample's."""
     from ..acoustics.focus import focus
 
     speed = focus(
-        scan, grid, **{k: v for k, v in settings.items() if k in ApertureSettings.model_fields}
+        scan,
+        grid,
+        frame=frame,
+        **{k: v for k, v in settings.items() if k in ApertureSettings.model_fields},
     )
     if settings.get("outline_mm"):
         return scan, settings | {"sample_speed": speed}

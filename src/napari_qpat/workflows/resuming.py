@@ -1,0 +1,163 @@
+"""What a batch keeps on disk, so that the same command finishes exactly what is missing.
+
+Each run of frames is saved as a part in a hidden folder, and the parts are joined into the
+result. Every file appears whole or not at all, and records a fingerprint of all it came from.
+"""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import xarray as xr
+
+from ..core.errors import InputError
+from ..core.version import __version__
+from ..io import netcdf
+from ..io.reading import existing, reading
+from ..io.writing import atomically
+from ..learning.card import checksum
+from .recipes import Recipe
+from .study import files_of
+
+WORK = ".qpat-work"
+_RECORD = "qpat_batch"
+
+
+def digest(*values: Any) -> str:
+    """A short hash of whatever JSON can hold."""
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:24]
+
+
+def stamp(scan: Path) -> str:
+    """Changes whenever a scan's files do, without reading their gigabytes.
+
+    The time of the last change of status shows even an edit whose date was put back.
+    """
+    with reading(scan):
+        stats = [(file.name, file.stat()) for file in files_of(existing(scan))]
+    return digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
+
+
+def fingerprint(recipe: Recipe, input_stamp: str, overlays: Iterable[Path | None]) -> str:
+    """Of the release, the settings, an input, and the content of all other files that are read."""
+    sums = {}
+    for file in filter(None, (*recipe.files(), *overlays)):
+        with reading(file):
+            sums[str(file)] = checksum(file)
+    steps = [
+        (name, [sums.get(value, value) if isinstance(value, str) else value for value in values])
+        for name, settings in recipe.steps.items()
+        if name not in ("medium", "measure")  # which only say where the overlays are
+        for values in [settings.model_dump(mode="json").values()]
+    ]
+    return digest(__version__, steps, input_stamp, list(sums.values()))
+
+
+def record_of(path: Path) -> dict[str, str] | None:
+    """What a result or part says that it came from: {} if no batch made it, None if it is gone."""
+    try:
+        with h5py.File(path) as file:
+            return json.loads(file.attrs.get(_RECORD, "{}"))
+    except OSError:  # absent, or cut short
+        return None
+
+
+def require_replaceable(result: Path) -> None:
+    """Refuse to replace a file that is neither a batch's result nor the wreck of one."""
+    with reading(result):
+        there = result.exists() and result.stat().st_size
+        if there and (record_of(result) == {} or not h5py.is_hdf5(result)):
+            raise InputError(f"{result} was not made by a batch and would be lost; move it.")
+
+
+def owns(scan: Path, result: Path) -> bool | None:
+    """Whether a batch made `result` from this scan or from another; None if from neither."""
+    if not (record := record_of(result)):
+        return None
+    if record["input"] == str(scan.resolve()):
+        return True
+    with suppress(InputError):
+        return not Path(record["input"]).exists() and record["stamp"] == stamp(scan)  # it moved
+    return False
+
+
+@dataclass(frozen=True)
+class Result:
+    """The file that a scan becomes, and the parts on the way to it."""
+
+    path: Path
+    scan: Path
+    stamp: str
+    fingerprint: str
+
+    @property
+    def folder(self) -> Path:
+        """Where the unfinished work is."""
+        return self.path.parent / WORK / self.path.name / self.fingerprint
+
+    @property
+    def _record(self) -> dict[str, str]:
+        scan = str(self.scan.resolve())
+        return {"input": scan, "stamp": self.stamp, "fingerprint": self.fingerprint}
+
+    def _part(self, frames: slice) -> Path:
+        return self.folder / f"{frames.start}-{frames.stop}.nc"
+
+    def is_finished(self) -> bool:
+        """Whether the file is there, and was made from exactly these inputs."""
+        return (record_of(self.path) or {}).get("fingerprint") == self.fingerprint
+
+    def has(self, frames: slice) -> bool:
+        """Whether these frames are saved."""
+        return record_of(self._part(frames)) == self._record
+
+    def tidy(self) -> None:
+        """Remove what other recipes, inputs or killed writers left; once finished, everything."""
+        others = [folder for folder in self.folder.parent.glob("*") if folder != self.folder]
+        for folder in [self.folder.parent] if self.is_finished() else others:
+            shutil.rmtree(folder, ignore_errors=True)
+        for draft in self.folder.glob(".*"):
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def save(self, frames: slice, images: xr.Dataset) -> None:
+        """Keep some frames."""
+        self._write(images, self._part(frames))
+
+    def join(self, parts: list[slice]) -> None:
+        """Make the result from its parts, holding one in memory at a time, and remove them."""
+        files = [self._part(frames) for frames in parts]
+        whole = files[0] if len(files) == 1 else self.folder / "whole.nc"
+        if record_of(whole) != self._record:
+            with reading(self.folder):
+                joined = xr.open_mfdataset(
+                    files,
+                    engine="h5netcdf",
+                    combine="nested",
+                    concat_dim="frame",
+                    data_vars="minimal",
+                    coords="minimal",
+                    compat="override",
+                    join="exact",
+                    mask_and_scale=False,
+                    decode_timedelta=False,
+                )
+            with joined:
+                self._write(joined, whole)
+        with atomically(self.path) as draft:
+            whole.replace(draft)
+        self.tidy()
+
+    def _write(self, images: xr.Dataset, path: Path) -> None:
+        images = images.drop_encoding().assign_attrs({_RECORD: json.dumps(self._record)})
+        for variable in images.variables.values():
+            variable.encoding["_FillValue"] = None  # or HDF5 writes the whole file twice
+        with atomically(path) as draft:
+            netcdf.write(
+                images.assign_coords({n: c.compute() for n, c in images.coords.items()}), draft
+            )
