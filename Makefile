@@ -40,3 +40,15 @@ endif
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q $(TORCH) -e ".[qt,dev]"
 	touch $@
+
+# Each remakes a shipped model: the kind of data, the examples, and the steps.
+RECIPE_disc := disc 6400 9600
+RECIPE_skin := skin 4000 3600
+RECIPE_ring := ring 8000 10200
+RECIPE_visibility := veins 7000 18000
+
+model-%: .venv/installed
+	test -f build/$*.h5 || $(BIN)/qpat simulate --kind $(word 1,$(RECIPE_$*)) \
+		--count $(word 2,$(RECIPE_$*)) --seed 1 --out build/$*.h5
+	$(BIN)/qpat train build/$*.h5 --steps $(word 3,$(RECIPE_$*)) \
+		--out src/napari_qpat/learning/weights/$*.safetensors

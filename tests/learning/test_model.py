@@ -2,13 +2,17 @@ import json
 
 import numpy as np
 import pytest
+import skimage.data
 import xarray as xr
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from scipy import ndimage
 from scipy.io import loadmat
 
 import napari_qpat as qpat
+from napari_qpat.acoustics.geometry import Clock
 from napari_qpat.learning.card import SHIPPED, model_path
+from napari_qpat.simulation.scanner import record, with_noise
 
 ALL = ("top", "bottom", "left", "right")
 
@@ -108,3 +112,99 @@ def test_ring_on_the_measured_phantom(shared_data):
     labels = file["tissue_data"][0]
     assert np.mean(result["mask"].values == (labels > 0)) > 0.9
     assert qpat.tissue_table(result, labels, file["ua_data"][0])["mre"].mean() < 0.5
+
+
+def test_physics_refines_an_ideal_image_and_says_so(disc):
+    result = qpat.load_model("disc").predict(disc[0])
+    assert qpat.tissue_table(result, disc[2], disc[1])["mre"].mean() < 0.015
+    assert result.estimate.refined == "by physics"
+    assert "refined" not in qpat.load_model("disc").predict(disc[0], samples=1).estimate.attrs
+
+
+def test_a_known_scattering_is_used(disc):
+    _, mua, labels = disc
+    pressure = mua * qpat.fluence(mua, 0.75 * (labels > 0), ALL).values
+    unknown, known = (
+        qpat.tissue_table(
+            qpat.load_model("disc").predict(pressure, samples=1, **given), labels, mua
+        )
+        for given in ({}, {"musp": 0.75})
+    )
+    assert known["mre"].mean() < min(0.08, 0.5 * unknown["mre"].mean())
+
+
+def test_a_known_region_pins_the_scale_and_is_not_scored(demo):
+    labels = demo.sample.labels
+    result = qpat.load_model("ring").predict(
+        demo.image, labels=labels, known_mua={2: 0.3}, attention=True
+    )
+    table = qpat.tissue_table(result, labels, demo.sample.truth)
+    assert table["mean"][1] == pytest.approx(0.3, rel=0.02)
+    assert table["mre"].isna().tolist() == [False, True, False, False, False, False]
+    assert table["mean"][3] > 1.05 * demo.table["mean"][3]
+    assert result.estimate.scale.startswith("pinned")
+    assert float(result.attention.mean()) == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_step_in_one_organ_is_recovered_while_the_others_stay_flat(rng):
+    grid, probe = qpat.Grid.square(24, 200), qpat.Probe.arc(256, 40.5, 270)
+    x, y = np.meshgrid(grid.x, grid.y)
+    labels = 1 * (np.hypot(x / 10, y / 9) < 1)
+    for label, (cx, cy) in enumerate([(-5, -2), (4.5, -3), (1, 5)], 2):
+        labels[np.hypot(x - cx, y - cy) < 2.3] = label
+    rf = []
+    for organ in (0.06, 0.06, 0.09):
+        mua = qpat.as_image(np.array([0, 0.02, 0.1, organ, 0.05])[labels], grid.spacing_mm)
+        pressure = (mua * qpat.fluence(mua, 1.0 * (labels > 0), ALL).values).values
+        rf.append(with_noise(record(pressure, grid, probe, Clock(40, 0, 1800), 1500), 0.15, rng).rf)
+    image = qpat.das(qpat.Scan(np.stack(rf), probe, 40, positions_mm=[3, 3, 3]), grid)
+    result = qpat.load_model("ring").predict(image)
+    before, again, after = qpat.tissue_table(result, labels)["mean"].values.reshape(3, 4)
+    assert again / before == pytest.approx(1, abs=0.02)
+    assert after / before == pytest.approx([1, 1, 1.5, 1], rel=0.08)
+    assert (result["mask"] == result["mask"][0]).all()
+    xr.testing.assert_allclose(
+        qpat.load_model("ring").predict(image, frames=slice(2, 3)), result.isel(frame=[2])
+    )
+
+
+def test_skin_recovers_vessels_under_an_epidermis():
+    labels = np.full((64, 128), 2)
+    labels[:3], labels[20:26, 30:90], labels[40:44, 60:64] = 1, 3, 3
+    mua = qpat.as_image(np.array([0, 2.0, 0.05, 0.5])[labels], 0.1)
+    pressure = mua * qpat.fluence(mua, np.array([0, 3.2, 2.6, 1.9])[labels], ["top"]).values
+    assert (
+        qpat.tissue_table(qpat.load_model("skin").predict(pressure), labels, mua)["mre"].mean()
+        < 0.12
+    )
+
+
+@pytest.mark.parametrize("model", ["disc", "ring"])
+@pytest.mark.parametrize("stranger", ["noise", "photograph", "skin"])
+def test_images_unlike_any_in_training_are_not_reliable(stranger, model, rng):
+    values = {
+        "noise": lambda: rng.random((256, 256)),
+        "photograph": lambda: skimage.data.camera()[::2, ::2],
+        "skin": lambda: (
+            np.exp(-np.arange(128) / 9)[:, None]
+            * np.where(np.arange(128) < 5, 30, 1)[:, None]
+            * np.ones(256)
+        ),
+    }[stranger]()
+    result = qpat.load_model(model).predict(qpat.as_image(values, 0.08), np.ones(values.shape))
+    assert result.reliable.mean() < 0.05
+
+
+def test_the_measured_mouse_is_reliable_and_no_darker_inside(shared_data):
+    file = loadmat(shared_data / "eapnet" / "mouse.mat")
+    first, mirror = (
+        qpat.load_model("ring").predict(qpat.as_image(image, 0.1), mask)
+        for image, mask in zip(file["p0_data"], file["Seg_mouse"], strict=True)
+    )
+    assert np.nanmedian(abs(first.estimate.values / mirror.estimate.values[:, ::-1] - 1)) < 0.05
+    assert first.reliable.sum() > 0.5 * first["mask"].sum()
+    depth = ndimage.distance_transform_edt(first["mask"]) * 0.1
+    deep, shallow = (
+        np.median(first.estimate.values[(a < depth) & (depth < b)]) for a, b in ((4, 9), (1, 2.5))
+    )
+    assert deep > 0.8 * shallow

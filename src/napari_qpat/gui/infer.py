@@ -64,7 +64,7 @@ class InferPanel(Panel):
         self.medium.layer = None  # one image's outline must not be used for the next
         known = layer and layers.about(layer)
         suited = {"line": "visibility", "arc": "ring"}.get(
-            known.attrs.get("probe_shape") if known else ""
+            known.attrs.get("probe_shape", "") if known else ""
         )
         if suited and self.model.currentText() in ("ring", "visibility"):
             self.model.setCurrentText(suited)

@@ -91,5 +91,5 @@ class TrainPanel(Panel):
         self.scores.setText("\n".join(f"{name}: {text}" for name, text in card.progress().items()))
         offered.append(out)
         if infer := panels_of(self.viewer).get("InferPanel"):
-            infer.offer(out)  # type: ignore[attr-defined]
+            infer.offer(out)
         self.runner.say(f"Wrote {out}, which Infer now lists.")

@@ -110,10 +110,10 @@ class StructureModel(Model):
                 slice(p.start - w.start, p.stop - w.start) for p, w in zip(parts, wide, strict=True)
             ]
             features = self._network.shared(
-                image[..., *wide].contiguous(memory_format=torch.channels_last)
+                image[..., wide[0], wide[1]].contiguous(memory_format=torch.channels_last)
             )
             drawn = sampled(self._network, features, samples)
-            both[..., *parts] = torch.stack(drawn, 1)[..., *kept]
+            both[..., parts[0], parts[1]] = torch.stack(drawn, 1)[..., kept[0], kept[1]]
         return both[..., :rows, :columns]
 
 

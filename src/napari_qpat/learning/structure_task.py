@@ -104,7 +104,8 @@ def loss(network: Any, batch: Batch, card: Card) -> tuple[Tensor, float]:
 @torch.inference_mode()
 def calibrated(network: Any, card: Card, batches: Iterable[Batch]) -> Card:
     """The card with held-out scores, and the factor that makes the std as large as the error."""
-    correlations, similarities, errors, forecasts = [], [], [], []
+    correlations, errors, forecasts = [], [], []
+    similarities: list[float] = []
     for batch in batches:
         features = network.shared(batch["image"])
         structure, spread = (part.cpu().numpy() for part in sampled(network, features, 4))

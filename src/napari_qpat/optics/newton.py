@@ -66,9 +66,7 @@ def solve_plane(
         raise InputError("The image has no positive values; give an image of initial pressure.")
     pressure = (np.maximum(pressure, 0) / level).astype(np.float32)
     musp, spacing, width = sample.musp.astype(np.float32), sample.spacing, sample.beam_width
-    accuracy = (
-        replace(ROUGH, side=85, tolerance=1e-3) if width else replace(FINE, side=256, thickest=0.45)
-    )
+    accuracy = _accuracy(musp, spacing, width)
     mua, light, sources = np.zeros_like(musp), sample.light, np.zeros((0, *musp.shape), np.float32)
     if light is None:
         sources = single_sources(mua, musp, spacing, sample.g, width, ROUGH)
@@ -165,7 +163,8 @@ class _Flatness:
     ) -> tuple[float, np.ndarray]:
         """The scale, and the change of each source, that leave µa flattest."""
         base, taken = (one.ravel()[self._pairs].astype(float) for one in (base, taken))
-        sources = sources[:, *np.unravel_index(self._pairs, sources.shape[1:])].astype(float)
+        rows, columns = np.divmod(self._pairs, sources.shape[2])
+        sources = sources[:, rows, columns].astype(float)
         scales = np.quantile(base / np.maximum(taken, 1e-12), 0.02) * np.linspace(0.02, 1.2, 40)
         costs = [
             np.log1p((self._differences(base - s * taken) / (3 * _FLAT)) ** 2).sum() for s in scales

@@ -38,7 +38,7 @@ class Accuracy:
     """Pixels are divided into at least this many along each side."""
 
 
-FINE = Accuracy(7, 0.3, 1e-4, 4)
+FINE = Accuracy(7, 0.3, 1e-4, 5)
 ROUGH = Accuracy(5, 1.2, 3e-3, 3, 64)
 """Errors of a few per cent, for images whose other errors are far larger."""
 

@@ -140,7 +140,8 @@ def skin(
 
     def patches(strength: float) -> np.ndarray:
         rows, columns = (max(round(log_uniform(rng, 0.3, 7) / grid.spacing_mm), 1) for _ in "yx")
-        values = np.exp(strength * rng.uniform(-1, 1, np.add(grid.shape, 1) // (rows, columns) + 1))
+        counts = (grid.shape[0] + 1) // rows + 1, (grid.shape[1] + 1) // columns + 1
+        values = np.exp(strength * rng.uniform(-1, 1, counts))
         return values[
             np.arange(grid.shape[0])[:, None] // rows, np.arange(grid.shape[1]) // columns
         ]

@@ -124,7 +124,7 @@ class TrainingSet:
         return np.fromfile(self.path, kind, len(self), offset=start)
 
     def __getitem__(self, index: int) -> Any:
-        values = {}
+        values: dict[str, Any] = {}
         with reading(self.path):
             for name, (start, shape, kind) in self._layout.items():
                 count = math.prod(shape)

@@ -93,7 +93,9 @@ def trees(
 ) -> np.ndarray:
     """Vessels that branch about every `cell`, and thin down to about `width`."""
     sheet = _Sheet(rng, shape, cell * rng.uniform(0.02, 0.12), cell * rng.uniform(0.6, 2))
-    count = max(round(rng.uniform(0.02, 0.07) * shape[0] * shape[1] / cell**2), rng.integers(1, 4))
+    count = max(
+        round(rng.uniform(0.02, 0.07) * shape[0] * shape[1] / cell**2), int(rng.integers(1, 4))
+    )
     tips, heading = sheet.anywhere(count), rng.uniform(0, 2 * np.pi, count)
     tips, heading = np.tile(tips, 2), np.concatenate([heading, heading + np.pi])
     widths = np.tile(width * rng.uniform(1.3, 2.6, count), 2)
@@ -112,7 +114,7 @@ def sparse(
     rng: np.random.Generator, shape: tuple[int, int], cell: float, width: float
 ) -> np.ndarray:
     """Vessels that cross the plane as dots, with a few large ones and a few that run along it."""
-    sheet, count = _Sheet(rng, shape, 0.04 * cell, cell), rng.integers(2, 30)
+    sheet, count = _Sheet(rng, shape, 0.04 * cell, cell), int(rng.integers(2, 30))
     starts, kind = sheet.anywhere(count), rng.random(count)
     lengths = np.where(kind < 0.15, 2.5 * cell, width) * rng.random(count)
     widths = width * np.where(kind > 0.9, rng.uniform(2, 8, count), rng.uniform(0.7, 2, count))

@@ -58,7 +58,7 @@ def _nonzero(image: xr.DataArray) -> np.ndarray:
         raise InputError(
             "The medium of a reconstructed image cannot be told from its zeros; give a mask."
         )
-    return surveyed.any(0)
+    return abs(surveyed).max(0) > 0
 
 
 def image_for(

@@ -39,7 +39,9 @@ def leaf_sample(seed: int = 0) -> Leaf:
         [[np.cos(angle), np.sin(angle)], [np.sin(angle), -np.cos(angle)]]
     )
     matrix[:2, 2] = [8.2, -0.3] - matrix[:2, :2] @ np.divide(shape, 2)
-    to_mm = [[field.spacing_mm, 0, field.y[0]], [0, field.spacing_mm, field.x[0]], [0, 0, 1]]
+    to_mm = np.array(
+        [[field.spacing_mm, 0, field.y[0]], [0, field.spacing_mm, field.x[0]], [0, 0, 1]]
+    )
     seen = ndimage.affine_transform(
         ink, np.linalg.solve(to_mm, matrix), output_shape=shape, order=1
     )

@@ -54,7 +54,8 @@ def collect_pairs(
     table's `use` is "training", "validation", "overlap" or "no match".
     """
     out = check_output(out, SUFFIXES, [path for one in specimens for path in _files(one.scans)])
-    rows, pairs, corners, first = [], {}, {}, None
+    rows: list[dict[str, Any]] = []
+    pairs, corners, first = {}, {}, None
     for number, specimen in enumerate(specimens):
         photo = Photograph.of(as_image(read_photo(specimen.photo), specimen.photo_spacing_mm))
         patches = list(_patches(specimen, grid, output, reading))
@@ -93,10 +94,12 @@ def collect_pairs(
         if good["specimen"].nunique() > 1
         else _by_area(np.array(list(corners.values())))
     )
-    kept = [
+    validation, training = [
         [pairs[n] for n in table.index[table["use"] == use]] for use in ("validation", "training")
     ]
-    _write(out, *kept, first.attrs | {"quantity": first.attrs.get("quantity", output)})
+    _write(
+        out, validation, training, first.attrs | {"quantity": first.attrs.get("quantity", output)}
+    )
     return table
 
 
