@@ -2,7 +2,6 @@ import threading
 
 import h5py
 import numpy as np
-import pandas as pd
 import pytest
 from truths import centroid, small_ithera
 
@@ -116,27 +115,6 @@ def test_infer_asks_then_lands_on_its_input_and_takes_a_corrected_medium(viewer,
     click(panel, "Estimate")
     assert np.isfinite(estimate.data[:60]).any()
     assert np.isnan(viewer.layers[-1].data[:60]).all()
-
-
-def test_the_table_follows_brush_undo_and_slider(viewer, dock, click, settle, tmp_path):
-    stack = qpat.as_image(np.arange(3.0)[:, None, None] + np.ones((30, 40)), 0.5)
-    layers.add(viewer, [layers.layer_data(stack, "stack")])
-    panel = dock("Measure")
-    click(panel, "New")
-    labels = viewer.layers["tissues"]
-    viewer.dims.set_point(0, 0)
-    labels.data_setitem((np.arange(8), np.arange(8)), 5)
-    settle(panel)
-    assert panel.view.table[["label", "area_mm2", "mean"]].values.tolist() == [[5, 2, 1]]
-    viewer.dims.set_point(0, 2)
-    settle(panel)
-    assert panel.view.table["mean"].tolist() == [3]
-    panel.export(tmp_path / "table.csv")
-    settle(panel)
-    assert pd.read_csv(tmp_path / "table.csv")["mean"].tolist() == [1, 2, 3]
-    labels.undo()
-    settle(panel)
-    assert panel.view.table.empty
 
 
 def test_a_saved_estimate_reopens_with_its_uncertainty(viewer, demo, tmp_path):

@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 import napari_qpat as qpat
+from napari_qpat.core.tissues import Tissue
 
 IMAGE = qpat.as_image(np.array([[1.0, 3.0, 9.0], [8.0, np.nan, 5.0]]), 0.5)
 LABELS = np.array([[2, 2, 0], [2, 7, 7]])
@@ -52,3 +53,33 @@ def test_fractions_and_mixed_units_are_refused():
     pressure, truth = (qpat.as_image(IMAGE, 0.5, kind) for kind in ("pressure", "absorption"))
     with pytest.raises(qpat.InputError, match="like with like"):
         qpat.tissue_table(pressure, LABELS, truth)
+
+
+def test_reference_values_score_their_own_tissue_and_wavelength():
+    stack = xr.concat([IMAGE, IMAGE], "wavelength").assign_coords(wavelength=[700, 800])
+    tissues = {2: Tissue(name="liver", reference=4, reference_nm=800)}
+    table = qpat.tissue_table(stack, LABELS, tissues=tissues)
+    assert table["name"].tolist() == ["liver", "tissue 7"] * 2
+    assert table["mre"].tolist() == pytest.approx([np.nan, np.nan, 2 / 3, np.nan], nan_ok=True)
+    pressure = qpat.as_image(IMAGE, 0.5, "pressure")
+    assert "mre" not in qpat.tissue_table(pressure, LABELS, tissues=tissues)
+
+
+def test_a_region_whose_value_was_given_is_not_scored():
+    result = xr.Dataset({"estimate": IMAGE, "pinned": IMAGE.copy(data=LABELS == 7)})
+    table = qpat.tissue_table(result, LABELS, np.full((2, 3), 4.0))
+    assert table[["mre", "psnr_db"]].isna().values.tolist() == [[False, False], [True, True]]
+
+
+def test_structure_is_scored_by_likeness_with_its_unreliable_pixels(rng):
+    truth = qpat.as_image(rng.random((24, 30)), 0.1, "structure")
+    exact = qpat.tissue_table((3 * truth).assign_attrs(truth.attrs), None, truth)
+    assert exact[["ncc", "sssim"]].values[0] == pytest.approx([1, 1], abs=1e-3)
+    reliable = (truth.x < 2) & (truth.y > 0)
+    spoiled = truth.where(reliable, 0.5).assign_attrs(truth.attrs)
+    table = qpat.tissue_table(xr.Dataset({"estimate": spoiled, "reliable": reliable}), None, truth)
+    assert table["ncc"][0] == pytest.approx(
+        np.corrcoef(spoiled.data.ravel(), truth.data.ravel())[0, 1]
+    )
+    assert table["sssim"][0] < 0.85
+    assert "mre" not in table

@@ -1,6 +1,7 @@
 """What labels stand for: each tissue's name, colour and reference µa.
 
-They travel with a label image, as JSON in its attribute `tissues`.
+They travel with a label image, as JSON in its attribute `tissues`. Readers of other
+programs' files give only `label_names`.
 """
 
 import json
@@ -35,9 +36,11 @@ Tissues = Mapping[int, Tissue]
 
 def tissues_of(labels: Any) -> dict[int, Tissue]:
     """The tissues that a label image names."""
-    text = getattr(labels, "attrs", {}).get("tissues", "{}")
+    attrs = getattr(labels, "attrs", {})
     try:
-        return {int(label): Tissue(**one) for label, one in json.loads(text).items()}
+        names, stated = (json.loads(attrs.get(key, "{}")) for key in ("label_names", "tissues"))
+        found = {label: {"name": name} for label, name in names.items()} | stated
+        return {int(label): Tissue(**one) for label, one in found.items()}
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"The labels' tissues are damaged ({error}); name them again.") from error
 

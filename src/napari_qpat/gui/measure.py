@@ -224,7 +224,7 @@ class MeasurePanel(Panel):
     def _show_unmixed(self, table: pd.DataFrame, subject: Subject) -> None:
         self._show(self.unmixing.view, table, subject)
         coloured = subject.image.attrs.get("quantity") == "pressure"
-        self.runner.say("Pressure biases sO₂ at depth; µa from Infer corrects for that." * coloured)
+        self.runner.say("Not corrected for fluence, so sO₂ is biased at depth." * coloured)
 
     def _clear(self) -> None:
         self.view.table = self.unmixing.view.table = pd.DataFrame()

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from napari.layers import Image, Labels
-from qtpy.QtCore import QSize
+from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QCheckBox, QFrame, QScrollArea, QVBoxLayout, QWidget
 from superqt import QCollapsible
 
@@ -58,6 +58,12 @@ class Panel(QWidget):
 
     def sizeHint(self) -> QSize:
         return QSize(400, 600)
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            for runner in self.findChildren(Runner):  # closed, so its Stop button is gone
+                runner.stop()
+        return super().event(event)
 
     def show_results(self, new: list[layers.LayerData]) -> list[Any]:
         """Show a job's layers, in place of those of the same names from this panel's last run.

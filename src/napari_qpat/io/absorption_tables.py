@@ -91,8 +91,8 @@ def read_tissues(path: str | Path) -> dict[int, Tissue]:
         if found := table.find(*words):
             for line, cells in _filled(table, found[0]).rows.items():
                 fields[line][field] = cells[found[0]]
-    for field, words in (("reference", _REFERENCE), ("reference_nm", _WAVELENGTH)):
-        if found := table.find(*words):
+    for field, headings in (("reference", _REFERENCE), ("reference_nm", _WAVELENGTH)):
+        if found := table.find(*headings):
             factor = _split_unit(table.header[found[0]])[1] if field == "reference" else 1
             if factor is None:
                 raise InputError(f"{path} gives µa no unit; head it mua (1/mm) or mua (1/cm).")

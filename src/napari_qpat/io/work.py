@@ -131,9 +131,11 @@ def _unpacked(packed: Any, file: h5py.File, signals: bool = False) -> Any:
         "DataArray": xr.DataArray,
         "Dataset": xr.Dataset,
     }
-    return (known | _RECORDS)[kind](
-        **{key: _unpacked(one, file, kind == "Scan") for key, one in dict(contents).items()}
-    )
+    parts = {key: _unpacked(one, file, kind == "Scan") for key, one in dict(contents).items()}
+    made = (known | _RECORDS)[kind](**parts)
+    if kind == "DataArray":
+        made.name = parts["name"]  # without one it takes that of its dask array
+    return made
 
 
 @dataclasses.dataclass(frozen=True)

@@ -50,8 +50,12 @@ def spoiled_frames(image: xr.DataArray) -> xr.DataArray:
             places = [(frame, *rest) for frame in frames]
             small = np.array([_thumbnail(image.data[p]) for p in track("Finding breaths", places)])
             size = min(_NEIGHBOURS, len(frames) - 1 + len(frames) % 2)
-            usual = _normalised(median_filter(small, size, mode="mirror", axes=0))
-            unlike = 1 - (small * usual).sum(1)
+            # Beside a lasting change, such as an injection, a frame is like one side only.
+            usual = (
+                _normalised(median_filter(small, size, mode="mirror", origin=side, axes=0))
+                for side in (-(size // 2), 0, size // 2)
+            )
+            unlike = 1 - np.max([(small * one).sum(1) for one in usual], 0)
             spoiled[list(frames), *rest] = unlike > _TIMES_USUAL * np.median(unlike) + _LEAST_UNLIKE
     return (
         image.isel(y=0, x=0, drop=True).copy(data=spoiled).drop_attrs(deep=False).rename("spoiled")

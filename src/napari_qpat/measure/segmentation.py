@@ -9,7 +9,7 @@ from scipy import ndimage
 from ..core.errors import InputError
 
 _SMOOTHING_PIXELS = 1.0
-_EDGE_STIFFNESS = 3000
+_EDGE_STIFFNESS = 5000
 """The random walker's beta: how hard it is for a label to cross a step in the image."""
 
 
@@ -41,7 +41,9 @@ def grow_region(plane: ArrayLike, seed: tuple[int, int], tolerance: float = 0.25
     start = np.zeros_like(alike)
     start[seed] = True
     core = ndimage.binary_propagation(ndimage.binary_dilation(start, mask=alike), mask=broad)
-    thin = np.count_nonzero(core) <= 5  # a vessel of a pixel or two has no broad part
+    thin = (
+        np.count_nonzero(core) <= 5
+    )  # a vessel of a pixel or two has no broad part: follow it all
     region = ndimage.binary_dilation(core, iterations=0 if thin else 2, mask=alike)
     return region | (ndimage.binary_closing(region, iterations=2) & np.isfinite(values))
 

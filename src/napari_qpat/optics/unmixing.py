@@ -67,7 +67,7 @@ def unmix_regions(
     pixels that are finite and reliable at every wavelength count.
     """
     fit = _Fit(image, UnmixSettings(**settings))
-    like, area = fit.image.isel(wavelength=0, drop=True), np.prod(pixel_size(fit.image))
+    like, area = fit.image.isel(wavelength=0, drop=True), float(np.prod(pixel_size(fit.image)))
     if isinstance(labels, xr.DataArray) and "wavelength" in labels.dims:
         labels = labels.max("wavelength", keep_attrs=True)
     regions = laid_on(np.ones(like.shape[-2:], bool) if labels is None else labels, like, "labels")
@@ -103,7 +103,7 @@ def non_negative_fit(matrix: np.ndarray, values: np.ndarray) -> tuple[np.ndarray
             error = ((matrix[:, subset] @ trial - values) ** 2).sum(0)
             better = np.flatnonzero((trial >= 0).all(0) & (error < misfit))
             amounts[:, better], misfit[better] = 0, error[better]
-            amounts[np.ix_(subset, better)] = trial[:, better]
+            amounts[np.ix_(np.array(subset), better)] = trial[:, better]
     return amounts, misfit
 
 
@@ -159,7 +159,7 @@ class _Fit:
 
     def _noise(self, values: np.ndarray) -> float:
         """A pixel's noise, from the part of the spectra that no mixture explains."""
-        lit = values.any(0)
+        lit = np.count_nonzero(values, 0) > 0
         if not lit.any():
             return 0
         if len(self.matrix) > len(self.spectra):
@@ -220,7 +220,7 @@ def _chosen_wavelengths(image: xr.DataArray, wanted: tuple[float, ...]) -> list[
     quantity = image.attrs.get("quantity", LINEAR[0])
     if quantity not in LINEAR:
         raise InputError(
-            f"The image holds {quantity}, which is not linear in absorption; unmix µa, or "
+            f"The image holds {quantity}, which does not follow absorption linearly; unmix µa, or "
             "pressure from das, fourier or fista."
         )
     if "wavelength" not in image.dims or "wavelength" not in image.coords:

@@ -83,4 +83,5 @@ def cell_text(value: Any) -> str:
     """A table's cell with as many digits as mean something, and blank for NaN."""
     if not isinstance(value, float | np.floating):
         return "" if value is None else str(value)
+    value = float(value)
     return "" if np.isnan(value) else f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"

@@ -10,6 +10,7 @@ from ..core.settings import METHODS
 from ..core.version import __version__
 from .subjects import Subject
 
+_NOT_METHOD = ("device", "model")
 _RECONSTRUCTIONS = {
     "das": "delay and sum",
     "fista": "model-based inversion (FISTA)",
@@ -23,7 +24,7 @@ def methods_text(subjects: Sequence[Subject], unmixing: UnmixSettings | None = N
     sentences = [f"Data were analysed with napari-qpat {__version__}."]
     for subject in subjects:
         attrs = subject.image.attrs
-        sentences += [_reconstruction(subject), _inference(attrs)]
+        sentences += [_reconstruction(subject), attrs.get("notes", ""), _inference(attrs)]
         if "unmixing" in attrs:
             sentences.append(_unmixing(json.loads(attrs["spectra"]), "Each pixel's spectrum"))
     sentences += _measurement(subjects)
@@ -51,9 +52,9 @@ def _reconstruction(subject: Subject) -> str:
     changed = {
         name: value
         for name, value in json.loads(attrs.get("settings", "{}")).items()
-        if name in fields and name != "device" and value not in (fields[name].default, [])
+        if name in fields and value != fields[name].default
     }
-    if "outline_mm" in changed:
+    if changed.get("outline_mm"):
         changed["outline_mm"] = f"a polygon of {len(changed['outline_mm'])} corners"
     source = f" of {attrs['source']}" if "source" in attrs else ""
     corrections = attrs.get("corrections", "none")
@@ -71,8 +72,11 @@ def _inference(attrs: Mapping[str, Any]) -> str:
     if "model" not in attrs:
         return f"{what} was estimated by a method{assumes}." if assumes else ""
     checksum = f" (SHA-256 {attrs['model_sha256'][:12]})" if "model_sha256" in attrs else ""
-    settings = _listed(json.loads(attrs.get("inference", "{}")))
-    return f"{what} was estimated with the model {attrs['model']}{checksum}{assumes}." + (
+    recorded = next((attrs[key] for key in ("infer", "invert", "inference") if key in attrs), "{}")
+    settings = _listed(json.loads(recorded))
+    how = f"with the model {attrs['model']}{checksum}"
+    how = "by inversion of radiative transfer" if attrs["model"] == "physics" else how
+    return f"{what} was estimated {how}{assumes}." + (
         f" Its settings were {settings}." if settings else ""
     )
 
@@ -101,4 +105,5 @@ def _measurement(subjects: Sequence[Subject]) -> list[str]:
 
 
 def _listed(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in settings.items() if value is not None)
+    stated = {k: v for k, v in settings.items() if v not in (None, {}, []) and k not in _NOT_METHOD}
+    return ", ".join(f"{name} = {value}" for name, value in stated.items())
