@@ -5,23 +5,86 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ..core.answers import Answers
 from ..core.errors import InputError
 from ..core.settings import METHODS, whole_numbers
-from .options import Out, with_settings
+from .options import Out, Spacing, Stack, with_settings
 from .terminal import show_facts
 
 _IMAGES_AT_A_TIME = 64
 Edges = Annotated[tuple[float, float] | None, Option(help="The field's outer edges, in mm.")]
+Saved = Annotated[Path | None, Option(help="Answers that were saved for this rig (.json).")]
+Keep = Annotated[Path | None, Option(help="Save the answers for the next file (.json).")]
 
 
-def info(file: Annotated[Path, Argument(help="A scan, a file of images, or a model.")]) -> None:
-    """Say what a file holds."""
+def _answers(saved: Path | None, settings: dict[str, Any]) -> Answers:
+    """Take the options about the scan out of `settings`, and lay them over the saved ones."""
+    from ..io.scans import gathered
+
+    return gathered(saved, **{n: settings.pop(n, None) for n in Answers.model_fields})
+
+
+def _check_outputs(
+    out: Path, suffixes: tuple[str, ...], keep: Path | None, inputs: list[Any]
+) -> None:
+    from ..io.writing import check_output
+
+    check_output(out, suffixes, inputs)
+    if keep:
+        check_output(keep, (".json",), inputs)
+
+
+def _keep(answers: Answers, path: Path | None) -> dict[str, str]:
+    from ..io.answers import write_answers
+
+    if path:
+        write_answers(answers, path)
+    return {"Answers": f"saved; give --answers {path} with the next file"} if path else {}
+
+
+@with_settings(Answers)
+def info(
+    file: Annotated[Path, Argument(help="A scan, a file of images, or a model.")],
+    answers: Saved = None,
+    **settings: Any,
+) -> None:
+    """Say what a file holds, what it lacks, and which channels are dead or clipped."""
     from ..workflows.summary import of_file
 
-    show_facts(of_file(file))
+    show_facts(of_file(file, _answers(answers, settings)))
 
 
-@with_settings(*METHODS.values(), skip=("outline_mm",))
+@with_settings(Answers)
+def convert(
+    file: Annotated[Path, Argument(help="A scan or a file of images.")],
+    out: Out,
+    answers: Saved = None,
+    save_answers: Keep = None,
+    spacing_mm: Spacing = None,
+    stack: Stack = None,
+    **settings: Any,
+) -> None:
+    """Write a scan as IPASC (.hdf5), or a file's images as .nc, .ome.tif or .mat."""
+    from ..io import ipasc
+    from ..io.images import WRITABLE, read_images, write_images
+    from ..io.scans import read_scan
+    from ..workflows.summary import of_image, of_scan
+
+    inputs = [file, answers, settings.get("probe")]
+    _check_outputs(out, ipasc.SUFFIXES + WRITABLE, save_answers, inputs)
+    given = _answers(answers, settings)
+    if out.suffix.lower() in ipasc.SUFFIXES:
+        ipasc.write_scan(scan := read_scan(file, answers=given), out)
+        facts = of_scan(scan) | _keep(given, save_answers)
+    elif given.given() or save_answers:
+        raise InputError(f"{out} would hold images; write .hdf5, or use qpat reconstruct.")
+    else:
+        write_images(images := read_images(file, spacing_mm, stack), out)  # type: ignore[arg-type]
+        facts = {str(name): of_image(image) for name, image in images.items()}
+    show_facts({"Wrote": str(out)} | facts)
+
+
+@with_settings(Answers, *METHODS.values(), skip=("outline_mm",))
 def reconstruct(
     scan: Annotated[Path, Argument(help="The scanner's file or folder.")],
     out: Out,
@@ -30,10 +93,8 @@ def reconstruct(
     y_mm: Edges = None,
     spacing_mm: Annotated[float | None, Option(help="The pixel size.")] = None,
     frames: Annotated[str | None, Option(help="Only these, counted from 0, as in 0,7-9.")] = None,
-    probe: Annotated[str | None, Option(help="A preset, probe file or table of positions.")] = None,
-    sampling_rate_mhz: Annotated[float | None, Option(help="In place of the file's.")] = None,
-    speed_of_sound: Annotated[float | None, Option(help="In m/s, in place of the file's.")] = None,
-    start_us: Annotated[float | None, Option(help="The time of sample 0 after the pulse.")] = None,
+    answers: Saved = None,
+    save_answers: Keep = None,
     focus: Annotated[
         bool, Option(help="Find the speed of sound; with an outline, the sample's.")
     ] = False,
@@ -44,15 +105,14 @@ def reconstruct(
 ) -> None:
     """Turn a scan into images (.nc, .ome.tif or .mat)."""
     from ..io.images import WRITABLE, write_images
-    from ..io.probes import read_positions, read_probe
+    from ..io.probes import read_positions
     from ..io.scans import read_scan
-    from ..io.writing import check_output
     from ..workflows.inputs import focused, grid_for, only_frames, reconstructed
     from ..workflows.summary import of_image
 
-    check_output(out, WRITABLE, [scan, probe, outline])
-    geometry = read_probe(probe) if probe else None
-    signals = read_scan(scan, geometry, sampling_rate_mhz, speed_of_sound, start_us)
+    _check_outputs(out, WRITABLE, save_answers, [scan, answers, settings.get("probe"), outline])
+    given = _answers(answers, settings)
+    signals = read_scan(scan, answers=given)
     grid = grid_for(signals, x_mm, y_mm, spacing_mm)
     if outline:
         settings["outline_mm"] = read_positions(outline)[:, :2].tolist()
@@ -64,7 +124,7 @@ def reconstruct(
     )
     image = only_frames(image, chosen) if chosen else image
     write_images(image, out)
-    facts = {"Wrote": str(out), "Image": of_image(image)}
+    facts = {"Wrote": str(out), "Image": of_image(image)} | _keep(given, save_answers)
     facts["Speed of sound"] = f"{signals.speed_of_sound:g} m/s" + (
         f"; {settings['sample_speed']} m/s in the sample" if outline else ""
     )
@@ -132,4 +192,4 @@ def probe(
     show_facts({"Wrote": str(out), "Probe": repr(made)})
 
 
-COMMANDS = (info, reconstruct, probe)
+COMMANDS = (info, reconstruct, convert, probe)

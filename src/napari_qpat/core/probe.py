@@ -12,6 +12,10 @@ from .errors import InputError, in_range
 MAX_ELEMENTS = 16_384
 
 
+class NotPlanar(InputError):
+    """The elements of a 3-D array."""
+
+
 def _vector(name: str, values: ArrayLike) -> np.ndarray:
     """A read-only copy of a row or column of finite numbers."""
     try:
@@ -118,7 +122,7 @@ class Probe:
             extent = np.ptp(positions_mm, axis=0)
             flat = [axis for axis in (2, 1, 0) if extent[axis] <= 1e-3 * extent.max()]
             if not flat:
-                raise InputError(
+                raise NotPlanar(
                     "The elements do not lie in a plane of two axes, and only 2-D arrays can be "
                     "reconstructed; give a probe to use instead."
                 )
@@ -156,6 +160,13 @@ class Probe:
         return bool(abs(np.sum(offsets**2)) >= (1 - 2e-4) * np.sum(abs(offsets) ** 2))
 
     @cached_property
+    def is_convex(self) -> bool:
+        """Whether the elements lie on a curve and face away from its centre."""
+        if self.facing_deg is None or self.is_linear:
+            return False
+        return bool(np.vdot(self.normals, self.positions - self.circle[0]).real > 0)
+
+    @cached_property
     def circle(self) -> tuple[complex, float]:
         """The centre (x + iy) and radius of the circle that fits a curved array best."""
         design = np.column_stack([2 * self.x_mm, 2 * self.y_mm, np.ones(len(self))])
@@ -186,6 +197,10 @@ class Probe:
         """The probe with only these elements, which keep the way they face."""
         facing = np.angle(self.normals[elements], deg=True)
         return replace(self, x_mm=self.x_mm[elements], y_mm=self.y_mm[elements], facing_deg=facing)
+
+    def reversed(self) -> "Probe":
+        """The probe with its elements numbered from the other end."""
+        return self.subset(np.arange(len(self))[::-1])
 
     def response(self, frequency_mhz: np.ndarray) -> np.ndarray:
         """The complex gain at non-negative frequencies; 1 where nothing is known of the band."""

@@ -9,13 +9,16 @@ import numpy as np
 
 from .errors import InputError, in_range
 from .grid import Grid
-from .limits import require_memory
+from .limits import require_memory, require_size
 from .probe import Probe
 
 SPEED_RANGE = (300.0, 7000.0)
 """From air to metal, in m/s. A speed in mm/µs or mm/s falls outside."""
 NOMINAL_SPEED = 1500.0
 NO_SPEED = "The file stores no single speed of sound"
+NOT_QUANTITATIVE = (
+    "The scanner's gain may vary with depth or element: the image is not quantitative."
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class StoredSignals:
     dtype: np.dtype
     read: Callable[[int], np.ndarray]
 
+    def __post_init__(self) -> None:
+        require_size(self.shape)
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -39,14 +45,19 @@ class StoredSignals:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         key, lead = np.index_exp[key], self.shape[:-2]
+        if len(key) == len(lead) and all(isinstance(part, int) for part in key):
+            place = [range(count)[part] for part, count in zip(key, lead, strict=True)]
+            return np.array(
+                self.read(int(np.ravel_multi_index(place, lead))), self.dtype, order="C"
+            )
         if any(part is Ellipsis or part is None for part in key):
             return self[()][key]
         pulses = np.arange(math.prod(lead)).reshape(lead)[key[: len(lead)]]
         shape = (*pulses.shape, *self.shape[-2:])
         require_memory(math.prod(shape) * self.dtype.itemsize, "The scan", "read fewer frames")
         signals = np.empty(shape, self.dtype)
-        for place, pulse in np.ndenumerate(pulses):
-            signals[place] = self.read(int(pulse))
+        for where, pulse in np.ndenumerate(pulses):
+            signals[where] = self.read(int(pulse))
         return signals[(slice(None),) * pulses.ndim + key[len(lead) :]]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -172,13 +183,13 @@ class Scan:
         return Scan(rf, self.probe, *timing, self.start_us, source=self.source)
 
     def suggested_grid(self) -> Grid:
-        """The middle of a curved array, or all that lies in front of a linear one.
+        """The middle of a concave array, or all that lies in front of a linear or convex one.
 
         Pixels are a quarter of the central wavelength, or else two samples, at 1500 m/s, so
         that the grid stays the same while the speed of sound is tuned.
         """
         probe, speed = self.probe, NOMINAL_SPEED / 1000
-        if probe.is_linear:
+        if probe.is_linear or probe.is_convex:
             depth = speed * (self.start_us + self.samples / self.sampling_rate_mhz)
             near = max(speed * self.start_us, 0)
             depths = np.array([[near], [max(depth, near + speed / self.sampling_rate_mhz)]])

@@ -2,52 +2,116 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
-from ..core.errors import InputError
+from ..acoustics.channels import channels
+from ..core.answers import Unanswered
+from ..core.errors import InputError, warn
 from ..core.scan import Scan
-from ..io.images import FORMATS, read_images, write_images
-from ..io.scans import read_scan, scan_format
+from ..io.containers import container_of
+from ..io.images import PROJECTS, all_images, image_format, write_images
+from ..io.ipasc import write_scan
+from ..io.reading import reading
+from ..io.scans import read_scan, seems_scan
 from ..io.writing import check_output
 from ..workflows.inputs import reconstructed
 from .layers import KEY, LayerData, image_from, layer_data, result_layers
 
 _MODEL_RESULT = ("estimate", "uncertainty", "shared_uncertainty", "reliable", "mask")
+_MODEL_EXTRAS = ("attention", "fluence")
 
 
-def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
     """Take scans and image files. A damaged one is taken too, so that the error can name it."""
     if not isinstance(path, str):
         return None
     try:
-        ours = Path(path).suffix.lower() in FORMATS or scan_format(path)
+        return _dropped if _is_ours(Path(path)) else None
     except InputError:
-        ours = True
-    return read_layers if ours else None
+        return _dropped
+
+
+def _is_ours(path: Path) -> bool:
+    """HDF5 holds all sorts of things, so any but those that we know are left to other plugins."""
+    with reading(path):
+        if path.is_dir() or (container_of(path) == "HDF5" and path.suffix.lower() != ".nc"):
+            return seems_scan(path) or any(project.has_images(path) for project in PROJECTS)
+        return bool(image_format(path)) or seems_scan(path)
+
+
+def _dropped(path: str) -> list[Any]:
+    """The layers of a file, or a form for what it lacks, which adds them itself."""
+    import napari
+
+    try:
+        return read_layers(path)
+    except Unanswered:
+        if (viewer := napari.current_viewer()) is None:
+            raise
+    ask(viewer, path)
+    return [(None,)]
+
+
+def ask(viewer: Any, path: str | Path) -> Any:
+    """Show the form for a scan, over the viewer's window."""
+    from qtpy.QtWidgets import QApplication, QMainWindow
+
+    from .open_form import OpenForm
+
+    windows = [one for one in QApplication.topLevelWidgets() if isinstance(one, QMainWindow)]
+    form = OpenForm(viewer, path, max(windows, key=lambda one: one.isActiveWindow()))
+    form.show()
+    return form
 
 
 def read_layers(path: str | Path) -> list[LayerData]:
-    """The layers of a scan or of a file of images."""
-    if scan_format(path):
-        return [scan_layer(read_scan(path))]
-    images, stem = read_images(path), Path(path).name.partition(".")[0]
-    whole = [
-        name for name in _MODEL_RESULT if name in images and {"estimate", "reliable"} <= set(images)
-    ]
-    layers = [layer_data(image, str(name)) for name, image in images.items() if name not in whole]
+    """The layers of a scan or of a file of images.
+
+    A scan of SIMPA's or PATATO's brings the maps and regions in its file, hidden beneath it.
+    """
+    if not seems_scan(path):
+        return image_layers(path)
+    scan = read_scan(path)
+    if faults := channels(scan).faults():
+        warn(f"{scan.source} has faulty channels; see Signals in the Reconstruct panel. {faults}")
+    beside = image_layers(path) if any(one.has_images(Path(path)) for one in PROJECTS) else []
+    for _, options, _ in beside:
+        options["visible"] = False
+    return sorted([*beside, scan_layer(scan, path)], key=lambda layer: layer[2] == "labels")
+
+
+def image_layers(path: str | Path) -> list[LayerData]:
+    """The layers of a file of images, with labels on top."""
+    images, stem = all_images(path), Path(path).name.partition(".")[0]
+    whole = {name: images[name] for name in _MODEL_RESULT + _MODEL_EXTRAS if name in images}
+    whole = whole if {"estimate", "reliable"} <= set(images) else {}
+    layers = [layer_data(image, name) for name, image in images.items() if name not in whole]
     if len(images) == 1:
         layers[0][1]["name"] = stem
-    layers += result_layers(images[whole], stem) if whole else []
+    layers += result_layers(xr.Dataset(whole), stem) if whole else []
     for _, options, _ in layers:
         options["metadata"]["path"] = str(Path(path).resolve())
     return sorted(layers, key=lambda layer: layer[2] == "labels")
 
 
-def scan_layer(scan: Scan) -> LayerData:
+def scan_layer(scan: Scan, path: str | Path | None = None) -> LayerData:
     """A scan as its DAS image, reconstructed a plane at a time as the sliders move."""
     image = reconstructed(scan, "das", lazy=True, device="cpu")
-    return layer_data(image, scan.source.partition(".")[0] or "scan", scan=scan)
+    layer = layer_data(image, scan.source.partition(".")[0] or "scan", scan=scan)
+    if path is not None:
+        layer[1]["metadata"]["path"] = str(Path(path).resolve())
+    return layer
+
+
+def write_scan_layer(path: str, data: Any, state: dict[str, Any]) -> list[str]:
+    """Save the signals behind a scan's layer as IPASC, with its present probe and speed."""
+    scan = getattr(state["metadata"].get(KEY), "scan", None)
+    if scan is None:
+        raise InputError(f"{state['name']} has no signals; choose a scan's own layer, or save .nc.")
+    write_scan(scan, check_output(path, inputs=[state["metadata"].get("path")]))
+    return [path]
 
 
 def write_layers(path: str, layers: list[LayerData]) -> list[str]:

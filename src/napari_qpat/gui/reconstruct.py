@@ -1,5 +1,6 @@
 """The Reconstruct panel."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 from superqt import QLabeledDoubleSlider
 
+from ..core.answers import Unanswered
 from ..core.errors import InputError
 from ..core.grid import Grid
 from ..core.probe import Probe
@@ -36,6 +38,7 @@ class ReconstructPanel(Panel):
         act = self.runner.guarded
         self._shapes: dict[str, Any] = {}
         self._growing: Any = None
+        self._signals: Any = None
         self.scan = LayerChoice(self.viewer, _scan_of)
         self.facts = note()
         self.method = choice(METHODS)
@@ -48,6 +51,13 @@ class ReconstructPanel(Panel):
 
         self.form.addRow("Scan", row(self.scan, button("Open…", act(self._open))))
         self.form.addRow(self.facts)
+        signals = button("Signals…", act(self.show_signals), "Sinogram, trace and spectrum")
+        described = button(
+            "Open with settings…",
+            act(lambda: self._open(ask=True)),
+            "Give a file's probe, rate, start time or axes yourself",
+        )
+        self.form.addRow(row(signals, described))
         self.form.addRow("Method", self.method)
         self.form.addRow(
             "Speed (m/s)", row(self.speed, button("Auto", act(self.focus), "Find the sharpest"))
@@ -79,12 +89,41 @@ class ReconstructPanel(Panel):
         self._method_chosen()
         self._scan_chosen()
 
-    def _open(self) -> None:
+    def _open(self, ask: bool = False) -> None:
         path, _ = QFileDialog.getOpenFileName(self, "Open a scan (for iThera, its .msot)")
         if path:
-            self.runner.start(
-                lambda: hooks.read_layers(path), lambda new: layers.add(self.viewer, new)
-            )
+            hooks.ask(self.viewer, path) if ask else self.open(path)
+
+    def open(self, path: str) -> None:
+        """Open a file, through the form if it lacks something."""
+
+        def work() -> list[layers.LayerData]:
+            with suppress(Unanswered):
+                return hooks.read_layers(path)
+            return []
+
+        def show(new: list[layers.LayerData]) -> None:
+            layers.add(self.viewer, new) if new else hooks.ask(self.viewer, path)
+
+        self.runner.start(work, show)
+
+    def show_signals(self) -> Any:
+        """Open the signal view, which follows the scan and the sliders."""
+        from .signals import SignalWindow
+
+        self.scan.required("Open a scan first.")
+        if self._signals is None:
+            self._signals = SignalWindow(self)
+            self._signals.excluded.connect(self._exclude)
+        self._signals.show()
+        self._describe()
+        return self._signals
+
+    def _exclude(self, channels: str) -> None:
+        field = self.options.fields["excluded"]
+        if channels not in field.text():
+            field.setText(", ".join(filter(None, [field.text().strip(), channels])))
+        self._preview()
 
     def _scan_chosen(self) -> None:
         self.show_row(self.sample_speed, bool(self._corners("outline")))
@@ -110,10 +149,13 @@ class ReconstructPanel(Panel):
         if (layer := self.scan.layer) is None or layer not in self.viewer.layers:
             self.facts.setText("Drop a scan on the window, or open a sample from the File menu.")
             return
-        image = layers.image_of(layer)
+        image, plane = layers.image_of(layer), layers.current_plane(self.viewer, layer)
+        if self._signals is not None and self._signals.isVisible():
+            frame = int(image["frame"][plane["frame"]]) if "frame" in plane else 0
+            self._signals.show_pulse(_scan_of(layer), frame, plane.get("wavelength", 0))
         lines = [
             image.attrs["probe"],
-            summary.of_plane(image.isel(layers.current_plane(self.viewer, layer))),
+            summary.of_plane(image.isel(plane)),
             f"Corrected for: {image.attrs['corrections']}",
             image.attrs.get("notes"),
         ]

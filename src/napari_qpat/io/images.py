@@ -8,16 +8,25 @@ import xarray as xr
 
 from ..core.errors import InputError, warn
 from ..core.images import as_image, has_spacing
-from . import matlab, netcdf, numpy_files, tiff
-from .layout import in_order
+from ..core.limits import require_memory
+from . import containers, matlab, mcx, netcdf, nifti, patato, png, simpa, tiff
+from .layout import in_order, with_labels_marked
 from .reading import existing, reading
 from .writing import atomically, check_output
 
 FORMATS: dict[str, ModuleType] = {
-    suffix: module for module in (netcdf, tiff, matlab, numpy_files) for suffix in module.SUFFIXES
-}
-"""Each module has ``read(path, stack)``, and may have ``write(images, path)``."""
-WRITABLE = tuple(suffix for suffix, module in FORMATS.items() if hasattr(module, "write"))
+    suffix: module for module in (netcdf, tiff, nifti, mcx, png) for suffix in module.SUFFIXES
+} | dict.fromkeys(containers.SUFFIXES, matlab)
+"""Each module has ``read(path, stack)``."""
+PROJECTS = (simpa, patato)
+"""Formats within HDF5, told by content. Each has ``has_images(path)`` and ``read_images(path)``."""
+WRITABLE = tuple(suffix for module in (netcdf, tiff, matlab) for suffix in module.SUFFIXES)
+
+
+def image_format(path: str | Path) -> ModuleType | None:
+    """The module for the suffix of `path`, in any letter case."""
+    name = Path(path).name.lower()
+    return next((module for suffix, module in FORMATS.items() if name.endswith(suffix)), None)
 
 
 def read_images(
@@ -25,7 +34,7 @@ def read_images(
     spacing_mm: float | None = None,
     stack: Literal["first", "last"] | None = None,
 ) -> xr.Dataset:
-    """Read the images of a NetCDF, TIFF, MATLAB or NumPy file.
+    """Read the images of a NetCDF, TIFF, PNG, NIfTI, MCX, SIMPA, PATATO, MATLAB or NumPy file.
 
     Parameters
     ----------
@@ -35,23 +44,41 @@ def read_images(
     stack
         Where the frames of a bare array are, if its shape leaves that open.
     """
+    images, kept = all_images(path, stack), dict[str, xr.DataArray]()
+    with reading(Path(path)):
+        largest = max(images.values(), key=lambda image: image.size)
+        for name, image in images.items():
+            try:
+                xr.align(largest, *kept.values(), image, join="exact", copy=False)
+                kept[name] = image
+            except ValueError:
+                warn(f"{path}: {name} has other pixels than the largest image, and was left out.")
+        if spacing_mm is not None:
+            kept = {name: as_image(image, spacing_mm) for name, image in kept.items()}
+        return xr.Dataset(kept)
+
+
+def all_images(path: str | Path, stack: str | None = None) -> dict[str, xr.DataArray]:
+    """Every image of a file by name, each on its own pixels."""
     path = existing(path)
-    if path.suffix.lower() not in FORMATS or path.is_dir():
-        raise InputError(
-            f"{path} is not an image file; give {', '.join(FORMATS)}, or reconstruct a scan first."
-        )
+    if stack not in (None, "first", "last"):
+        raise InputError(f"stack is {stack!r}; give first or last.")
     with reading(path):
-        images = FORMATS[path.suffix.lower()].read(path, stack)
+        if project := next((module for module in PROJECTS if module.has_images(path)), None):
+            images = project.read_images(path)
+        elif path.is_file() and (module := image_format(path)):
+            images = module.read(path, stack)
+        else:
+            raise InputError(
+                f"{path} is not an image file; give {', '.join(FORMATS)}, or reconstruct a scan "
+                "first."
+            )
         if not images:
             raise InputError(f"{path} holds no image; give a file with a 2-D array of numbers.")
-        sizes, kept = max(images.values(), key=lambda image: image.size).sizes, {}
-        for name, image in images.items():
-            if any(sizes.get(dim, count) != count for dim, count in image.sizes.items()):
-                warn(f"{path}: {name} has another shape than the largest image, and was left out.")
-                continue
-            image = image.assign_attrs({"source": path.name} | image.attrs)
-            kept[name] = image if spacing_mm is None else as_image(image, spacing_mm)
-        return xr.Dataset(kept)
+        return {
+            name: with_labels_marked(name, image).assign_attrs({"source": path.name} | image.attrs)
+            for name, image in images.items()
+        }
 
 
 def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
@@ -66,5 +93,8 @@ def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
     images = images.map(in_order, keep_attrs=True).drop_encoding()
     if has_spacing(images):
         images = images.assign_coords({a: images[a].assign_attrs(units="mm") for a in "yx"})
+    module = FORMATS[path.suffix.lower()]
+    if module is not netcdf:
+        require_memory(images.nbytes, f"Writing {path}", "write .nc, which goes a plane at a time")
     with atomically(path) as draft:
-        FORMATS[path.suffix.lower()].write(images, draft)
+        module.write(images, draft)

@@ -12,12 +12,15 @@ from typing import Any
 import h5py
 import numpy as np
 
+from ..core.answers import Answers
 from ..core.errors import InputError, warn
 from ..core.probe import Probe
 from ..core.progress import track
-from ..core.scan import Scan, StoredSignals
-from .hdf5 import PulseReader, holds, optional
+from ..core.scan import NOT_QUANTITATIVE, Scan
+from .axes import stated_axes
+from .hdf5 import holds, optional, stored
 from .msot import recorded_energy
+from .stored import number, pulses
 from .versions import require_version
 from .writing import atomically, check_output
 
@@ -28,6 +31,7 @@ _SIGNALS = "binary_time_series_data"
 _PROBE_NUMBERS = ("center_frequency_mhz", "bandwidth", "element_width_mm", "response_rate_mhz")
 _PROBE_EXTRAS = (*_PROBE_NUMBERS, "facing_deg", "impulse_response")
 _SCAN_EXTRAS = ("start_us", "times_s", "positions_mm", "pulse_energy", "water_transmission")
+_WIDEST_PROBE_MM = 1000
 
 
 def recognises(path: Path) -> bool:
@@ -35,36 +39,61 @@ def recognises(path: Path) -> bool:
     return holds(path, _SIGNALS)
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path, answers: Answers) -> dict[str, Any]:
     """The fields of a `Scan`."""
     with h5py.File(path) as file:
-        signals, meta, ours = file[_SIGNALS], file["meta_data"], file.get("qpat")
+        signals, meta, ours = stored(file[_SIGNALS]), file.get("meta_data", file), file.get("qpat")
         if not 2 <= signals.ndim <= 4:
             raise InputError(f"its signals have shape {signals.shape}; export 2 to 4 axes.")
-        elements, samples, wavelengths, frames = (*signals.shape, 1, 1)[:4]
-        reader = PulseReader(path.resolve(), _SIGNALS, wavelengths, pulses_last=True)
-        rate, speed = optional(meta, "ad_sampling_rate"), optional(meta, "speed_of_sound")
+        elements = len(answers.probe or file.get("meta_data_device/detectors", ()))
+        rf = pulses(path, signals, _axes(signals.shape, elements, answers))
+        frames, wavelengths = (*rf.shape[:-2], 1, 1)[:2]
+        speeds = optional(meta, "speed_of_sound")
         fields = {
-            "rf": StoredSignals((frames, wavelengths, elements, samples), signals.dtype, reader),
-            "probe": lambda: _probe(path),
-            "sampling_rate_mhz": None if rate is None else rate / 1e6,
-            "speed_of_sound": speed if speed is not None and speed.size == 1 else None,
-            "estimated_speed": None if speed is None else round(speed.mean()),
+            "rf": rf,
+            "probe": lambda: read_probe(path),
+            "sampling_rate_mhz": answers.sampling_rate_mhz or _rate_mhz(path, meta),
+            "speed_of_sound": number(speeds) or None,
+            "estimated_speed": None if speeds is None else number(np.round([speeds.mean()])),
+            "basis": "the mean of its map",
             "wavelengths_nm": _wavelengths(path, meta, wavelengths),
         }
         if ours is not None:
             require_version(path, ours.attrs["version"], VERSION)
             fields |= {
                 "measured": bool(ours.attrs["measured"]),
-                "notes": tuple(ours.attrs["notes"].splitlines()),
+                "notes": tuple(_text(ours.attrs["notes"]).splitlines()),
             }
             return fields | {name: optional(ours, name) for name in _SCAN_EXTRAS}
         times = _per_pulse(path, meta, "measurement_timestamps", frames, wavelengths)
         energy = _per_pulse(path, meta, "pulse_energy", frames, wavelengths)
+        gains = (optional(meta, n) for n in ("time_gain_compensation", "element_dependent_gain"))
         return fields | {
+            "notes": (NOT_QUANTITATIVE,) * any(g is not None and np.ptp(g) > 0 for g in gains),
             "times_s": None if times is None else times[:, 0] - times[0, 0],
             "pulse_energy": recorded_energy(energy),
         }
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _axes(shape: tuple[int, ...], elements: int, answers: Answers) -> str:
+    """The standard's order, unless the detectors are last, as MATLAB's writers leave them."""
+    if answers.axes:
+        return stated_axes(shape, answers)
+    if elements == shape[-1] != shape[0]:
+        return "fwse"[-len(shape) :] + "fw"[: 4 - len(shape)]
+    return "eswf"
+
+
+def _rate_mhz(path: Path, meta: h5py.Group) -> float | None:
+    rate = number(optional(meta, "ad_sampling_rate"))
+    if rate is not None and rate < 1e5:
+        warn(f"{path}: {rate:g} Hz is no sampling rate of a scanner, and was left out.")
+        return None
+    return rate and rate / 1e6
 
 
 def _wavelengths(path: Path, meta: h5py.Group, count: int) -> np.ndarray | None:
@@ -96,18 +125,25 @@ def _per_pulse(
     return None
 
 
-def _probe(path: Path) -> Probe | None:
+def read_probe(path: Path) -> Probe | None:
+    """The detectors of an IPASC file, in the order of their numbers."""
     with h5py.File(path) as file:
         detectors = file.get("meta_data_device/detectors")
         if not detectors:
             return None
         names = sorted(detectors, key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
-        positions = 1000 * np.array([np.ravel(detectors[n]["detector_position"]) for n in names])
+        positions = 1000 * np.array(
+            [np.ravel(stored(detectors[n]["detector_position"])) for n in names]
+        )
         field = optional(file, "meta_data_device/general/field_of_view")
         if (ours := file.get("qpat")) is not None:
             extras: dict[str, Any] = {name: optional(ours, name) for name in _PROBE_EXTRAS}
-            return Probe(*positions.T[::2], name=ours.attrs["probe_name"], **extras)
-    return _in_plane(positions, None if field is None else 1000 * field.reshape(3, 2))
+            return Probe(*positions.T[::2], name=_text(ours.attrs["probe_name"]), **extras)
+    if (width := np.ptp(positions, axis=0).max()) > _WIDEST_PROBE_MM:
+        warn(f"{path}: detectors {width / 1000:g} apart are not in metres, and were left out.")
+        return None
+    whole = field is not None and field.size == 6
+    return _in_plane(positions, 1000 * field.reshape(3, 2) if field is not None and whole else None)
 
 
 def _in_plane(positions: np.ndarray, field: np.ndarray | None) -> Probe:
@@ -125,21 +161,26 @@ def _in_plane(positions: np.ndarray, field: np.ndarray | None) -> Probe:
 
 def write_scan(scan: Scan, path: str | Path) -> None:
     """Write a scan as IPASC, one pulse at a time. `read_scan` gives all of it back."""
-    stored = getattr(getattr(scan.rf, "read", None), "path", None)
-    path = check_output(path, SUFFIXES, [stored])
+    if not isinstance(scan, Scan):
+        raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
+    path = check_output(path, SUFFIXES, [getattr(getattr(scan.rf, "read", None), "path", None)])
     shape = (len(scan.probe), scan.samples, scan.wavelengths, scan.frames)
-    with atomically(path) as draft, h5py.File(draft, "w") as file:
-        signals = file.create_dataset(_SIGNALS, shape, scan.rf.dtype, chunks=(*shape[:2], 1, 1))
+    # The layout of HDF5 1.8 has checksums, and is the newest that every MATLAB reads.
+    with atomically(path) as draft, h5py.File(draft, "w", libver=("v108", "v108")) as file:
+        signals = file.create_dataset(
+            _SIGNALS, shape, scan.rf.dtype, chunks=(*shape[:2], 1, 1), fletcher32=True
+        )
         for pulse in track("Writing", range(scan.frames * scan.wavelengths)):
             frame, wavelength = divmod(pulse, scan.wavelengths)
-            raw = np.ascontiguousarray(scan.pulse(frame, wavelength), signals.dtype)
-            signals.id.write_direct_chunk((0, 0, wavelength, frame), raw.data)
+            raw = scan.pulse(frame, wavelength)[..., None, None]
+            signals[:, :, wavelength : wavelength + 1, frame : frame + 1] = raw
+        file.create_group("meta_data_device/illuminators")
         for name, value in (_standard_fields(scan, shape) | _device_fields(scan)).items():
             if value is not None:
-                file[name] = value
+                file[name] = np.bytes_(value) if isinstance(value, str) else value
         ours = file.create_group("qpat")
-        ours.attrs.update(version=VERSION, probe_name=scan.probe.name)
-        ours.attrs.update(measured=scan.measured, notes="\n".join(scan.notes))
+        ours.attrs.update(version=VERSION, probe_name=np.bytes_(scan.probe.name.encode()))
+        ours.attrs.update(measured=scan.measured, notes=np.bytes_("\n".join(scan.notes).encode()))
         for owner, names in ((scan, _SCAN_EXTRAS), (scan.probe, _PROBE_EXTRAS)):
             for name in names:
                 if getattr(owner, name) is not None:

@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from ..core.answers import Answers
 from ..core.errors import InputError, warn
 from ..core.scan import StoredSignals
-from .msot import bath_transmission, probe_from, recorded_energy
+from .msot import TICKS_PER_SECOND, bath_transmission, probe_from, recorded_energy
 from .reading import reading
 
 _SAMPLE = np.dtype("<u2")
-_TICKS_PER_SECOND = 10**7
 _WATER_SPEED = (1402.385, 5.038813, -5.799136e-2, 3.287156e-4, -1.398845e-6, 2.787860e-9)
 """m/s as a polynomial in °C: Marczak, J. Acoust. Soc. Am. 102, 2776 (1997)."""
 
@@ -29,7 +29,7 @@ def recognises(path: Path) -> bool:
     return bool(_headers(path))
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path, answers: Answers) -> dict[str, Any]:
     """The fields of a `Scan`."""
     header, *others = _headers(path)
     if others:
@@ -46,13 +46,12 @@ def read(path: Path) -> dict[str, Any]:
     rate_mhz = float(rate.text or "") * prefix
 
     signals, shape = _companion(header, ".bin"), (len(positions), int(length[0]))
-    _check_size(header, signals, len(pulses) * shape[0] * shape[1] * _SAMPLE.itemsize)
+    unlisted = _unlisted(header, signals, len(pulses), shape[0] * shape[1] * _SAMPLE.itemsize)
     frames, left_over = divmod(len(pulses), len(wavelengths))
     if not frames:
         raise InputError(f"{header} ends before its first sweep of wavelengths; scan again.")
-    notes = [f"The last {left_over} pulses are an incomplete sweep and were left out."] * bool(
-        left_over
-    )
+    lost = left_over + unlisted
+    notes = [f"The last {lost} pulses are an incomplete sweep and were left out."] * bool(lost)
     for note in notes:
         warn(f"{header}: {note}")
     pulses = pulses[: len(pulses) - left_over]
@@ -75,7 +74,7 @@ def read(path: Path) -> dict[str, Any]:
         "sampling_rate_mhz": rate_mhz,
         "estimated_speed": _estimated_speed(root, per_pulse("TEMPERATURE")),
         "wavelengths_nm": wavelengths,
-        "times_s": (ticks - ticks[0]) / _TICKS_PER_SECOND if ticks.all() else None,
+        "times_s": (ticks - ticks[0]) / TICKS_PER_SECOND if ticks.all() else None,
         "positions_mm": heights if np.isfinite(heights).all() else None,
         "pulse_energy": recorded_energy(energy),
         "water_transmission": _bath(root),
@@ -120,17 +119,20 @@ def _companion(header: Path, suffix: str) -> Path:
     return next((f for f in siblings if f.name.lower() == wanted.name.lower()), wanted).resolve()
 
 
-def _check_size(header: Path, signals: Path, expected: int) -> None:
+def _unlisted(header: Path, signals: Path, pulses: int, pulse_bytes: int) -> int:
+    """How many pulses an interrupted scan stored beyond those that its header lists."""
     if not signals.exists():
         raise InputError(
             f"The signal file {signals.name} is missing from {header.parent}; "
             "copy the whole folder from the scanner."
         )
-    if (size := signals.stat().st_size) != expected:
+    size, expected = signals.stat().st_size, pulses * pulse_bytes
+    if not 0 <= size - expected < expected or size % pulse_bytes:
         raise InputError(
             f"{signals} has {size:,} bytes where its header describes {expected:,}; "
             "copy the whole folder from the scanner again."
         )
+    return (size - expected) // pulse_bytes
 
 
 def _response(header: Path, root: ElementTree.Element) -> np.ndarray | None:

@@ -5,6 +5,7 @@ attributes. Anyone else's array has to be interpreted.
 """
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,17 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..core.images import STACK_DIMS, dims_of
+from ..core.limits import require_size
+from .stored import Array, loaded
 from .versions import require_version
 
 VERSION = 1
 """Of our image files, in every container."""
 _SHORT_AXIS = 16
+_LABEL_NAMES = re.compile(
+    r"(?<![a-z])(label|seg(?!ment(?!ation))|mask|rois?(?![a-z])|tissue)", re.I
+)
+_MOST_LABELS = 64
 
 
 def layout_of(name: str, image: xr.DataArray) -> str:
@@ -53,13 +60,14 @@ def is_picture(values: Any) -> bool:
     )
 
 
-def interpreted(path: Path, values: np.ndarray, stack: str | None) -> xr.DataArray:
+def interpreted(path: Path, values: Array, stack: str | None) -> xr.DataArray:
     """A bare array as an image with no pixel size. `stack` says where its frames are."""
+    plane = (values.ndim - 2, values.ndim - 1)
     if values.ndim > 2:
         lead, trail = values.shape[:-2], values.shape[2:]
         first, last = (
-            (plane[0] == plane[1] > 1, max(axes) <= _SHORT_AXIS < min(plane))
-            for axes, plane in ((lead, values.shape[-2:]), (trail, values.shape[:2]))
+            (sides[0] == sides[1] > 1, max(axes) <= _SHORT_AXIS < min(sides))
+            for axes, sides in ((lead, values.shape[-2:]), (trail, values.shape[:2]))
         )
         if stack is None and first == last:
             raise InputError(
@@ -67,8 +75,28 @@ def interpreted(path: Path, values: np.ndarray, stack: str | None) -> xr.DataArr
                 "last; say which (--stack first or last)."
             )
         if stack == "last" or (stack is None and last > first):
-            values = np.moveaxis(values, (0, 1), (-2, -1))
-    return xr.DataArray(values, dims=dims_of(values.ndim))
+            plane = (0, 1)
+    order = [*(axis for axis in range(values.ndim) if axis not in plane), *plane]
+    require_size([values.shape[axis] for axis in order])
+    return xr.DataArray(loaded(values, plane).transpose(order), dims=dims_of(values.ndim))
+
+
+def with_labels_marked(name: str, image: xr.DataArray) -> xr.DataArray:
+    """State that an image holds labels, if it states nothing else and has whole numbers.
+
+    Its name has to say so, or else it is of an integer type and has a few values in patches.
+    """
+    if "quantity" in image.attrs or image.chunks or image.attrs.get("version"):
+        return image
+    values, named = image.values, _LABEL_NAMES.search(name)
+    if not (named or values.dtype.kind in "biu") or not 0 <= values.min() <= values.max() < 2**31:
+        return image
+    if named:
+        labels = values.dtype.kind != "f" or not np.any(values % 1)
+    else:
+        patchy = (values[..., 1:] == values[..., :-1]).sum() > 0.8 * values.size
+        labels = patchy and 1 < len(np.unique(values)) <= _MOST_LABELS
+    return image.assign_attrs(quantity="labels", units="") if labels else image
 
 
 def in_order(image: xr.DataArray) -> xr.DataArray:

@@ -4,11 +4,15 @@ import numpy as np
 
 from ..core.probe import Probe
 
+TICKS_PER_SECOND = 10**7
+
 
 def probe_from(
-    positions_m: np.ndarray, response: np.ndarray | None, rate_mhz: float | None
-) -> Probe:
+    positions_m: np.ndarray | None, response: np.ndarray | None, rate_mhz: float | None
+) -> Probe | None:
     """The probe of an ``(element, 3)`` table in metres, with its response if it has one."""
+    if positions_m is None:
+        return None
     if response is not None and not response.any():
         response = None
     return Probe.in_plane(
@@ -23,7 +27,7 @@ def bath_transmission(
 
     The scanner labels the path "cm", but its 0.03 makes sense only in metres.
     """
-    if absorption_per_m is None or path_m is None:
+    if absorption_per_m is None or path_m is None or np.isnan(absorption_per_m).all():
         return None
     return np.exp(-absorption_per_m * path_m)
 

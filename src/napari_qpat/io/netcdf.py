@@ -2,31 +2,44 @@
 
 from itertools import pairwise, product
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 import xarray as xr
 
 from ..core.images import STACK_DIMS
+from ..core.limits import require_size
 from ..core.progress import track
 from .layout import VERSION, in_order, interpreted, is_picture
+from .stored import READ_AT_ONCE
 from .tables import MM_PER_UNIT
 from .versions import require_version
 
 SUFFIXES = (".nc",)
-_READ_AT_ONCE = 2**28
-"""Bytes. A larger file stays on disk until a plane is asked for."""
+_KEPT_ATTRS = ("quantity", "units")
+_KEPT_COORDS = (*STACK_DIMS, "y", "x", "position")
+"""All that is taken from another program's file. The rest could name a patient or a site."""
+_PER_CM = ("1/cm", "cm-1", "cm^-1")
 
 
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     """The images of a file."""
-    engine = "h5netcdf" if h5py.is_hdf5(path) else "scipy"
-    data = xr.open_dataset(path, engine=engine, decode_timedelta=False)
+    modern = h5py.is_hdf5(path)
+    if modern:
+        with h5py.File(path) as file:  # xarray would load an axis of any length
+            for item in file.values():
+                shape = getattr(item, "shape", None) or ()
+                require_size(sorted(shape) if len(shape) > 1 else (*shape, 1, 1))
+    options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
+    options |= {"engine": "h5netcdf", "phony_dims": "sort"} if modern else {"engine": "scipy"}
+    data = xr.open_dataset(path, **options)
     require_version(path, data.attrs.get("qpat_images", VERSION), VERSION)
-    if data.nbytes <= _READ_AT_ONCE:
+    if data.nbytes <= READ_AT_ONCE:
         data.load().close()
     else:
         data = data.chunk({dim: 1 for dim in STACK_DIMS if dim in data.dims})
+    ours = "qpat_images" in data.attrs
     if {"x", "y"} <= set(data.coords):
         scales = {axis: MM_PER_UNIT.get(data[axis].attrs.get("units", "")) for axis in "yx"}
         in_mm = {
@@ -41,13 +54,26 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
             images[str(name)] = in_order(image.swap_dims(dict(zip(others, free, strict=False))))
         elif is_picture(image):
             images[str(name)] = interpreted(path, image.values, stack)
-    return images
+    return images if ours else {name: _foreign(image) for name, image in images.items()}
+
+
+def _foreign(image: xr.DataArray) -> xr.DataArray:
+    image = image.drop_vars([name for name in image.coords if name not in _KEPT_COORDS])
+    attrs = {key: image.attrs[key] for key in _KEPT_ATTRS if key in image.attrs}
+    if attrs.get("units") in _PER_CM:
+        image, attrs = image / 10, attrs | {"units": "1/mm"}
+    return image.drop_attrs(deep=False).assign_attrs(attrs)
 
 
 def write(images: xr.Dataset, path: Path) -> None:
     """Write images. Those backed by dask are made and written a chunk at a time."""
     lazy = {name: image for name, image in images.data_vars.items() if image.chunks}
-    images.assign_attrs(qpat_images=VERSION).to_netcdf(path, engine="h5netcdf", compute=not lazy)
+    checked = {
+        name: {"fletcher32": True, "chunksizes": (*[1] * (image.ndim - 2), *image.shape[-2:])}
+        for name, image in images.data_vars.items()
+    }
+    images = images.assign_attrs(qpat_images=VERSION)
+    images.to_netcdf(path, engine="h5netcdf", encoding=checked, compute=not lazy)
     with h5py.File(path, "r+") as file:
         for name, image in lazy.items():
             spans = (pairwise(np.cumsum([0, *sizes])) for sizes in image.data.chunks)

@@ -1,6 +1,7 @@
 """Probes by name, from a table of positions, and in our own JSON files."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,16 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.probe import Probe
+from .containers import arrays, container_of
 from .reading import existing, reading
+from .stored import Array
 from .tables import MM_PER_UNIT, read_table
 from .versions import require_version
 from .writing import atomically, check_output
 
 VERSION = 1
+_STORED_MM = {"positions_mm": 1.0, "positions_m": 1e3, "transducerPos": 1e3}
+"""Arrays of positions whose name gives their unit, with the mm in it. The last is OADAT's."""
 
 
 def _band(center_mhz: float, bandwidth: float, width_mm: float | None = None) -> dict[str, Any]:
@@ -43,6 +48,7 @@ def read_probe(source: str | Path, unit: str | None = None) -> Probe:
 
     A table has a row per channel, in the order of the signals. Its columns are ``x`` and ``y``
     or ``z``, with the unit in their headings, as in ``x_mm`` or ``x (m)``; otherwise give `unit`.
+    It may be text, or an array in a MATLAB, NumPy or HDF5 file.
     """
     if str(source).lower() in PRESETS:
         return PRESETS[str(source).lower()]
@@ -62,14 +68,63 @@ def read_probe(source: str | Path, unit: str | None = None) -> Probe:
 
 def write_probe(probe: Probe, path: str | Path) -> None:
     """Save a probe, whole, as JSON."""
-    values = {field.name: getattr(probe, field.name) for field in fields(probe)}
-    text = json.dumps({"qpat_probe": VERSION} | values, default=np.ndarray.tolist, indent=1)
+    write_json({"qpat_probe": VERSION} | probe_fields(probe), path)
+
+
+def probe_fields(probe: Probe) -> dict[str, Any]:
+    """The arguments that make this probe."""
+    return {field.name: getattr(probe, field.name) for field in fields(probe)}
+
+
+def write_json(values: dict[str, Any], path: str | Path) -> None:
+    """Write numbers, text and arrays as JSON."""
     with atomically(check_output(path, (".json",))) as draft:
-        draft.write_text(text, "utf-8")
+        draft.write_text(json.dumps(values, default=np.ndarray.tolist, indent=1), "utf-8")
+
+
+def stored_positions(found: Mapping[str, Array]) -> np.ndarray | None:
+    """``(point, 2 or 3)`` in mm, from the array whose name says that it holds positions."""
+    name = next((name for name in _STORED_MM if name in found), None)
+    return None if name is None else _STORED_MM[name] * _points(found[name])
+
+
+def _points(array: Array) -> np.ndarray:
+    if array.ndim != 2 or min(array.shape) not in (2, 3) or max(array.shape) <= 3:
+        raise InputError(f"The positions have shape {array.shape}; give points × 2 or 3.")
+    return np.array(array, float) if array.shape[1] <= 3 else np.array(array, float).T
+
+
+def _scale(path: Path, unit: str | None, stated: str = "") -> float:
+    """The mm in the unit that the file states or the user gives."""
+    given = MM_PER_UNIT.get(unit.lower()) if unit else None
+    if unit and not given:
+        raise InputError(f"The unit is {unit!r}; give m, cm, mm or um.")
+    if stated in MM_PER_UNIT and given and given != MM_PER_UNIT[stated]:
+        raise InputError(f"{path} states {stated} and you gave {unit}; leave the unit out.")
+    if (scale := given or MM_PER_UNIT.get(stated)) is None:
+        raise InputError(
+            f"{path} states no unit of length; head its columns x_mm and y_mm, or give the "
+            "unit (m, cm, mm or um) to qpat probe --unit."
+        )
+    return scale
+
+
+def _array_positions(path: Path, unit: str | None) -> np.ndarray:
+    found = arrays(path)
+    if (positions := stored_positions(found)) is not None:
+        return positions
+    fitting = [a for a in found.values() if a.ndim == 2 and min(a.shape) in (2, 3)]
+    if len(fitting) != 1:
+        raise InputError(f"{path} has no clear positions; name one array positions_mm.")
+    return _scale(path, unit) * _points(fitting[0])
 
 
 def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:
     """A table of points as ``(point, 2 or 3)`` in mm."""
+    path = existing(path)
+    with reading(path):
+        if container_of(path) and path.suffix.lower() not in (".csv", ".txt", ".tsv", ".xlsx"):
+            return _array_positions(path, unit)
     table = read_table(path)
     if table.header:
         columns = [found for axis in "xyz" if (found := table.find(axis))]
@@ -77,16 +132,7 @@ def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:
         columns = [(column, "") for column in range(len(next(iter(table.rows.values()))))]
     if len(columns) not in (2, 3):
         raise InputError(f"{path} has no clear positions; head two columns x_mm and y_mm.")
-    axes = []
-    for column, stated in columns:
-        if stated in MM_PER_UNIT and unit and MM_PER_UNIT.get(unit) != MM_PER_UNIT[stated]:
-            raise InputError(f"{path} states {stated} and you gave {unit}; leave the unit out.")
-        if (scale := MM_PER_UNIT.get(unit or stated)) is None:
-            raise InputError(
-                f"{path} states no unit of length; head its columns x_mm and y_mm, or give the "
-                "unit (m, cm, mm or um) to qpat probe --unit."
-            )
-        axes.append(scale * table.numbers(column))
+    axes = [_scale(path, unit, stated) * table.numbers(column) for column, stated in columns]
     if not table.header and np.all(np.diff(table.numbers(0)) == 1) and len(axes) == 3:
         raise InputError(f"The first column of {path} may be channel numbers; head the columns.")
     return np.column_stack(axes)

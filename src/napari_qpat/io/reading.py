@@ -1,11 +1,13 @@
 """What all readers share: naming the file in every error."""
 
 import csv
+import lzma
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from zipfile import BadZipFile
 
 from ..core.errors import InputError
@@ -17,6 +19,11 @@ _DAMAGE = (
     ValueError,
     TypeError,
     SyntaxError,
+    TokenError,
+    ArithmeticError,
+    AttributeError,
+    RuntimeError,
+    lzma.LZMAError,
     zlib.error,
     BadZipFile,
     csv.Error,
@@ -36,8 +43,11 @@ def existing(path: str | Path) -> Path:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever goes wrong in reading `path` into an `InputError` that names it."""
+def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
+    """Turn whatever goes wrong in reading `path` into an `InputError` that names it.
+
+    `damage` adds the errors of a library that is imported only when it is needed.
+    """
     try:
         yield
     except InputError as error:
@@ -46,7 +56,9 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
     except PermissionError as error:
         raise InputError(f"{path} may not be read; change its permissions.") from error
-    except _DAMAGE as error:
+    except MemoryError as error:
+        raise InputError(f"{path} claims more than fits in memory; split it.") from error
+    except _DAMAGE + damage as error:
         raise InputError(
             f"{path} is cut short, damaged or not what its name says ({error}); "
             "copy or export it again."

@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from ..acoustics.channels import channels
+from ..core.answers import Answers, Unanswered
 from ..core.images import has_spacing, pixel_size
 from ..core.scan import Scan
-from ..io.images import read_images
-from ..io.scans import read_scan, scan_format
+from ..io.images import PROJECTS, all_images
+from ..io.scans import read_scan, scan_format, seems_scan, signal_arrays
 from ..learning.card import SUFFIX, model_path, read_card, shipped_models
 
 
@@ -60,14 +62,31 @@ def of_plane(image: xr.DataArray) -> str:
     return ", ".join(f"{c.name} {_span(c.values, c.attrs.get('units', ''))}" for c in known)
 
 
-def of_file(path: str | Path) -> dict[str, str]:
+def _of_scan_file(path: Path, answers: Answers) -> dict[str, str]:
+    facts = {"Format": scan_format(path) or "bare array"}
+    if shapes := signal_arrays(path):
+        facts["Arrays"] = "\n".join(f"{n}: {' × '.join(map(str, s))}" for n, s in shapes.items())
+    try:
+        scan = read_scan(path, answers=answers)
+    except Unanswered as error:
+        needs = (f"--{name.replace('_', '-')}: it {why}" for name, why in error.questions.items())
+        return facts | {"Needs": "\n".join(needs)}
+    faults = channels(scan).faults() or "none dead or clipped"
+    facts |= of_scan(scan) | {"Channels of pulse 0": faults}
+    if any(project.has_images(path) for project in PROJECTS):
+        facts |= {name: of_image(image) for name, image in all_images(path).items()}
+    return facts
+
+
+def of_file(path: str | Path, answers: Answers | None = None) -> dict[str, str]:
     """The facts of a scan, of a file of images, or of a model."""
     if str(path) in shipped_models() or Path(path).suffix == SUFFIX:
         card = read_card(model_path(path)).model_dump()
         return {name: "\n".join(v) if name == "made_by" else str(v) for name, v in card.items()}
-    if name := scan_format(path):
-        return {"Format": name} | of_scan(read_scan(path))
-    images = read_images(path)
+    answers = answers or Answers()
+    if answers.given() or seems_scan(path):
+        return _of_scan_file(Path(path).expanduser(), answers)
+    images = all_images(path)
     made = next(iter(images.values())).attrs
     facts = {str(name): of_image(image) for name, image in images.items()}
     return facts | {

@@ -1,0 +1,86 @@
+"""One pulse's raw signals, for looking at: traces, spectra, and the channels that are faulty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.errors import in_range
+from ..core.scan import Scan
+
+_FLASH_US = 2.0
+"""The laser's own pick-up saturates most amplifiers for about this long, which is no fault."""
+_DEAD_SHARE, _NEIGHBOURS = 0.1, 9
+"""A channel is dead below this share of the median amplitude of so many elements around it."""
+_FLOOR_DB = -100.0
+
+
+@dataclass(frozen=True)
+class Channels:
+    """The signals of one pulse. Channels are counted from 0."""
+
+    traces: np.ndarray
+    """``(element, sample)``, less each trace's mean, and 0 where a sample is not finite."""
+    times_us: np.ndarray
+    dead: np.ndarray
+    clipped: np.ndarray
+    not_finite: np.ndarray
+
+    @property
+    def faulty(self) -> np.ndarray:
+        """The channels that are best left out."""
+        return np.union1d(self.dead, self.clipped)
+
+    @property
+    def limit(self) -> float:
+        """An amplitude for display, which a few large samples do not set."""
+        return float(np.percentile(abs(self.traces), 99.5) or abs(self.traces).max() or 1)
+
+    def spectrum(self, channel: int) -> tuple[np.ndarray, np.ndarray]:
+        """Frequencies in MHz, and one channel's amplitude in dB below its peak."""
+        trace, step = self.traces[channel], self.times_us[1] - self.times_us[0]
+        amplitude = abs(np.fft.rfft(trace))
+        share = np.maximum(amplitude / (amplitude.max() or 1), 10 ** (_FLOOR_DB / 20))
+        return np.fft.rfftfreq(len(trace), step), 20 * np.log10(share)
+
+    def faults(self) -> str:
+        """The faulty channels in words; empty if there are none."""
+        kinds = {"Dead": self.dead, "Clipped": self.clipped, "Not finite": self.not_finite}
+        return " ".join(
+            f"{kind}: {in_ranges(found)}." for kind, found in kinds.items() if len(found)
+        )
+
+
+def in_ranges(numbers: np.ndarray) -> str:
+    """Rising numbers as ``0, 7-9``, which is how `excluded` takes them."""
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if len(numbers) else []
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
+
+
+def channels(scan: Scan, frame: int = 0, wavelength: int = 0) -> Channels:
+    """Read one pulse, and find its dead and clipped channels."""
+    in_range("frame", frame, 0, scan.frames - 1)
+    in_range("wavelength", wavelength, 0, scan.wavelengths - 1)
+    raw = np.ma.masked_invalid(np.asarray(scan.pulse(frame, wavelength), float))
+    traces = (raw - raw.mean(axis=1, keepdims=True)).filled(0)
+    times = scan.start_us + np.arange(scan.samples) / scan.sampling_rate_mhz
+    heard = traces[:, min(np.searchsorted(times, _FLASH_US), scan.samples // 2) :]
+    broken = np.flatnonzero(np.ma.getmaskarray(raw).any(axis=1))
+    return Channels(traces, times, _dead(heard, scan.probe.positions), _clipped(heard), broken)
+
+
+def _dead(traces: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Neighbours are found by place, since amplitude varies along a probe."""
+    spread = traces.std(axis=1)
+    usual = [np.median(spread[np.argsort(abs(positions - at))[:_NEIGHBOURS]]) for at in positions]
+    return np.flatnonzero((np.ptp(traces, axis=1) == 0) | (spread < _DEAD_SHARE * np.array(usual)))
+
+
+def _clipped(traces: np.ndarray) -> np.ndarray:
+    """A clipped trace rests on its extreme, which is near the largest of the whole pulse."""
+    traces = traces - np.median(traces, axis=1, keepdims=True)
+    clipped = np.zeros(len(traces), bool)
+    for signed in (traces, -traces):
+        rail = signed.max(axis=1, keepdims=True)
+        on_rail = (signed == rail) & (rail > abs(traces).max() / 2)
+        clipped |= (on_rail.sum(axis=1) >= 3) & (on_rail[:, 1:] & on_rail[:, :-1]).any(axis=1)
+    return np.flatnonzero(clipped)

@@ -1,0 +1,53 @@
+"""Answers about a rig, saved as JSON for its next file."""
+
+import json
+from pathlib import Path
+
+from platformdirs import user_config_path
+
+from ..core.answers import Answers
+from ..core.errors import InputError
+from ..core.probe import Probe
+from .probes import PRESETS, probe_fields, read_probe, write_json
+from .reading import existing, reading
+from .versions import require_version
+
+VERSION = 1
+
+
+def last_answers_path() -> Path:
+    """Where the viewer keeps the answers that it was last given."""
+    return user_config_path("napari-qpat") / "last-answers.json"
+
+
+def with_probe(answers: Answers) -> Answers:
+    """The answers with a `Probe` in place of a probe's name or file."""
+    if answers.probe is None or isinstance(answers.probe, Probe):
+        return answers
+    if not isinstance(answers.probe, str | Path):
+        kind = type(answers.probe).__name__
+        raise InputError(f"probe is a {kind}; give a qpat.Probe, a preset's name or a file.")
+    return answers.updated(probe=read_probe(answers.probe))
+
+
+def read_answers(path: str | Path) -> Answers:
+    """Load answers. A probe that is named is a preset, or a file beside this one."""
+    path = existing(path)
+    with reading(path):
+        stored = json.loads(path.read_bytes())
+        if not isinstance(stored, dict) or "qpat_answers" not in stored:
+            raise InputError(f"{path} holds no answers; make such a file with --save-answers.")
+        require_version(path, stored.pop("qpat_answers"), VERSION)
+        if isinstance(probe := stored.get("probe"), dict):
+            stored["probe"] = Probe(**probe)
+        elif isinstance(probe, str) and probe.lower() not in PRESETS:
+            stored["probe"] = path.parent / probe
+        return with_probe(Answers(**stored))
+
+
+def write_answers(answers: Answers, path: str | Path) -> None:
+    """Save answers, with the whole probe inside."""
+    given = with_probe(answers).given()
+    if "probe" in given:
+        given["probe"] = probe_fields(given.pop("probe"))
+    write_json({"qpat_answers": VERSION} | given, path)
