@@ -1,21 +1,19 @@
 """The Batch panel."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QPlainTextEdit, QWidget
 
 from ..core.errors import InputError
 from ..core.progress import Progress
-from ..io.probes import write_probe
-from ..io.writing import check_output
 from ..workflows.batch import RUNNING, Countdown, Outcome, Study, run_recipe
-from ..workflows.provenance import recipe_of
-from ..workflows.recipes import SUFFIXES, Recipe, read_recipe, write_recipe
+from ..workflows.provenance import export_recipe, recipe_of
+from ..workflows.recipes import Recipe, read_recipe
 from . import layers
 from .panel import Panel, is_image
 from .table_view import TableView
@@ -89,7 +87,7 @@ class BatchPanel(Panel):
         ask_open(self, "Open a recipe", _RECIPES, self.open)
 
     def _ask_export(self) -> None:
-        self._behind_layer()  # so that no name is asked for in vain
+        recipe_of(self._image())  # so that no name is asked for in vain
         ask_save(self, "Export the recipe", "recipe.yaml", _RECIPES, self.export)
 
     def open(self, path: str | Path) -> None:
@@ -97,36 +95,36 @@ class BatchPanel(Panel):
         self.recipe.setText(str(path))
         self.steps.setText(_NO_RECIPE)
         if path:
-            self.steps.setText(" → ".join(read_recipe(path).steps))
-            self.steps.setToolTip(read_recipe(path).text())
+            recipe = read_recipe(path)
+            self.steps.setText(" → ".join(recipe.steps))
+            self.steps.setToolTip(recipe.text())
             self.runner.say("")
 
-    def _behind_layer(self) -> tuple[Recipe, Any]:
-        """The chosen layer's recipe, and its probe if that came from a file of its own."""
-        image = layers.image_of(self.layer.required("Open a scan or an image first."))
-        for layer in self.viewer.layers:
-            scan = getattr(layers.about(layer), "scan", None)
-            if scan and scan.source == image.attrs.get("source") and "recipe" not in image.attrs:
-                stored = replace(scan, probe=layer.metadata.get("probe", scan.probe))
-                recipe = recipe_of(image, stored)
-                other = scan.probe != stored.probe and repr(scan.probe) == image.attrs["probe"]
-                return recipe, scan.probe if other and not recipe.settings("read").probe else None
-        return recipe_of(image), None
+    def _image(self) -> xr.DataArray:
+        return layers.image_of(self.layer.required("Open a scan or an image first."))
 
     def export(self, path: str | Path) -> None:
         """Save the recipe behind the chosen layer, and take it for the next run."""
-        (recipe, probe), path = self._behind_layer(), check_output(path, SUFFIXES).absolute()
-        if probe is not None:
-            write_probe(probe, beside := path.with_suffix(".probe.json"))
-            read = recipe.settings("read").model_copy(update={"probe": str(beside)})
-            recipe = recipe.with_steps(read=read)
-        write_recipe(recipe, path)
+        if self.runner.busy:
+            raise InputError("A batch is running; export once it has ended.")
+        image = self._image()
+        origin: tuple[Any, ...] = ()
+        for layer in (*self.viewer.layers, self.layer.layer):
+            scan = getattr(layers.about(layer), "scan", None)
+            if scan and scan.source == image.attrs.get("source") and "method" in image.attrs:
+                origin = scan, layer.metadata.get("path"), layer.metadata.get("answers")
+        self.runner.start(
+            lambda: export_recipe(image, path, *origin),
+            lambda recipe: self._exported(recipe, Path(path)),
+        )
+
+    def _exported(self, recipe: Recipe, path: Path) -> None:
         self.open(path)
         said = [f"Wrote {path.name}."]
         if speed := recipe.settings("read").speed_of_sound:
             said.append(f"It uses {speed:g} m/s for every scan.")
         if recipe.estimator and "medium" not in recipe.steps:
-            said.append("To use masks or regions that you drew, add the step medium to it.")
+            said.append("It holds no drawn medium or regions; the step medium can name them.")
         self.runner.say(" ".join(said))
 
     def run(self) -> None:

@@ -1,7 +1,7 @@
 """Recipes: the steps from a scan to its table, with their settings, as a short YAML file."""
 
-import os
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,10 +11,12 @@ import yaml
 from pydantic import Field, model_validator
 
 from ..core.analysis_settings import UnmixSettings
+from ..core.answers import Answers
 from ..core.errors import InputError
 from ..core.grid import Grid
 from ..core.scan import SPEED_RANGE
 from ..core.settings import METHODS, InferSettings, InvertSettings, Settings
+from ..io.answers import read_answers
 from ..io.probes import PRESETS, read_probe
 from ..io.reading import existing, reading
 from ..io.versions import require_version
@@ -27,9 +29,11 @@ _EXAMPLE = "{version: 1, steps: [{das: {output: envelope}}]}"
 _NULL = "tag:yaml.org,2002:null"
 
 
-class ReadSettings(Settings):
-    """What supplies or overrides a scan's own values, as for `read_scan`."""
+class ReadSettings(Answers):
+    """The arguments of `read_scan`, with their ranges checked before any scan is opened."""
 
+    answers: str | None = None
+    """A file of saved answers. The other settings take their place."""
     probe: str | None = None
     """A preset, a probe file or a table of positions."""
     sampling_rate_mhz: float | None = Field(None, ge=0.1, le=10_000)
@@ -96,8 +100,13 @@ _STAGES: tuple[dict[str, type[Settings]], ...] = (
 """In the order of the work. A recipe has at most one step of each stage."""
 STEPS = {name: kind for stage in _STAGES for name, kind in stage.items()}
 _STAGE_OF = {name: number for number, stage in enumerate(_STAGES) for name in stage}
-PATHS = ("probe", "model", "calibration", "spectra", "masks", "labels")
+PATHS = ("answers", "probe", "model", "calibration", "spectra", "masks", "labels")
 """The settings that may name a file or folder."""
+_READERS: dict[str, Callable[[Path], object]] = {
+    "answers": read_answers,
+    "probe": read_probe,
+    "model": read_card,
+}
 
 
 @dataclass(frozen=True)
@@ -154,14 +163,18 @@ def read_recipe(source: str | Path | Mapping[str, Any] | Recipe) -> Recipe:
     if isinstance(source, Recipe):
         return source
     if isinstance(source, Mapping):
-        plain = type("Plain", (yaml.SafeDumper,), {})
-        plain.add_multi_representer(os.PathLike, lambda d, v: d.represent_str(os.fspath(v)))  # type: ignore[attr-defined]
-        return parse_recipe(yaml.dump(dict(source), Dumper=plain, sort_keys=False), Path.cwd())
+        text = json.dumps(dict(source), ensure_ascii=False, default=_plain)  # JSON is YAML
+        return parse_recipe(text, Path.cwd())
     path = existing(source)
     if path.is_dir() or path.stat().st_size > 10**6:
         raise InputError(f"{path} is not a recipe; give a YAML file such as {_EXAMPLE}.")
     with reading(path):
         return parse_recipe(path.read_bytes(), path.absolute().parent, path)
+
+
+def _plain(value: Any) -> Any:
+    """numpy's numbers as Python's, and a path as text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def write_recipe(recipe: Recipe, path: str | Path) -> None:
@@ -280,8 +293,8 @@ class _Parser:
         if not path.exists():
             other = f", or {_use(value.lower(), names)}" if names else ""
             raise InputError(f"{setting} is {value!r}; {path} does not exist. Correct it{other}.")
-        if check := {"model": read_card, "probe": read_probe}.get(setting):
-            check(path)  # type: ignore[operator]
+        if setting in _READERS:
+            _READERS[setting](path)
         return str(path)
 
 

@@ -5,10 +5,13 @@ result. Every file appears whole or not at all, and records a fingerprint of all
 """
 
 import hashlib
+import io
 import json
+import os
+import re
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,7 @@ import h5py
 import xarray as xr
 
 from ..core.errors import InputError
+from ..core.progress import track
 from ..core.version import __version__
 from ..io import netcdf
 from ..io.reading import existing, reading
@@ -39,8 +43,9 @@ def stamp(scan: Path) -> str:
 
     The time of the last change of status shows even an edit whose date was put back.
     """
+    existing(scan)
     with reading(scan):
-        stats = [(file.name, file.stat()) for file in files_of(existing(scan))]
+        stats = [(file.name, file.stat()) for file in files_of(scan)]
     return digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
 
 
@@ -127,37 +132,51 @@ class Result:
 
     def save(self, frames: slice, images: xr.Dataset) -> None:
         """Keep some frames."""
-        self._write(images, self._part(frames))
+        images = images.drop_encoding().assign_attrs({_RECORD: json.dumps(self._record)})
+        images.encoding["unlimited_dims"] = {"frame"} & set(images.dims)  # so that it can grow
+        # HDF5 can crash the process if a full disk keeps it from emptying its cache of chunks.
+        netcdf.write(images, memory := io.BytesIO())  # type: ignore[arg-type]
+        with atomically(self._part(frames)) as draft:
+            draft.write_bytes(memory.getbuffer())
 
     def join(self, parts: list[slice]) -> None:
-        """Make the result from its parts, holding one in memory at a time, and remove them."""
-        files = [self._part(frames) for frames in parts]
-        whole = files[0] if len(files) == 1 else self.folder / "whole.nc"
-        if record_of(whole) != self._record:
-            with reading(self.folder):
-                joined = xr.open_mfdataset(
-                    files,
-                    engine="h5netcdf",
-                    combine="nested",
-                    concat_dim="frame",
-                    data_vars="minimal",
-                    coords="minimal",
-                    compat="override",
-                    join="exact",
-                    mask_and_scale=False,
-                    decode_timedelta=False,
-                )
-            with joined:
-                self._write(joined, whole)
+        """Make the result from its parts, and remove them."""
+        first, *others = map(self._part, parts)
+        whole = self.folder / "whole.nc"
+        with _hdf5_draft(whole) as draft:
+            shutil.copyfile(first, draft)
+            with h5py.File(draft, "r+", rdcc_nbytes=0) as file:
+                for part in track("Joining", others):
+                    _append(file, part)
         with atomically(self.path) as draft:
             whole.replace(draft)
         self.tidy()
 
-    def _write(self, images: xr.Dataset, path: Path) -> None:
-        images = images.drop_encoding().assign_attrs({_RECORD: json.dumps(self._record)})
-        for variable in images.variables.values():
-            variable.encoding["_FillValue"] = None  # or HDF5 writes the whole file twice
-        with atomically(path) as draft:
-            netcdf.write(
-                images.assign_coords({n: c.compute() for n, c in images.coords.items()}), draft
-            )
+
+@contextmanager
+def _hdf5_draft(path: Path) -> Iterator[Path]:
+    """`atomically`, for a library that tells of a full disk in its own ways, and at length."""
+    with atomically(path) as draft:
+        try:
+            yield draft
+        except (OSError, RuntimeError) as error:
+            if number := re.search(r"errno = (\d+)", str(error)):
+                raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
+            raise
+
+
+def _append(file: h5py.File, part: Path) -> None:
+    """Add a part's frames. Images are copied as stored, checksums and all, at the disk's speed."""
+    with h5py.File(part) as more:
+        for name, own in file.items():
+            if own.maxshape[:1] != (None,):
+                continue
+            added, start = more[name], len(own)
+            own.resize(start + len(added), 0)
+            if own.ndim == 1 or own.chunks[0] > 1:
+                own[start:] = added[()]
+                continue
+            for chunk in added.iter_chunks():
+                frame, *rest = (span.start for span in chunk)
+                filters, stored = added.id.read_direct_chunk((frame, *rest))
+                own.id.write_direct_chunk((start + frame, *rest), stored, filters)

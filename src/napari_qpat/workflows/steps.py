@@ -14,7 +14,6 @@ from ..core.grid import Grid
 from ..core.scan import Scan
 from ..core.threads import slices
 from ..io.images import read_images
-from ..io.probes import read_probe
 from ..io.scans import read_scan
 from .inputs import chosen, focused, grid_for, one_image, reconstructed
 from .recipes import Recipe, parse_recipe
@@ -57,10 +56,7 @@ def sharpest_speed(source: Source) -> float:
 
 def _job(source: Source) -> tuple[Scan, Grid, dict[str, Any]]:
     recipe = source.recipe
-    given = recipe.settings("read").model_dump()
-    scan = read_scan(
-        source.path, **given | {"probe": given["probe"] and read_probe(given["probe"])}
-    )
+    scan = read_scan(source.path, **recipe.settings("read").given())
     settings = recipe.settings(str(recipe.method)).model_dump()
     if source.speed and settings.get("outline_mm"):
         settings["sample_speed"] = source.speed

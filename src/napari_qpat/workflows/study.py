@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import h5py
-
 from ..core.errors import InputError, warn
+from ..io import containers
 from ..io.images import FORMATS
-from ..io.scans import scan_format
+from ..io.scans import seems_scan
 
 _HEADER = ".msot"
-_SCANS = (".hdf5", ".h5", _HEADER)
+_SCANS = (*containers.SUFFIXES, _HEADER)
 _OVERLAY = re.compile(r"[ ._-](labels?|masks?|tissues)$")
 
 
@@ -31,7 +30,7 @@ def find_inputs(given: Iterable[str | Path], images: bool, out: Path) -> list[Pa
             raise InputError(f"Results in {out} would be taken for inputs; choose another folder.")
         below = _below(path, tuple(FORMATS) if images else _SCANS, out) if path.is_dir() else []
         headers = Counter(file.parent for file in below if file.suffix.lower() == _HEADER)
-        for file in filter(_is_input, below) if below else [path]:
+        for file in [file for file in below if images or _is_scan(file)] if below else [path]:
             whole_folder = file.suffix.lower() == _HEADER and headers[file.parent] == 1
             found.setdefault(file.resolve(), file.parent if whole_folder else file)
     if not found:
@@ -52,23 +51,25 @@ def _below(folder: Path, suffixes: tuple[str, ...], skipped: Path | None = None)
     return sorted(files)
 
 
-def _is_input(file: Path) -> bool:
-    """Whether a file is not some other kind of HDF5, such as a training set."""
+def _is_scan(file: Path) -> bool:
+    """Whether a file holds signals, or is too damaged to tell."""
     with suppress(InputError, OSError):
-        if file.suffix.lower() in _SCANS and h5py.is_hdf5(file) and not scan_format(file):
+        if containers.container_of(file) and not seems_scan(file):
             warn(f"{file} holds no signals in a known format, and was left out.")
             return False
     return True
 
 
 def files_of(scan: Path) -> list[Path]:
-    """All files that reading a scan may touch."""
+    """All files that reading a scan may touch: iThera, k-Wave, SIMPA and MCX have companions."""
     if scan.is_dir():
         beside = scan.iterdir()
     elif scan.suffix.lower() == _HEADER:
         beside = scan.parent.iterdir()
     else:
-        return [scan]
+        twins = (scan.name.replace("output", "input"), f"{scan.stem}_ipasc{scan.suffix}")
+        names = dict.fromkeys([scan.name, *twins, *[f"{scan.stem}.json"] * (scan.suffix == ".mc2")])
+        return [file for file in map(scan.with_name, names) if file.is_file()]
     return sorted(
         file
         for file in beside

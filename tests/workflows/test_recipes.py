@@ -1,0 +1,125 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import xarray as xr
+from studies import GRID, write_scan
+
+import napari_qpat as qpat
+from napari_qpat.core.answers import Answers
+from napari_qpat.core.settings import DasSettings
+from napari_qpat.learning.card import model_path
+from napari_qpat.workflows.batch import run_recipe
+from napari_qpat.workflows.provenance import export_recipe, recipe_in_file, recipe_of
+from napari_qpat.workflows.recipes import read_recipe, write_recipe
+
+
+def saved(folder, steps):
+    path = folder / "recipe.yaml"
+    path.write_text("version: 1\nsteps:\n" + steps, "utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ("- das:\n    ouput: envelope", "line 4: ouput is not a setting of das; use output"),
+        ("- das: {output: envelop}", "line 3: in das, output is 'envelop'; use envelope"),
+        ("- das:\n    average: 2\n    high_mhz: -3", "line 5: in das, high_mhz is '-3'"),
+        ("- das: {spacing_mm: 0.1}", "it belongs to the step images or grid"),
+        ("- focus\n- fist", "line 4: fist is not a step; use fista"),
+        ("- reconstruct", "use das or fista"),
+        ("- das\n- focus", "line 4: focus cannot follow das; put it first"),
+        ("- das\n- fista", "keep one of them"),
+        ("- das:\n  output: envelope", "indent its settings"),
+        ("- das: {average: 2, average: 3}", "average is given twice"),
+        ("- das: envelope", "names with values"),
+        ("- unmix", "no step makes an image"),
+        ("- images\n- das", "das needs a scan"),
+        ("- grid: {x_mm: [5, -5]}\n- das", "the lower first"),
+        ("- read: {speed_of_sound: 1.5}\n- das", "line 3: in read, speed_of_sound"),
+        ("- das\n- infer: {model: rings}", "line 4: in infer.*use ring"),
+        ("- das\n- infer: {model: recipe.yaml}", "not a whole model file"),
+        ("- das\n- measure: {labels: absent}", "absent does not exist"),
+        ("- das:\n\toutput: envelope", "line 4 is not YAML"),
+        ("- das\nstep: []", "line 4: step is not a key of a recipe; use steps"),
+    ],
+)
+def test_a_fault_is_refused_with_its_place_before_any_work(tmp_path, steps, message):
+    with pytest.raises(qpat.InputError, match=message):
+        run_recipe(saved(tmp_path, steps), tmp_path / "scan.hdf5", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("{version: 2, stages: []}", "upgrade"), ("steps: [das]", "needs version"), ("#", "names")],
+)
+def test_the_version_is_checked(tmp_path, text, message):
+    (tmp_path / "r.yaml").write_text(text)
+    with pytest.raises(qpat.InputError, match=message):
+        read_recipe(tmp_path / "r.yaml")
+
+
+def test_a_recipe_runs_no_code(tmp_path):
+    steps = f"- das: {{device: !!python/object/apply:os.mkdir ['{tmp_path}/ran']}}"
+    with pytest.raises(qpat.InputError, match="device"):
+        read_recipe(saved(tmp_path, steps))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_values_mean_what_they_say_and_not_what_yaml_guesses(tmp_path):
+    steps = "- das: {low_mhz: 5e-2, average: 010, excluded: 7-9, coherence: yes, high_mhz: }"
+    wanted = DasSettings(low_mhz=0.05, average=10, excluded=(7, 8, 9), coherence=True)
+    assert read_recipe(saved(tmp_path, steps)).steps == {"das": wanted}
+
+
+def test_a_recipe_moves_with_the_files_beside_it(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    shutil.copy(model_path("ring"), first / "ring")  # named like the shipped one
+    steps = "- das\n- infer: {model: ./ring, musp: 1, known_mua: {1: 0.02}}"
+    write_recipe(read_recipe(saved(first, steps)), first / "again.yaml")
+    moved = first.rename(tmp_path / "µ second")
+    infer = read_recipe(moved / "again.yaml").steps["infer"]
+    assert (infer.model, infer.known_mua) == (str(moved / "ring"), {1: 0.02})
+
+
+def test_the_recipe_behind_an_image_makes_it_again(tmp_path):
+    path = write_scan(tmp_path / "a.hdf5", spectrum=(1, 2, 3))
+    scan = qpat.read_scan(path, speed_of_sound=1490, start_us=0.3)
+    made = qpat.unmix(qpat.fista(scan, GRID, 3, tv=0.5, excluded=[4]), min_snr=1)
+    qpat.write_images(made, tmp_path / "made.nc")
+    run_recipe(recipe_in_file(tmp_path / "made.nc"), path, tmp_path / "out")
+    again = qpat.read_images(tmp_path / "out" / "a.nc")
+    xr.testing.assert_allclose(again["thb"], made["thb"], atol=1e-4 * float(made["thb"].max()))
+    assert list(recipe_of(again["pressure"]).steps) == ["read", "grid", "fista"]
+    assert recipe_of(again).text() == again["so2"].attrs["recipe"]
+
+
+def test_an_export_leaves_each_scan_what_was_not_changed(tmp_path):
+    path = write_scan(tmp_path / "a.hdf5")
+    scan = qpat.read_scan(path)
+    assert "read" not in export_recipe(qpat.das(scan, GRID), tmp_path / "r.yaml", scan, path).steps
+    scan = replace(scan.at_speed(1510), probe=qpat.Probe.arc(64, 20.2))
+    tuned = qpat.das(scan, GRID)
+    read = export_recipe(tuned, tmp_path / "r.yaml", scan, path).steps["read"]
+    assert read.given() == {"speed_of_sound": 1510, "probe": str(tmp_path / "r.probe.json")}
+    run_recipe(tmp_path / "r.yaml", path, tmp_path / "out")
+    np.testing.assert_array_equal(qpat.read_images(tmp_path / "out" / "a.nc")["pressure"], tuned)
+
+
+def test_an_export_says_how_a_bare_array_was_read(tmp_path):
+    whole = qpat.read_scan(write_scan(tmp_path / "a.hdf5"))
+    np.save(path := tmp_path / "b.npy", whole.rf[:][:, 0].T)
+    answers = Answers(probe=whole.probe, sampling_rate_mhz=40, axes="sample,element,frame")
+    scan = qpat.read_scan(path, answers=answers)
+    export_recipe(qpat.das(scan, GRID), tmp_path / "r.yaml", scan, path, answers)
+    run_recipe(tmp_path / "r.yaml", path, tmp_path / "out")
+    made = qpat.read_images(tmp_path / "out" / "b.nc")["pressure"]
+    np.testing.assert_array_equal(made, qpat.das(whole, GRID)[:, 0])
+
+
+def test_an_image_from_elsewhere_has_no_recipe():
+    with pytest.raises(qpat.InputError, match="does not say how it was made"):
+        recipe_of(qpat.as_image(np.ones((4, 4)), 0.1))
