@@ -34,6 +34,7 @@ def test_the_invision_preset_has_the_real_scanners_elements(shared_data):
         "# metres\ny/m x/m\n2.5E-4 -1.5e-3\n2e-3   0\n4e-3 1.5e-3".replace("/", "_"),
         '"x in µm","y in µm","z in µm"\n"-1500","0","250"\n0,0,2000\n1500,0,4000\n',
         ",x_mm,y_mm,\n,-1.5,0.25,\n,0,2,\n,1.5,4,\n",
+        "X\tY\n[cm]\t[mm]\n-0,15\t0,25\n0\t2\n0,15\t4\n",
         "x/mm, y/mm\n−1.5, 0.25\n0, 2\n1.5, 4\n",
     ],
 )

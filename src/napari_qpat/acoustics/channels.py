@@ -36,9 +36,12 @@ class Channels:
         return float(np.percentile(abs(self.traces), 99.5) or abs(self.traces).max() or 1)
 
     def spectrum(self, channel: int) -> tuple[np.ndarray, np.ndarray]:
-        """Frequencies in MHz, and one channel's amplitude in dB below its peak."""
-        trace, step = self.traces[channel], self.times_us[1] - self.times_us[0]
-        amplitude = abs(np.fft.rfft(trace))
+        """Frequencies in MHz, and one channel's amplitude after the flash, in dB from its peak."""
+        trace, step = (
+            _after_flash(self.traces, self.times_us)[channel],
+            self.times_us[1] - self.times_us[0],
+        )
+        amplitude = abs(np.fft.rfft(trace - trace.mean()))
         share = np.maximum(amplitude / (amplitude.max() or 1), 10 ** (_FLOOR_DB / 20))
         return np.fft.rfftfreq(len(trace), step), 20 * np.log10(share)
 
@@ -63,9 +66,13 @@ def channels(scan: Scan, frame: int = 0, wavelength: int = 0) -> Channels:
     raw = np.ma.masked_invalid(np.asarray(scan.pulse(frame, wavelength), float))
     traces = (raw - raw.mean(axis=1, keepdims=True)).filled(0)
     times = scan.start_us + np.arange(scan.samples) / scan.sampling_rate_mhz
-    heard = traces[:, min(np.searchsorted(times, _FLASH_US), scan.samples // 2) :]
+    heard = _after_flash(traces, times)
     broken = np.flatnonzero(np.ma.getmaskarray(raw).any(axis=1))
     return Channels(traces, times, _dead(heard, scan.probe.positions), _clipped(heard), broken)
+
+
+def _after_flash(traces: np.ndarray, times_us: np.ndarray) -> np.ndarray:
+    return traces[:, min(np.searchsorted(times_us, _FLASH_US), len(times_us) // 2) :]
 
 
 def _dead(traces: np.ndarray, positions: np.ndarray) -> np.ndarray:

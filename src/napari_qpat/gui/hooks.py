@@ -11,7 +11,7 @@ from ..core.answers import Unanswered
 from ..core.errors import InputError, warn
 from ..core.scan import Scan
 from ..io.containers import container_of
-from ..io.images import PROJECTS, all_images, image_format, write_images
+from ..io.images import all_images, image_format, project_of, write_images
 from ..io.ipasc import write_scan
 from ..io.reading import reading
 from ..io.scans import read_scan, seems_scan
@@ -20,6 +20,8 @@ from ..workflows.inputs import reconstructed
 from .layers import KEY, LayerData, image_from, layer_data, result_layers
 
 _MODEL_RESULT = ("estimate", "uncertainty", "shared_uncertainty", "reliable", "mask")
+_MOST_WITH_MAPS = 256
+"""Pulses. The images stored with a longer scan would hold up its first frame."""
 _MODEL_EXTRAS = ("attention", "fluence")
 
 
@@ -37,7 +39,7 @@ def _is_ours(path: Path) -> bool:
     """HDF5 holds all sorts of things, so any but those that we know are left to other plugins."""
     with reading(path):
         if path.is_dir() or (container_of(path) == "HDF5" and path.suffix.lower() != ".nc"):
-            return seems_scan(path) or any(project.has_images(path) for project in PROJECTS)
+            return seems_scan(path) or bool(project_of(path))
         return bool(image_format(path)) or seems_scan(path)
 
 
@@ -69,14 +71,19 @@ def ask(viewer: Any, path: str | Path) -> Any:
 def read_layers(path: str | Path) -> list[LayerData]:
     """The layers of a scan or of a file of images.
 
-    A scan of SIMPA's or PATATO's brings the maps and regions in its file, hidden beneath it.
+    A short scan of SIMPA's or PATATO's brings the maps and regions in its file, hidden beneath it.
     """
     if not seems_scan(path):
         return image_layers(path)
     scan = read_scan(path)
     if faults := channels(scan).faults():
         warn(f"{scan.source} has faulty channels; see Signals in the Reconstruct panel. {faults}")
-    beside = image_layers(path) if any(one.has_images(Path(path)) for one in PROJECTS) else []
+    beside = []
+    try:
+        if scan.frames * scan.wavelengths <= _MOST_WITH_MAPS and project_of(path):
+            beside = image_layers(path)
+    except InputError as error:
+        warn(f"The signals were opened without their images. {error}")
     for _, options, _ in beside:
         options["visible"] = False
     return sorted([*beside, scan_layer(scan, path)], key=lambda layer: layer[2] == "labels")

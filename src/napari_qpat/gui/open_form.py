@@ -44,7 +44,7 @@ _LABELS = {
     "acquisitions": "Acquisitions",
     "axes": "Axes",
 }
-_BLANK = {"start_us": "0, or as in the file", "axes": "from the shape, or as in sample,element"}
+_BLANK = {"start_us": "0, or as in the file", "axes": "told from the shape"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class OpenForm(QDialog):
         self.notes = note()
         self._form.addRow(self.notes)
         self._form.addRow(self.runner)
-        self.as_image = button("Open as an image", act(self._open_as_image), "These are no signals")
+        self.as_image = button("Open as an image", act(self._open_as_image), "Not as signals")
         self.open_button = button("Open", act(self.open_scan))
 
         self.chart, self.signals, tabs = Chart([["probe", "image"]]), SignalView(), QTabWidget()
@@ -114,7 +114,7 @@ class OpenForm(QDialog):
         )
         for name, text in ({None: "the one that fits"} | sizes).items():
             self.variable.addItem(text, name)
-        self.as_image.setVisible(kind in (None, "bare array"))
+        self.as_image.setVisible(kind in (None, "bare array", "PATATO", "SIMPA"))
         shown = {self.variable: len(shapes) > 1, self.fields["axes"]: bool(shapes)}
         shown |= {self.fields[n]: kind == "Verasonics" for n in ("laser_delay_us", "acquisitions")}
         for field, visible in shown.items():
@@ -142,25 +142,25 @@ class OpenForm(QDialog):
         answers = self.answers()
         self._draw(answers.probe, None)
 
-        def work() -> _Trial | Unanswered:
+        def work() -> _Trial | dict[str, str]:
             try:
                 scan = read_scan(self.path, answers=answers)
             except Unanswered as error:
-                return error
+                return dict(error.questions)
             image = reconstructed(scan.single(0), "das", device="cpu")
             return _Trial(scan, image, channels(scan))
 
         self.runner.start(work, lambda outcome: self._show(outcome, answers))
 
-    def _show(self, outcome: _Trial | Unanswered, answers: Answers) -> None:
+    def _show(self, outcome: _Trial | dict[str, str], answers: Answers) -> None:
         if self._timer.isActive() or answers != self.answers():
             return
         fresh, self._fresh = self._fresh, False
-        if isinstance(outcome, Unanswered):
-            self.notes.setText(" ".join(f"The file {why}." for why in outcome.questions.values()))
-            for name in outcome.questions.keys() & self.fields.keys():
+        if isinstance(outcome, dict):
+            self.notes.setText(" ".join(f"The file {why}." for why in outcome.values()))
+            for name in outcome.keys() & self.fields.keys():
                 self.fields[name].setPlaceholderText("needed")
-            if fresh and "probe" in outcome.questions:
+            if fresh and "probe" in outcome:
                 self.probe.kind.setCurrentText(LINE)
             return
         self.trial, scan = outcome, outcome.scan

@@ -11,13 +11,14 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 from superqt import QLabeledDoubleSlider
 
+from ..acoustics.channels import in_ranges
 from ..core.answers import Unanswered
 from ..core.errors import InputError
 from ..core.grid import Grid
 from ..core.probe import Probe
 from ..core.progress import Progress
 from ..core.scan import Scan
-from ..core.settings import METHODS, DasSettings, Settings
+from ..core.settings import METHODS, DasSettings, Settings, whole_numbers
 from ..io.probes import PRESETS, read_probe
 from ..workflows import summary
 from ..workflows.inputs import focused, grid_for, only_frames, reconstructed
@@ -114,15 +115,16 @@ class ReconstructPanel(Panel):
         self.scan.required("Open a scan first.")
         if self._signals is None:
             self._signals = SignalWindow(self)
-            self._signals.excluded.connect(self._exclude)
+            self._signals.excluded.connect(
+                lambda found: self.runner.guarded(lambda: self._exclude(found))()
+            )
         self._signals.show()
         self._describe()
         return self._signals
 
-    def _exclude(self, channels: str) -> None:
+    def _exclude(self, channels: np.ndarray) -> None:
         field = self.options.fields["excluded"]
-        if channels not in field.text():
-            field.setText(", ".join(filter(None, [field.text().strip(), channels])))
+        field.setText(in_ranges(np.union1d(whole_numbers(field.text()), channels).astype(int)))
         self._preview()
 
     def _scan_chosen(self) -> None:

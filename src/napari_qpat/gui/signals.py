@@ -5,7 +5,7 @@ from typing import Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QDialog, QLabel, QSpinBox, QVBoxLayout, QWidget
 
-from ..acoustics.channels import Channels, channels, in_ranges
+from ..acoustics.channels import Channels, channels
 from ..core.scan import Scan
 from .chart import Chart
 from .jobs import Runner
@@ -69,7 +69,7 @@ class SignalView(QWidget):
 class SignalWindow(QDialog):
     """The signal view in a window of its own, which reads its pulses off the main thread."""
 
-    excluded = Signal(str)
+    excluded = Signal(object)
     """The channels that the user asked to leave out."""
 
     def __init__(self, parent: QWidget) -> None:
@@ -95,4 +95,4 @@ class SignalWindow(QDialog):
 
     def _leave_out(self) -> None:
         if self.view.shown is not None:
-            self.excluded.emit(in_ranges(self.view.shown.faulty))
+            self.excluded.emit(self.view.shown.faulty)

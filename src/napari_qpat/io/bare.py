@@ -32,11 +32,12 @@ def recognises(path: Path) -> bool:
 def may_hold_signals(path: Path) -> bool:
     """Whether an array of `path` has the long, narrow shape of traces rather than of an image."""
     found = candidates(arrays(path)) if container_of(path) else {}
-    for array in () if EAPNET.keys() & found.keys() else found.values():
-        *_, third, short, long = sorted((1, *array.shape))
-        if long >= max(4 * SHORTEST_TRACE, 3 * short) and third < short >= 8:
-            return True
-    return False
+    return not EAPNET.keys() & found.keys() and any(map(_like_traces, found.values()))
+
+
+def _like_traces(array: Array) -> bool:
+    *_, third, short, long = sorted((1, *array.shape))
+    return long >= max(4 * SHORTEST_TRACE, 3 * short) and third < short >= 8
 
 
 def candidates(found: Mapping[str, Array]) -> dict[str, Array]:
@@ -71,7 +72,9 @@ def described(
     fitting = _fitting(path, found, answers, probe)
     if len(fitting) > 1:
         return fields | {"questions": {"variable": f"holds several arrays ({listed(fitting)})"}}
-    (array,) = fitting.values()
+    ((name, array),) = fitting.items()
+    if not answers.variable and len(candidates(found)) > 1:
+        fields["notes"] += (f"Of the file's arrays, {name} was taken as the signals.",)
     layout = laid_out(path, array, answers, probe)
     colours = found.get("wavelengths_nm")
     if colours is not None and "rf" in layout and layout["rf"].ndim != 3:
@@ -101,7 +104,7 @@ def listed(found: Mapping[str, Array]) -> str:
 def _fitting(
     path: Path, found: Mapping[str, Array], answers: Answers, probe: Probe | None
 ) -> dict[str, Array]:
-    """The array that the user named, or else those that suit the probe and have a telling name."""
+    """The array that the user named, or else those that suit the probe, by name and shape."""
     fitting = candidates(found)
     if answers.variable:
         wanted = {answers.variable, answers.variable.replace(".", "/").strip("/")}
@@ -117,7 +120,8 @@ def _fitting(
         )
     if probe is not None:
         fitting = {name: a for name, a in fitting.items() if len(probe) in a.shape} or fitting
-    return {name: a for name, a in fitting.items() if _SIGNAL_NAMES.search(name)} or fitting
+    fitting = {name: a for name, a in fitting.items() if _SIGNAL_NAMES.search(name)} or fitting
+    return {name: a for name, a in fitting.items() if _like_traces(a)} or fitting
 
 
 def _numbers(found: Mapping[str, Array], names: re.Pattern[str]) -> dict[str, float]:

@@ -29,6 +29,12 @@ def image_format(path: str | Path) -> ModuleType | None:
     return next((module for suffix, module in FORMATS.items() if name.endswith(suffix)), None)
 
 
+def project_of(path: str | Path) -> ModuleType | None:
+    """The one of `PROJECTS` whose images a file holds."""
+    with reading(path := Path(path)):
+        return next((module for module in PROJECTS if module.has_images(path)), None)
+
+
 def read_images(
     path: str | Path,
     spacing_mm: float | None = None,
@@ -64,7 +70,7 @@ def all_images(path: str | Path, stack: str | None = None) -> dict[str, xr.DataA
     if stack not in (None, "first", "last"):
         raise InputError(f"stack is {stack!r}; give first or last.")
     with reading(path):
-        if project := next((module for module in PROJECTS if module.has_images(path)), None):
+        if project := project_of(path):
             images = project.read_images(path)
         elif path.is_file() and (module := image_format(path)):
             images = module.read(path, stack)

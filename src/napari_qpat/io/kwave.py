@@ -14,22 +14,24 @@ import numpy as np
 from ..core.answers import Answers
 from ..core.probe import Probe
 from . import bare
-from .containers import arrays, opened
+from .containers import arrays, container_of, opened
 from .hdf5 import holds, optional, stored
 from .stored import Array, number, pulses
-
-_BINARY = ("Nx", "Nt", "dt", "p")
 
 
 def recognises(path: Path) -> bool:
     """Whether `path` holds a simulation's sensor data."""
     with opened(path) as members:
-        return "sensor_data" in members or all(name in members for name in _BINARY)
+        return "sensor_data" in members or _is_binary(path)
+
+
+def _is_binary(path: Path) -> bool:
+    return container_of(path) == "HDF5" and holds(path, "Nx", "Nt", "dt", "p")
 
 
 def read(path: Path, answers: Answers) -> dict[str, Any]:
     """The fields of a `Scan`."""
-    if holds(path, *_BINARY):
+    if _is_binary(path):
         return _binary(path)
     found = arrays(path)
     name = "sensor_data/p" if "sensor_data/p" in found else "sensor_data"

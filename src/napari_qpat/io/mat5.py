@@ -22,6 +22,8 @@ from ..core.limits import require_memory
 from .stored import Members, StoredArray, Whole
 
 _HEADER = 128
+_PIECE = 2**13
+"""Bytes inflated at a time. They can grow a thousandfold."""
 _MATRIX, _COMPRESSED = 14, 15
 _VALUES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
 """The types of element that hold numbers or text."""
@@ -59,14 +61,20 @@ class _Variable:
             file.seek(self.start)
             stored = file.read(8 + self.stored_bytes)
         if _words(stored, self.order)[0] == _COMPRESSED:
-            inflater = zlib.decompressobj()
-            stored = inflater.decompress(memoryview(stored)[8:], self.inflated_bytes + 16)
-            if not inflater.eof:
-                raise EOFError(f"{self.name} does not end where it should")
-        _check(*next(_elements(memoryview(stored), self.order)), self.order)
-        alone.write(stored)
+            self._inflate(memoryview(stored)[8:], alone)
+        else:
+            alone.write(stored)
         del stored
+        _check(*next(_elements(alone.getbuffer()[_HEADER:], self.order)), self.order)
         return scipy.io.loadmat(alone)[self.name]
+
+    def _inflate(self, packed: memoryview, target: io.BytesIO) -> None:
+        inflater = zlib.decompressobj()
+        for start in range(0, len(packed), _PIECE):
+            if target.tell() <= _HEADER + self.inflated_bytes + 16:
+                target.write(inflater.decompress(packed[start : start + _PIECE]))
+        if not inflater.eof:
+            raise EOFError(f"{self.name} does not end where it should")
 
 
 def members(path: Path) -> Members:

@@ -26,9 +26,9 @@ EAPNET = {
 
 
 def holds_our_images(path: Path) -> bool:
-    """Whether `write` made this file."""
+    """Whether we wrote this file, as MAT or as NetCDF, which is HDF5 inside."""
     with opened(path) as members:
-        return any(name.startswith(_LAYOUT) for name in members)
+        return "qpat_images" in members or any(name.startswith(_LAYOUT) for name in members)
 
 
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:

@@ -12,8 +12,8 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError
-from ..core.limits import require_memory
 from .nifti import from_volume
+from .reading import require_room
 from .tables import MM_PER_UNIT
 
 SUFFIXES = (".jnii", ".mc2")
@@ -54,7 +54,7 @@ def _decoded(path: Path, data: Any) -> np.ndarray:
     shape, kind = data["_ArraySize_"], data["_ArrayType_"]
     dtype = np.dtype(_TYPES.get(kind, kind)).newbyteorder("<")
     size = math.prod(map(int, shape)) * dtype.itemsize
-    require_memory(2 * size, str(path), "split it")
+    require_room(path, shape, size, packed=True)
     if "_ArrayData_" in data:
         values = np.array(data["_ArrayData_"], dtype)
     else:
@@ -87,7 +87,7 @@ def _raw(path: Path) -> tuple[np.ndarray, list[float] | None, str, float]:
             f"{path} has {size:,} bytes where {setup.name} describes {4 * math.prod(shape):,}; "
             "put the input of this run beside it, or run MCX with -F jnii."
         )
-    require_memory(2 * size, str(path), "split it")
+    require_room(path, shape, size, packed=False)
     step, output = stored["Domain"].get("LengthUnit"), stored["Session"].get("OutputType", "x")
     letter = {"flux": "x"}.get(output.lower(), output.lower()[:1])
     values = np.fromfile(path, "<f4").reshape(shape, order="F")

@@ -9,13 +9,10 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..core.images import STACK_DIMS, plane_coords
-from ..core.limits import require_memory
-from .reading import reading
+from .reading import reading, require_room
 
 SUFFIXES = (".nii", ".nii.gz")
 _MM_PER_UNIT = {"meter": 1e3, "mm": 1.0, "micron": 1e-3}
-_MOST_INFLATION = 1100
-"""No gzip stream shrinks its data by more than this."""
 
 
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
@@ -34,9 +31,7 @@ def _image(path: Path) -> xr.DataArray:
     volume: Any = nibabel.load(path, mmap=False)
     header, packed = volume.header, path.suffix.lower() == ".gz"
     size = np.prod(volume.shape, dtype=float) * header.get_data_dtype().itemsize
-    if size > path.stat().st_size * (_MOST_INFLATION if packed else 1):
-        raise EOFError(f"it claims the shape {volume.shape}")
-    require_memory(2 * size, str(path), "split it")
+    require_room(path, volume.shape, size, packed)
     with nibabel.openers.ImageOpener(str(path)) as file:  # only its end has gzip check the sum
         values = np.asarray(type(volume).from_bytes(file.read()).dataobj)
     scale, steps, firsts = _MM_PER_UNIT.get(header.get_xyzt_units()[0]), None, None

@@ -1,16 +1,18 @@
 """What all readers share: naming the file in every error."""
 
 import csv
+import json
 import lzma
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from zipfile import BadZipFile
 
 from ..core.errors import InputError
+from ..core.limits import require_memory
 
 _DAMAGE = (
     OSError,
@@ -30,6 +32,15 @@ _DAMAGE = (
     struct.error,
 )
 """What libraries raise for a cut, damaged or unexpected file."""
+_MOST_INFLATION = 10_000
+"""Deflate shrinks data by 1,032 times at most, and LZMA by about 7,000."""
+
+
+def require_room(path: Path, shape: Sequence[int], size: float, packed: bool) -> None:
+    """Refuse an array of `size` bytes that its file cannot hold, or that memory cannot."""
+    if size > path.stat().st_size * (_MOST_INFLATION if packed else 1):
+        raise EOFError(f"it claims an array of shape {tuple(shape)}")
+    require_memory(2 * size, str(path), "split it")
 
 
 def existing(path: str | Path) -> Path:
@@ -56,6 +67,10 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
     except PermissionError as error:
         raise InputError(f"{path} may not be read; change its permissions.") from error
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}, is damaged or not JSON ({error.msg}); correct it."
+        ) from error
     except MemoryError as error:
         raise InputError(f"{path} claims more than fits in memory; split it.") from error
     except _DAMAGE + damage as error:

@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 MM_PER_UNIT = {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "micron": 1e-3}
 _MOST_BYTES = 20_000_000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]?\s*((1?/)?[cmnuµμ]?m(\^?-1|⁻¹)?|-|)\s*[)\]]?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class Table:
 def read_table(path: str | Path) -> Table:
     """Read columns split by semicolons, tabs, commas or spaces.
 
-    Blank rows and columns, ``#`` comments and any title above the header are passed over.
+    Blank rows and columns, ``#`` comments and any title above the header are passed over. A row of
+    units joins the header above it.
     """
     path = existing(path)
     with reading(path):
@@ -85,6 +88,8 @@ def read_table(path: str | Path) -> Table:
     above = [cells for n, cells in rows.items() if n < data[0]]
     rows = {n: cells for n, cells in rows.items() if n >= data[0]}
     width = max(map(len, rows.values()))
+    if len(above) > 1 and all(map(_UNIT.fullmatch, above[-1])):
+        above.append([f"{a} {b}".strip() for a, b in zip_longest(*above[-2:], fillvalue="")])
     header, *body = (
         [*cells, *[""] * width][:width] for cells in (above[-1] if above else [], *rows.values())
     )

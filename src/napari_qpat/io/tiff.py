@@ -1,7 +1,8 @@
 """TIFF, with the pixel size that OME and ImageJ files state."""
 
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tifffile
@@ -9,14 +10,16 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..core.images import STACK_DIMS, has_spacing, pixel_size, plane_coords
-from ..core.limits import require_memory
 from .layout import in_order, layout_of, restored
+from .reading import require_room
 from .tables import MM_PER_UNIT
 
 SUFFIXES = (".tif", ".tiff")
 _AXES = {"frame": "T", "wavelength": "C", "y": "Y", "x": "X"}
 _UNITS = MM_PER_UNIT | {"nm": 1e-6, r"\u00B5m": 1e-3}
 """ImageJ writes µ as that escape."""
+_SOFTWARE = "napari-qpat, CRC-32 "
+"""TIFF has no checksum. Ours is in a tag that a program which edits the file will replace."""
 
 
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
@@ -30,24 +33,38 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
         ome = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"] if file.ome_metadata else []
         for index, series in enumerate(file.series):
             about = dict(enumerate(ome if isinstance(ome, list) else [ome])).get(index, {})
-            require_memory(series.nbytes, str(path), "split it")
-            if "qpat_images" in str(about.get("Description")):
-                image = restored(path, series.asarray(), about["Description"])
+            require_room(path, series.shape, series.nbytes, series.keyframe.compression != 1)
+            values, layout = series.asarray(), str(about.get("Description"))
+            software = str(cast(Any, series[0]).aspage().software)
+            if software.startswith(_SOFTWARE) and software != _signature(values, layout):
+                raise ValueError("its checksum does not match")
+            if "qpat_images" in layout:
+                image = restored(path, values, layout)
             else:
-                image = _foreign(path, series, _pixel_size(file, about.get("Pixels", {})))
+                image = _foreign(
+                    path, values, series.axes, _pixel_size(file, about.get("Pixels", {}))
+                )
             images[str(image.name or f"{path.name.partition('.')[0]}{index or ''}")] = image
     return images
 
 
-def _foreign(path: Path, series: Any, size: tuple[float, float] | None) -> xr.DataArray:
-    if series.axes.endswith("S") and series.dtype == np.uint8:
+def _signature(values: np.ndarray, layout: str) -> str:
+    about = f"{values.dtype.name}{layout}".encode()
+    checksum = zlib.crc32(np.ascontiguousarray(values).data, zlib.crc32(about))
+    return f"{_SOFTWARE}{checksum:08x}"
+
+
+def _foreign(
+    path: Path, values: np.ndarray, axes: str, size: tuple[float, float] | None
+) -> xr.DataArray:
+    if axes.endswith("S") and values.dtype == np.uint8:
         raise InputError(f"{path} is a colour picture; give a grey image of measured values.")
     known = {"Y": "y", "X": "x", "C": "wavelength"}
-    free = (dim for dim in STACK_DIMS if dim == "frame" or "C" not in series.axes)
-    dims = [known.get(axis) or next(free, "") for axis in series.axes]
+    free = (dim for dim in STACK_DIMS if dim == "frame" or "C" not in axes)
+    dims = [known.get(axis) or next(free, "") for axis in axes]
     if "" in dims:
-        raise InputError(f"{path} has the axes {series.axes}; keep one beside its channels.")
-    image = in_order(xr.DataArray(series.asarray(), dims=dims))
+        raise InputError(f"{path} has the axes {axes}; keep one beside its channels.")
+    image = in_order(xr.DataArray(values, dims=dims))
     if size is None:
         return image
     y, x = ((np.arange(n) + 0.5) * step for n, step in zip(image.shape[-2:], size, strict=True))
@@ -81,4 +98,6 @@ def write(images: xr.Dataset, path: Path) -> None:
             kind = {"|b1": "u1", "<i8": "f8", "<u8": "f8", "<f2": "f4"}.get(
                 values.dtype.str, values.dtype
             )
-            file.write(values.astype(kind, copy=False), photometric="minisblack", metadata=about)
+            values = values.astype(np.dtype(kind).newbyteorder("="), copy=False)
+            software = _signature(values, about["Description"])
+            file.write(values, photometric="minisblack", metadata=about, software=software)

@@ -7,7 +7,7 @@ from ..core.errors import InputError
 
 def require_version(path: Path, found: object, known: int) -> None:
     """Refuse a file whose format version this release does not know."""
-    if str(found) not in map(str, range(1, known + 1)):
+    if str(found).removesuffix(".0") not in map(str, range(1, known + 1)):
         raise InputError(
             f"{path} has format version {found} and this release reads up to {known}; "
             "upgrade napari-qpat."

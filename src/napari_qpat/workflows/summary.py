@@ -9,7 +9,7 @@ from ..acoustics.channels import channels
 from ..core.answers import Answers, Unanswered
 from ..core.images import has_spacing, pixel_size
 from ..core.scan import Scan
-from ..io.images import PROJECTS, all_images
+from ..io.images import all_images, project_of
 from ..io.scans import read_scan, scan_format, seems_scan, signal_arrays
 from ..learning.card import SUFFIX, model_path, read_card, shipped_models
 
@@ -73,7 +73,7 @@ def _of_scan_file(path: Path, answers: Answers) -> dict[str, str]:
         return facts | {"Needs": "\n".join(needs)}
     faults = channels(scan).faults() or "none dead or clipped"
     facts |= of_scan(scan) | {"Channels of pulse 0": faults}
-    if any(project.has_images(path) for project in PROJECTS):
+    if project_of(path):
         facts |= {name: of_image(image) for name, image in all_images(path).items()}
     return facts
 
