@@ -25,15 +25,16 @@ def result(rng: np.random.Generator) -> xr.Dataset:
     return xr.Dataset({"estimate": mua, "reliable": mask, "mask": mask} | spreads)
 
 
-def delay_ms(panel, action) -> float:
+def delay_ms(panel, action) -> np.ndarray:
+    """By the clock, and in processor time, which other programs do not add to."""
     while panel.runner.busy or panel._timer.isActive():
         QApplication.processEvents()
-    before, start = panel.view.table, time.perf_counter()
+    before, start = panel.view.table, np.array([time.perf_counter(), time.process_time()])
     action()
     while panel.view.table is before:
         QApplication.processEvents()
         time.sleep(0.001)
-    return 1000 * (time.perf_counter() - start)
+    return 1000 * ([time.perf_counter(), time.process_time()] - start)
 
 
 def main() -> None:
@@ -50,8 +51,9 @@ def main() -> None:
     }
     for count in (1, 2, 4):
         panel.also.layers = chosen[-count:]
-        times = {n: np.median([delay_ms(panel, a) for _ in range(15)]) for n, a in actions.items()}
-        print(f"{count} layer(s):", ", ".join(f"{n} {ms:.0f} ms" for n, ms in times.items()))
+        for name, action in actions.items():
+            clock, work = np.median([delay_ms(panel, action) for _ in range(15)], 0)
+            print(f"{count} layer(s), {name}: {clock:.0f} ms ({work:.0f} ms of processor time)")
     viewer.close()
 
 

@@ -35,8 +35,8 @@ class User:
         (layer,) = layers.add(self.viewer, [layers.layer_data(image, name)])
         return layer
 
-    def wait(self, panel=None):
-        runners = (panel or self.panel).findChildren(Runner) + [self.panel._scorer]
+    def wait(self):
+        runners = [*self.panel.findChildren(Runner), self.panel._scorer]
         for _ in range(2):
             self.qtbot.wait(25)
             self.qtbot.waitUntil(lambda: not any(r.busy for r in runners), timeout=120_000)

@@ -121,7 +121,6 @@ class Annotator(QWidget):
 
     def _add(self, data: layers.LayerData) -> Any:
         (layer,) = layers.add(self._viewer, [data])
-        layer.opacity = 0.4
         self._labels.layer = layer
         self.use("Brush")
         return layer
@@ -166,7 +165,7 @@ class Annotator(QWidget):
     def _labels_chosen(self) -> None:
         layer = self._labels.layer
         self.setEnabled(layer is not None)
-        self._to_frames.setVisible(layer is not None and "frame" in layers.image_of(layer).dims)
+        self._to_frames.setVisible(bool(layer and layers.image_of(layer).sizes.get("frame", 1) > 1))
         for following in (self._following, self._modes):
             following.follow([layer])
         self._show_tool(None)

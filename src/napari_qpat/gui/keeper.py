@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QCoreApplication, QTimer
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from ..core.errors import InputError
@@ -42,7 +42,6 @@ class Keeper(QWidget):
         self.layout().addRow(self.runner)
         self._timer = QTimer(self, singleShot=True, interval=_AUTOSAVE_MS)
         self._timer.timeout.connect(self.autosave)
-        QCoreApplication.instance().aboutToQuit.connect(self._flush)
         self._following = Following(self._edited, "paint", "data", "features", "set_data")
         self._unsaved: list[Any] = []
         viewer.layers.events.inserted.connect(self._inserted)
@@ -139,8 +138,10 @@ class Keeper(QWidget):
         if self._unsaved:
             self.runner.start(write, lambda _: self.runner.say(""), queue=True)
 
-    def _flush(self) -> None:
-        if self._unsaved:
+    def hideEvent(self, event: Any) -> None:
+        pending = self._timer.isActive() or self.runner.busy
+        if pending and self._unsaved and not self.window().isVisible():  # the viewer is closing
+            self._timer.stop()
             self.runner.wait()
             self.runner.guarded(lambda: write_work(work.work_of(self._unsaved), self.file))()
 

@@ -7,6 +7,7 @@ layers share their sliders, and every layer is in mm, since one without units st
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ def layer_data(image: xr.DataArray, name: str, like: Any = None, **known: Any) -
         options["scale"] = [step if dim in image.dims else _EVERY_STEP for dim, step in steps]
     options["axis_labels"] = axes
     if image.attrs.get("quantity") == "labels":
-        options |= tissue_look(tissues_of(image))
+        options |= tissue_look(tissues_of(image)) | {"opacity": 0.4}
     if image.attrs.get("quantity") in ("labels", "mask"):
         return np.array(data, np.uint16 if data.dtype == np.uint16 else np.int32), options, "labels"
     look = {"colormap": colormap_of(image), "contrast_limits": limits_of(image), "rgb": False}
@@ -141,15 +142,19 @@ def result_layers(result: xr.Dataset, name: str, like: Any = None) -> list[Layer
     return [*hidden, estimate, outline]
 
 
+@cache  # pint is slow, and the live table asks at every stroke
+def _mm_per(unit: Any) -> float:
+    """The length of a unit in mm; 0 for pixels."""
+    return (1 * unit).m_as("mm") if unit.is_compatible_with("mm") else 0
+
+
 def in_mm(placed: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:
     """The y and x coordinates that a layer's scale, translate and units give; none in pixels."""
-    units = placed["units"][-2:]
-    if not all(unit.is_compatible_with("mm") for unit in units):
+    units = [_mm_per(unit) for unit in placed["units"][-2:]]
+    if not all(units):
         return {}
     axes = zip(placed["translate"][-2:], placed["scale"][-2:], units, shape[-2:], strict=True)
-    return plane_coords(
-        *((start + step * np.arange(n)) * (1 * unit).m_as("mm") for start, step, unit, n in axes)
-    )
+    return plane_coords(*((start + step * np.arange(n)) * mm for start, step, mm, n in axes))
 
 
 def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
@@ -214,7 +219,7 @@ def pixels_between(source: Any, target: Any) -> np.ndarray:
 
 def world_mm(layer: Any, point: Any) -> np.ndarray:
     """Where a ``(row, column)`` of a layer lies in the world, as ``(y, x)`` in mm."""
-    mm = [(1 * u).m_as("mm") if u.is_compatible_with("mm") else 1 for u in layer.units[-2:]]
+    mm = [_mm_per(unit) or 1 for unit in layer.units[-2:]]
     return np.multiply(layer.data_to_world((*(0,) * (layer.ndim - 2), *point[-2:]))[-2:], mm)
 
 

@@ -29,18 +29,13 @@ _CHANGES = (
     *("paint", "labels_update", "set_data", "data", "features", "name"),
     *("scale", "translate", "rotate", "shear", "affine"),
 )
+_ASIDE = ("std", "error", "photograph", "fluence", "attention")
 _NO_IMAGE = "Open a scan or an image first."
 _IMPORTS = "Masks, scans with regions, tables of tissues (*)"
 
 
-def _is_truth(layer: Any) -> bool:
-    return bool({"true", "truth"} & set(layer.name.lower().replace("_", " ").split()))
-
-
-def _is_subject(layer: Any) -> bool:
-    """Whether a new layer is what the user wants measured, and not a truth or a map of ours."""
-    known = layers.about(layer)
-    return layer.visible and not _is_truth(layer) and not (known and "unmixing" in known.attrs)
+def _attrs(layer: Any) -> dict[str, Any]:
+    return getattr(layers.about(layer), "attrs", {})
 
 
 class MeasurePanel(Panel):
@@ -54,12 +49,12 @@ class MeasurePanel(Panel):
         self.jobs, self._scorer = Runner(), Runner()
         self._imported: list[str] = []
         self._round = 0
-        self.image = LayerChoice(self.viewer, is_image, prefers=_is_subject)
+        self.image = LayerChoice(self.viewer, is_image, prefers=self._is_subject)
         self.also = LayerChecks(self.viewer, is_image, "Also")
         self.labels = LayerChoice(
             self.viewer, lambda one: is_labels(one) and quantity(one) != "mask"
         )
-        self.truth = LayerChoice(self.viewer, is_image, "none", _is_truth)
+        self.truth = LayerChoice(self.viewer, is_image, "none", self._is_truth)
         self.annotator = Annotator(self.viewer, self.jobs, self.labels, self._base)
         self.keeper, self.view = Keeper(self.viewer, self.jobs), TableView()
         self._table = TableExport(self.jobs, self._table_job, self._output)
@@ -128,6 +123,25 @@ class MeasurePanel(Panel):
         self.layout().addWidget(self.jobs)
         self.layout().addWidget(row(button("Report…", report, tip), *self.keeper.buttons()))
 
+    def _is_truth(self, layer: Any) -> bool:
+        """Whether a layer is named as a truth, or is the µa that came in a file with a pressure."""
+        if {"true", "truth"} & set(layer.name.lower().replace("_", " ").split()):
+            return True
+        own = _attrs(layer)
+        sources = [
+            _attrs(one).get("source") for one in self.viewer.layers if quantity(one) == "pressure"
+        ]
+        return (
+            quantity(layer) == "absorption"
+            and "model" not in own
+            and own.get("source", "") in sources
+        )
+
+    def _is_subject(self, layer: Any) -> bool:
+        """Whether a new layer is what the user wants measured, and not a truth or a map of ours."""
+        aside = (quantity(layer) or "").endswith(_ASIDE) or "unmixing" in _attrs(layer)
+        return layer.visible and not aside and not self._is_truth(layer)
+
     def _outdated(self, event: Any = None) -> None:
         self._round += 1
         if not self._timer.isActive():  # not restarted, so the table moves during a long stroke
@@ -137,6 +151,7 @@ class MeasurePanel(Panel):
         chosen = (self.image.layer, self.labels.layer, self.truth.layer, *self.also.layers)
         self._following.follow(chosen)
         self._selection.follow([self.labels.layer])
+        self.jobs.say("")
         self._outdated()
 
     def _pick(self, label: int) -> None:

@@ -87,7 +87,7 @@ def choice(items: Iterable[str] = ()) -> QComboBox:
     """A drop-down that does not widen the panel to its longest entry."""
     box = QComboBox()
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setMinimumContentsLength(10)
+    box.setMinimumContentsLength(6)
     box.addItems(list(items))
     return box
 

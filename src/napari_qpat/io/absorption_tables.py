@@ -1,6 +1,7 @@
 """Tables of absorption that users type: spectra, and tissues with their reference µa."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from .reading import reading
 from .tables import MM_PER_UNIT, Table, read_table
 
 _PER_LENGTH = re.compile(
-    r"[\s_(\[,]*(?:in\s+)?(?:(?:1\s*/|/|per[\s_])\s*([mc]?m)|(?<![a-z])([mc]?m)\s*\^?(?:[-−]1|⁻¹))"
+    r"[\s_(\[,]*(?:in\s+)?(?:(?:1\s*/|/|per[\s_])\s*([mc]?m)|(?<![a-z])([mc]?m)\s*\^?[-−]1)"
     r"[\s)\]]*$"
 )
 _WAVELENGTH = ("wavelength", "wavelengths", "lambda", "λ", "nm", "wl")
@@ -35,7 +36,7 @@ class Spectrum:
 
 def _split_unit(heading: str) -> tuple[str, float | None]:
     """A heading without its unit, and what turns that unit into 1/mm."""
-    heading = heading.lower().strip()
+    heading = unicodedata.normalize("NFKC", heading).lower().strip()
     found = _PER_LENGTH.search(heading)
     if not found:
         return heading, None
@@ -46,7 +47,7 @@ def read_spectra(path: str | Path) -> dict[str, Spectrum]:
     """Read a column of wavelengths in nm, and a column for each absorber.
 
     An absorber is named by its heading, in lower case, or else after the file. A heading may end
-    in a unit: 1/mm, 1/cm or 1/m.
+    in a unit: 1/mm, 1/cm or 1/m. A column of remarks is passed over.
     """
     table = read_table(path)
     first, _ = table.find(*_WAVELENGTH) or (0, "")
@@ -61,10 +62,10 @@ def read_spectra(path: str | Path) -> dict[str, Spectrum]:
         raise InputError(f"{path} names no absorbers; head its columns as in wavelength, ICG.")
     spectra = {}
     for column, heading in enumerate(table.header or [table.path.stem] * 2):
-        if column == first:
+        if column == first or not any(re.match(r"[-+−.,]*\d", c) for c in table.text(column)):
             continue
         name, factor = _split_unit(heading)
-        name = "_".join(re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", name).replace("₂", "2")))
+        name = "_".join(re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", name)))
         name = {"hb02": "hbo2", "hhb": "hb", "hbr": "hb"}.get(name, name)
         if not name or name in spectra:
             raise InputError(f"{path}: column {column + 1} has no name of its own; give it one.")
@@ -74,6 +75,8 @@ def read_spectra(path: str | Path) -> dict[str, Spectrum]:
             raise InputError(f"{path} gives {name} two values at {twice[0]:g} nm; keep one.")
         unit = "fraction" if factor else "a.u."
         spectra[name] = Spectrum(points[0], points[1] * (factor or 1), unit, table.path.name)
+    if not spectra:
+        raise InputError(f"{path} has only wavelengths; add a column of numbers for each absorber.")
     return spectra
 
 

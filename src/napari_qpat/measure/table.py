@@ -95,7 +95,7 @@ def tissue_table(
             rows.append(row)
     columns = ["label", *["name"] * bool(tissues), *place_of(image, planes(image)[0])]
     columns += ["area_mm2", "mean", *["mean_uncertainty"] * ("uncertainty" in parts)]
-    columns += ["median", "std", "reliable_share", *scores]
+    columns += [*scores, "median", "std", "reliable_share"]
     return pd.DataFrame(rows, columns=columns).assign(unit=image.attrs.get("units", ""))
 
 

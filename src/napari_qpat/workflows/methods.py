@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.analysis_settings import UnmixSettings
 from ..core.images import pixel_size
-from ..core.settings import METHODS
+from ..core.settings import METHODS, InferSettings, InvertSettings, Settings
 from ..core.version import __version__
 from .subjects import Subject
 
@@ -48,12 +48,7 @@ def _reconstruction(subject: Subject) -> str:
     if attrs.get("method") not in METHODS or "speed_of_sound" not in attrs:
         return f"The pixels of {subject.name} measure {pixels}."
     method = attrs["method"]
-    fields = METHODS[method].model_fields
-    changed = {
-        name: value
-        for name, value in json.loads(attrs.get("settings", "{}")).items()
-        if name in fields and value != fields[name].default
-    }
+    changed = _changed(attrs.get("settings", "{}"), METHODS[method])
     if changed.get("outline_mm"):
         changed["outline_mm"] = f"a polygon of {len(changed['outline_mm'])} corners"
     source = f" of {attrs['source']}" if "source" in attrs else ""
@@ -72,12 +67,12 @@ def _inference(attrs: Mapping[str, Any]) -> str:
     if "model" not in attrs:
         return f"{what} was estimated by a method{assumes}." if assumes else ""
     checksum = f" (SHA-256 {attrs['model_sha256'][:12]})" if "model_sha256" in attrs else ""
-    recorded = next((attrs[key] for key in ("infer", "invert", "inference") if key in attrs), "{}")
-    settings = _listed(json.loads(recorded))
+    key, step = ("invert", InvertSettings) if "invert" in attrs else ("infer", InferSettings)
+    settings = _listed(_changed(attrs.get(key, "{}"), step))
     how = f"with the model {attrs['model']}{checksum}"
     how = "by inversion of radiative transfer" if attrs["model"] == "physics" else how
     return f"{what} was estimated {how}{assumes}." + (
-        f" Its settings were {settings}." if settings else ""
+        f" Its settings were the defaults but for {settings}." if settings else ""
     )
 
 
@@ -102,6 +97,12 @@ def _measurement(subjects: Sequence[Subject]) -> list[str]:
     elif any(tissue.reference for tissue in first.tissues.values()):
         sentences.append("Scores of µa are against each tissue's reference value.")
     return sentences
+
+
+def _changed(recorded: str, step: type[Settings]) -> dict[str, Any]:
+    """Those of a step's recorded settings that are not its defaults."""
+    fields = step.model_fields
+    return {k: v for k, v in json.loads(recorded).items() if k in fields and v != fields[k].default}
 
 
 def _listed(settings: Mapping[str, Any]) -> str:

@@ -79,10 +79,14 @@ def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:
         shown[f"{subject.name}, truth"] = truth.drop_attrs().assign_attrs(subject.truth.attrs)
     place = place_of(image, ())
     where = ", ".join(f"{heading_of(name)} {cell_text(value)}" for name, value in place.items())
+    alike = [
+        t for t, one in shown.items() if one.attrs.get("quantity") == image.attrs.get("quantity")
+    ]
+    lows, highs = zip(*(limits_of(shown[title]) for title in alike), strict=True)
     for title, one in shown.items():
         figure = Figure((4.8, 4), layout="constrained")
-        axes, alike = figure.subplots(), one.attrs.get("quantity") == image.attrs.get("quantity")
-        draw_image(axes, one, title, limits_of(shown[subject.name]) if alike else None)
+        axes = figure.subplots()
+        draw_image(axes, one, title, (min(lows), max(highs)) if title in alike else None)
         draw_scale_bar(axes)
         if subject.labels is not None and title == subject.name:
             draw_outlines(axes, image, laid_on(subject.labels, image, "labels"), subject.tissues)

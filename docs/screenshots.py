@@ -1,0 +1,126 @@
+"""Do the jobs of viewer.md in a real viewer, and write their pictures to docs/images.
+
+python docs/screenshots.py
+xvfb-run -a -s "-screen 0 1600x1000x24" python docs/screenshots.py     # with no display
+"""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import napari
+from PIL import Image
+from qtpy.QtWidgets import QApplication
+
+from napari_qpat.gui import layers, window
+from napari_qpat.gui.jobs import Runner
+
+IMAGES = Path(__file__).parent / "images"
+
+
+class Session:
+    """A viewer of a small screen's size, with the panels docked."""
+
+    def __init__(self) -> None:
+        self.viewer = napari.Viewer()
+        self.viewer.window.resize(1366, 740)
+        self.panels = window.dock_panels(self.viewer)
+        self.measure = self.panels["Measure"]
+
+    def wait(self, seconds: float = 0.3) -> None:
+        runners = [one for panel in self.panels.values() for one in panel.findChildren(Runner)]
+        runners.append(self.measure._scorer)
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            QApplication.processEvents()
+            time.sleep(0.005)
+            if any(runner.busy for runner in runners):
+                end = time.monotonic() + seconds
+
+    def start(self, sample: str) -> None:
+        self.viewer.layers.clear()
+        self.measure.tabs.setCurrentIndex(0)
+        self.viewer.open_sample("napari-qpat", sample)
+        self.wait()
+
+    def shoot(self, name: str, panel: str = "Measure") -> None:
+        self.panels[panel].parent().raise_()
+        self.wait()
+        self.viewer.fit_to_view()
+        self.wait()
+        picture = Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False))
+        picture.convert("RGB").save(IMAGES / f"{name}.webp", quality=85)
+
+    def plot(self, kind: str) -> None:
+        self.measure.tabs.setCurrentWidget(self.measure.plots)
+        self.measure.plots.kind.setCurrentText(kind)
+
+
+def organs(session: Session) -> None:
+    session.start("body")
+    session.viewer.dims.set_point(0, 0)
+    for panel in ("Reconstruct", "Infer"):
+        session.panels[panel].run()
+        session.wait()
+    labels, tools = session.measure.new_labels(), session.measure.annotator
+    strokes = {
+        "muscle": [(-8, 0), (-4, 0.5), (4, 1), (8, 1), (0, -7), (-1.2, 7)],
+        "liver": [(-4, -5.5), (-3, -3.5)],
+        "kidney": [(2, 4.8), (4, 4.8)],
+        "spleen": [(-4.6, 4.6)],
+        "artery": [(0.6, 0.2)],
+        "vein": [(4.2, -3)],
+    }
+    for number, (name, places) in enumerate(strokes.items()):
+        if number:
+            tools.add_tissue()
+        tools.name.setText(name)
+        tools.name.editingFinished.emit()
+        for place in places:
+            labels.paint(layers.pixel_at(labels, place), labels.selected_label)
+    tools.complete()
+    session.shoot("organs")
+    session.measure.tabs.setCurrentWidget(session.measure.unmixing)
+    session.measure.unmix()
+    session.shoot("unmixing")
+    session.measure.image.choose("body")
+    for layer in list(session.viewer.layers)[1:-1]:
+        layer.visible = False
+    session.plot("Time course")
+    session.shoot("time-course")
+
+
+def errors(session: Session) -> None:
+    session.start("phantom")
+    session.panels["Infer"].run()
+    session.shoot("errors")
+    session.measure.also.choose(["true µa"])
+    session.plot("Profile")
+    session.measure.plots.draw_line().add_lines([[-7, -9], [6.5, 9]])
+    session.shoot("profile")
+    session.measure.also.choose([])
+
+
+def leaf(session: Session) -> None:
+    session.start("leaf")
+    register, infer = session.panels["Register"], session.panels["Infer"]
+    register.run()
+    session.shoot("leaf-registered", "Register")
+    register.add_truth()
+    session.wait()
+    for name in ("photograph", "photograph truth"):
+        session.viewer.layers[name].visible = False
+    infer.run()
+    session.wait()
+    infer.trust.limit.setValue(0.3)
+    session.shoot("leaf-restored")
+
+
+if __name__ == "__main__":
+    IMAGES.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as os.environ["QPAT_RECOVERY"]:
+        session = Session()
+        for job in (organs, errors, leaf):
+            job(session)
+        session.viewer.close()
