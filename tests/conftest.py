@@ -8,6 +8,11 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def _own_recovery_folder(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("QPAT_RECOVERY", str(tmp_path_factory.mktemp("recovery")))
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(7)

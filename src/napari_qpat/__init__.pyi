@@ -12,6 +12,7 @@ from .core.probe import Probe as Probe
 from .core.progress import Stopped as Stopped
 from .core.progress import watch as watch
 from .core.scan import Scan as Scan
+from .core.tissues import Tissue as Tissue
 from .core.version import __version__ as __version__
 from .io.images import read_images as read_images
 from .io.images import write_images as write_images
@@ -21,12 +22,17 @@ from .io.probes import write_probe as write_probe
 from .io.scans import read_scan as read_scan
 from .learning.model import load_model as load_model
 from .learning.training import train as train
+from .measure.frames import time_course as time_course
+from .measure.profiles import line_profile as line_profile
+from .measure.segmentation import complete_labels as complete_labels
+from .measure.segmentation import grow_region as grow_region
 from .measure.table import tissue_table as tissue_table
 from .optics.calibration import calibrate_light as calibrate_light
 from .optics.inversion import invert as invert
 from .optics.inversion import invert_absorption as invert_absorption
 from .optics.transport import fluence as fluence
 from .optics.unmixing import unmix as unmix
+from .optics.unmixing import unmix_regions as unmix_regions
 from .registration.match import Match as Match
 from .registration.match import register as register
 from .simulation.sets import simulate as simulate

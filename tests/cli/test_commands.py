@@ -130,3 +130,13 @@ def test_demo_without_a_display_writes_files(run, tmp_path, monkeypatch):
         "--truth",
         "qpat-demo/demo.nc:truth",
     )
+
+
+def test_a_file_alone_opens_in_the_viewer(run, tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr("napari_qpat.cli.main._has_display", lambda: True)
+    monkeypatch.setattr("napari_qpat.gui.window.open_viewer", lambda files: opened.extend(files))
+    run(small_ithera(tmp_path / "scan").name)
+    (tmp_path / "info").mkdir()
+    run("info", "scan")
+    assert opened == ["scan"]

@@ -27,19 +27,23 @@ def viewer(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """From a photoacoustic scanner's file to µa per tissue. Alone, qpat opens the viewer."""
+    """From a photoacoustic scanner's file to µa per tissue. qpat [FILE]... opens the viewer."""
     if version:
         print(__version__)
         raise typer.Exit
     if context.invoked_subcommand:
         if context.invoked_subcommand != "demo":
             context.with_resource(progress_bars())
-    elif not _has_display():
-        raise InputError("There is no display to open napari on; see qpat --help for the commands.")
     else:
-        from ..gui.window import open_viewer
+        _view([])
 
-        open_viewer()
+
+def _view(files: list[str]) -> None:
+    if not _has_display():
+        raise InputError("There is no display to open napari on; see qpat --help for the commands.")
+    from ..gui.window import open_viewer
+
+    open_viewer(files=files)
 
 
 @app.command()
@@ -71,7 +75,12 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.simplefilter("default", InputWarning)
         warnings.showwarning = _note
         try:
-            app(arguments, prog_name="qpat")
+            words = sys.argv[1:] if arguments is None else arguments
+            commands = {one.callback.__name__ for one in app.registered_commands if one.callback}
+            if words and words[0] not in commands and Path(words[0]).exists():
+                _view(words)
+                sys.exit(0)
+            app(words, prog_name="qpat")
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(2)

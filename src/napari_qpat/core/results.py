@@ -32,6 +32,17 @@ def sharing_a_scale(image: xr.DataArray) -> list[list[Plane]]:
     return [planes(image)]
 
 
+def by_place(image: xr.DataArray, group: list[Plane]) -> list[list[Plane]]:
+    """Some planes, sorted by the position that they show; without positions, by frame."""
+    stacked = "frame" in image.dims
+    placed = stacked and "position" in image.coords and image["position"].dims == ("frame",)
+    keys = image["position"].values.round(2) if placed else np.arange(image.sizes.get("frame", 1))
+    places: dict[float, list[Plane]] = {}
+    for plane in group:
+        places.setdefault(float(keys[plane[0] if stacked else 0]), []).append(plane)
+    return list(places.values())
+
+
 def values_of(image: xr.DataArray, plane: Plane) -> np.ndarray:
     """One plane in double precision, with NaN for all that is not finite."""
     values = np.array(image.data[plane], float)

@@ -1,5 +1,6 @@
 """napari with our panels docked."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -23,7 +24,7 @@ def dock_panels(viewer: Any) -> dict[str, Any]:
 def show_demo(viewer: Any, panels: dict[str, Any], demo: Demo) -> None:
     """Add the demo's layers, and bring its table to the front."""
     truth, scan, tissues = samples.sample_layers(demo.sample)
-    truth, _, _, estimate, medium, tissues = layers.add(
+    truth, *_, estimate, medium, tissues = layers.add(
         viewer, [truth, scan, *layers.result_layers(demo.result, "phantom"), tissues]
     )
     tissues.contour, tissues.opacity, medium.visible = 1, 0.8, False
@@ -35,7 +36,7 @@ def show_demo(viewer: Any, panels: dict[str, Any], demo: Demo) -> None:
     viewer.fit_to_view()
 
 
-def open_viewer(demo: Demo | None = None) -> None:
+def open_viewer(demo: Demo | None = None, files: Sequence[str] = ()) -> None:
     """Open the window, and return when it is closed."""
     if not any(map(find_spec, ("PyQt6", "PySide6", "PyQt5"))):
         raise InputError('napari needs Qt to open a window; run pip install "napari[pyqt6]".')
@@ -45,4 +46,6 @@ def open_viewer(demo: Demo | None = None) -> None:
     panels = dock_panels(viewer)
     if demo:
         show_demo(viewer, panels, demo)
+    for file in files:
+        viewer.open(file, plugin="napari-qpat")
     napari.run()

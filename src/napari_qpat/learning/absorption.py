@@ -1,7 +1,7 @@
 """µa with its uncertainty, from EAPNet and, where an image is ideal, from physics too."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from ..core.progress import track
-from ..core.results import UNRELIABLE, Plane, Result, sharing_a_scale
+from ..core.results import UNRELIABLE, Plane, Result, by_place, sharing_a_scale, spread_out
 from ..core.settings import InferSettings
+from ..optics.changes import Baseline
 from ..optics.inversion import variables
 from ..optics.known import Known, shortfall
 from ..optics.newton import Sample, Solution, solve_plane
@@ -40,6 +41,8 @@ class _Seen:
     stretch: float
     """µs′ over the one that the network is told: lengths grow by this, and µa shrinks."""
     musp: float
+    pins: np.ndarray | None = None
+    """Known µa, and 0 elsewhere."""
 
     @property
     def offset(self) -> float:
@@ -60,48 +63,102 @@ class AbsorptionModel(Model):
         options: InferSettings,
     ) -> dict[str, Any]:
         self._check(image, options)
-        known, turns = (
-            Known(image, options, labels),
-            min(options.samples or 8, self.card.symmetries),
-        )
+        known, pinned = Known(image, options, labels), bool(options.known_mua)
+        turns = min(options.samples or 8, self.card.symmetries)
         medium_of = media_of(image, mask, self._network, self.card, self.device)
-        refined = []
+        refined = ""
 
-        @lru_cache(maxsize=1)
-        def see(plane: Plane) -> _Seen | None:
-            return self._see(known.pressure(plane), medium_of(plane), spacing, known, plane, turns)
+        def see(place: list[Plane]) -> _Seen | None:
+            """The mean of a few of a place's planes; of those with known µa, if it has any."""
+            chosen = spread_out([p for p in place if pinned and known.mua(p).any()] or place)
+            values = np.mean([known.pressure(plane) for plane in chosen], 0)
+            musp = options.musp and options.musp * float(
+                np.mean([known.scattering(p) for p in chosen])
+            )
+            seen = self._see(
+                values, medium_of(chosen[0]), spacing, musp, options.beam_width_mm, turns
+            )
+            return seen and replace(seen, pins=known.mua(chosen[0]) if pinned else None)
 
         for group in sharing_a_scale(image):
-            if not (wanted := result.wanted(group)):
+            if not result.wanted(group):
                 continue
-            log_scale, exact_scale = None, None
-            ideal = self.card.physics_refines and options.samples != 1
-            if options.known_mua or len(group) > 1:
-                scales, solved = [], []
-                for plane in known.surveyed(group):
-                    if seen := see(plane):
-                        pins = known.mua(plane) if options.known_mua else None
-                        scales.append(self._scale(seen, pins))
-                        solved.append(_physics(seen, spacing, None, pins) if ideal else None)
-                log_scale = float(np.mean(scales)) if scales else None
-                if ideal := bool(solved) and all(solved):
-                    exact_scale = float(np.median([one.scale for one in solved if one]))
-            for plane in track("Estimating µa", wanted):
-                if (seen := see(plane)) is None:
+            # Only the model for real scanners has light that `Baseline` can follow.
+            places = by_place(image, group) if self.card.beam_width_mm else [[p] for p in group]
+            log_scale, exact_scale, ideal = (
+                None,
+                None,
+                self.card.physics_refines and options.samples != 1,
+            )
+            if pinned or len(places) > 1:
+                judges = set(known.surveyed(group))
+                surveyed = filter(None, (see(place) for place in places if judges & set(place)))
+                log_scale, exact_scale = self._scales(surveyed, spacing, ideal)
+                ideal = exact_scale is not None
+            for place in track("Estimating µa", [one for one in places if result.wanted(one)]):
+                if (seen := see(place)) is None:
                     continue
-                planes = self._estimate(seen, log_scale, bool(options.known_mua), options.attention)
+                planes = self._estimate(seen, log_scale, pinned, options.attention)
                 if solution := ideal and _physics(seen, spacing, exact_scale, None):
                     planes |= variables(solution, seen.medium, planes["reliable"])
-                    refined.append(plane)
-                if options.known_mua:
-                    planes["pinned"] = known.mua(plane) > 0
-                result.add(plane, **planes)
+                    refined = "by physics"
+                each: Iterable[tuple[Plane, dict[str, np.ndarray]]] = [(place[0], planes)]
+                if len(place) > 1:
+                    refined = "by physics, between the images of one position"
+                    each = self._changed(
+                        seen, planes, result.wanted(place), known, medium_of, spacing
+                    )
+                for plane, values in each:
+                    result.add(
+                        plane, **values | ({"pinned": known.mua(plane) > 0} if pinned else {})
+                    )
         found = "found" if mask is None else "given"
-        return known.statement() | {
-            "passes": turns,
-            "medium": found,
-            "refined": "by physics" * bool(refined),
-        }
+        return known.statement() | {"passes": turns, "medium": found, "refined": refined}
+
+    def _scales(
+        self, surveyed: Iterable[_Seen], spacing: float, ideal: bool
+    ) -> tuple[float | None, float | None]:
+        """A stack's scale: its logarithm for the network and, if all is `ideal`, for physics."""
+        scales, solved = [], []
+        for seen in surveyed:
+            scales.append(self._scale(seen, seen.pins))
+            solved.append(_physics(seen, spacing, None, seen.pins) if ideal else None)
+        exact = (
+            float(np.median([one.scale for one in solved if one]))
+            if solved and all(solved)
+            else None
+        )
+        return float(np.mean(scales)) if scales else None, exact
+
+    def _changed(
+        self,
+        seen: _Seen,
+        mean: dict[str, np.ndarray],
+        wanted: list[Plane],
+        known: Known,
+        medium_of: Callable[[Plane], np.ndarray],
+        spacing: float,
+    ) -> Iterator[tuple[Plane, dict[str, np.ndarray]]]:
+        """The variables of each plane of a place, from those of its mean image."""
+        settings = known.settings
+        beam = settings.beam_width_mm or _middle(self.card.beam_width_mm)
+        baseline = Baseline(np.nan_to_num(seen.values), mean["estimate"], seen.musp, spacing, beam)
+        for plane in track("Following changes", wanted):
+            values, medium = known.pressure(plane), seen.medium & medium_of(plane)
+            if not np.nan_to_num(values[medium]).any():
+                continue
+            musp = settings.musp * known.scattering(plane) if settings.musp else seen.musp
+            factor = np.where(medium, baseline.factor(np.nan_to_num(values), musp), np.nan)
+            scaled = {
+                name: mean[name] * factor
+                for name in ("estimate", "uncertainty", "shared_uncertainty")
+            }
+            yield (
+                plane,
+                mean
+                | scaled
+                | {"reliable": mean["reliable"] & medium & np.isfinite(values), "mask": medium},
+            )
 
     def _check(self, image: xr.DataArray, options: InferSettings) -> None:
         card, width = self.card, options.beam_width_mm
@@ -132,15 +189,14 @@ class AbsorptionModel(Model):
         values: np.ndarray,
         medium: np.ndarray,
         spacing: float,
-        known: Known,
-        plane: Plane,
+        musp: float | None,
+        beam: float | None,
         turns: int,
     ) -> _Seen | None:
         """Light is the same if lengths and 1/µ grow together, which brings any µs′ into range."""
         if not np.nan_to_num(values[medium]).any():
             return None
-        card, settings = self.card, known.settings
-        musp = settings.musp and settings.musp * known.scattering(plane)
+        card = self.card
         told = musp and float(np.clip(musp, *card.musp))
         stretch = musp / told if musp and told else 1.0
         view = view_of(np.nan_to_num(values), medium, spacing * stretch, card)
@@ -155,10 +211,15 @@ class AbsorptionModel(Model):
             )
         views = np.stack([turned(view.channels.numpy(), turn) for turn in range(turns)])
         batch = torch.from_numpy(views).to(self.device, memory_format=torch.channels_last)
-        beam = settings.beam_width_mm and settings.beam_width_mm * stretch
+        beam = beam and beam * stretch
         optics = optics_of(told if card.musp[0] < card.musp[1] else None, beam).to(self.device)
         return _Seen(
-            values, medium, view, self._network.encode(batch, optics), stretch, musp or card.musp[0]
+            values,
+            medium,
+            view,
+            self._network.encode(batch, optics),
+            stretch,
+            musp or _middle(card.musp),
         )
 
     def _scale(self, seen: _Seen, known: np.ndarray | None) -> float:
@@ -235,6 +296,10 @@ def _placed(seen: _Seen, planes: np.ndarray) -> np.ndarray:
         whole[..., theirs[0], theirs[1]], planes[..., own[0], own[1]], where=seen.medium[theirs]
     )
     return whole
+
+
+def _middle(span: tuple[float, float] | None) -> float:
+    return float(np.sqrt(np.prod(span or 1)))
 
 
 def _within(value: float, known: tuple[float, float]) -> bool:

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from ..core.errors import InputError
 from ..core.images import laid_on, planes
-from ..core.results import Plane, spread_out, values_of
+from ..core.results import Plane, by_place, spread_out, values_of
 from .card import Card
 from .eapnet import EAPNet
 from .view import FINDER_SHAPE, Window, overview_of, resized, turned, turned_back
@@ -30,24 +30,16 @@ def media_of(
     if mask is not None or card.lit_from_top:
         given = laid_on(np.ones(image.shape[-2:]) if mask is None else mask, image, "mask")
         return lambda plane: given[plane] != 0
-    frames = np.arange(image.sizes.get("frame", 1))
-    placed = "position" in image.coords and image["position"].dims == ("frame",)
-    places = image["position"].values.round(2) if placed else frames
-    groups: dict[float, list[Plane]] = {}
+    places = by_place(image, planes(image))
+    place_of = {plane: number for number, place in enumerate(places) for plane in place}
 
-    def place_of(plane: Plane) -> float:
-        return float(places[plane[0] if "frame" in image.dims else 0])
-
-    for plane in planes(image):
-        groups.setdefault(place_of(plane), []).append(plane)
-
-    @lru_cache(maxsize=256)
-    def found(place: float) -> np.ndarray:
-        images = (np.nan_to_num(values_of(image, plane)) for plane in spread_out(groups[place]))
+    @lru_cache(maxsize=16)
+    def found(number: int) -> np.ndarray:
+        images = (np.nan_to_num(values_of(image, plane)) for plane in spread_out(places[number]))
         total = np.sum([values / (abs(values).max() or 1) for values in images], 0)
         return find_medium(network, total, device) if total.any() else total != 0
 
-    return lambda plane: found(place_of(plane))
+    return lambda plane: found(place_of[plane])
 
 
 def find_medium(network: EAPNet, image: np.ndarray, device: str) -> np.ndarray:
