@@ -122,6 +122,15 @@ def test_damage_gives_the_data_or_names_the_file(name, rng, tmp_path):
     assert all(name in message for message in refusals)
 
 
+def test_a_misplaced_chunk_is_not_read_as_silence(tmp_path):
+    qpat.write_scan(qpat.Scan(RF, LINE, 40), path := tmp_path / "a.hdf5")
+    changed = bytearray(path.read_bytes())
+    changed[changed.index(b"TREE") + 56] ^= 1  # the frame in the key of the first chunk
+    path.write_bytes(changed)
+    with pytest.raises(qpat.InputError, match="damaged"):
+        signals(path)
+
+
 def huge_hdf5(path, name, shape, **items):
     with h5py.File(write_hdf5(path, items), "r+") as file:
         file.create_dataset(name, shape, "f4", chunks=(1,) * len(shape))

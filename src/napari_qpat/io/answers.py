@@ -1,6 +1,5 @@
 """Answers about a rig, saved as JSON for its next file."""
 
-import json
 from pathlib import Path
 
 from platformdirs import user_config_path
@@ -10,7 +9,7 @@ from ..core.errors import InputError
 from ..core.probe import Probe
 from .probes import PRESETS, probe_fields, read_probe, write_json
 from .reading import existing, reading
-from .versions import require_version
+from .versions import versioned_json
 
 VERSION = 1
 
@@ -34,10 +33,7 @@ def read_answers(path: str | Path) -> Answers:
     """Load answers. A probe that is named is a preset, or a file beside this one."""
     path = existing(path)
     with reading(path):
-        stored = json.loads(path.read_bytes())
-        if not isinstance(stored, dict) or "qpat_answers" not in stored:
-            raise InputError(f"{path} holds no answers; make such a file with --save-answers.")
-        require_version(path, stored.pop("qpat_answers"), VERSION)
+        stored = versioned_json(path, "qpat_answers", VERSION, "save some with --save-answers")
         if isinstance(probe := stored.get("probe"), dict):
             stored["probe"] = Probe(**probe)
         elif isinstance(probe, str) and probe.lower() not in PRESETS:

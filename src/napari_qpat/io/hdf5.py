@@ -1,5 +1,6 @@
 """HDF5, for the formats that are built on it. MATLAB's v7.3 is one of them."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -53,8 +54,18 @@ def _fetch(path: Path, route: Route, reverse: bool, key: tuple[Any, ...]) -> np.
             item = item[step] if isinstance(step, str) else file[item[step]]
         # HDF5 copies value by value unless the result has as many axes as the dataset.
         block = item[tuple(k if isinstance(k, slice) else slice(k, k + 1 or None) for k in key)]
+        if item.fletcher32 and not block.any():
+            _require_chunk(item, key)
     block = block[tuple(slice(None) if isinstance(k, slice) else 0 for k in key)]
     return block.T if reverse else block
+
+
+def _require_chunk(dataset: h5py.Dataset, key: tuple[Any, ...]) -> None:
+    """HDF5 gives zeros for a chunk that a damaged index has misplaced, and reports nothing."""
+    axes = list(zip(key, dataset.shape, dataset.chunks, strict=True))
+    if dataset.id.get_num_chunks() == math.prod(-(-n // step) for _, n, step in axes):
+        firsts = ((k.indices(n)[0] if isinstance(k, slice) else k % n, step) for k, n, step in axes)
+        dataset.id.read_direct_chunk(tuple(first - first % step for first, step in firsts))
 
 
 def member(item: Any, matlab: bool, route: Route = ()) -> Any:

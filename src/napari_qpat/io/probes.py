@@ -14,7 +14,7 @@ from .containers import arrays, container_of
 from .reading import existing, reading
 from .stored import Array
 from .tables import MM_PER_UNIT, read_table
-from .versions import require_version
+from .versions import versioned_json
 from .writing import atomically, check_output
 
 VERSION = 1
@@ -59,11 +59,7 @@ def read_probe(source: str | Path, unit: str | None = None) -> Probe:
     with reading(path):
         if path.suffix.lower() != ".json":
             return Probe.in_plane(read_positions(path, unit), name=path.stem)
-        stored = json.loads(path.read_bytes())
-        if not isinstance(stored, dict) or "qpat_probe" not in stored:
-            raise InputError(f"{path} is not a probe file; make one with qpat probe.")
-        require_version(path, stored.pop("qpat_probe"), VERSION)
-        return Probe(**stored)
+        return Probe(**versioned_json(path, "qpat_probe", VERSION, "make one with qpat probe"))
 
 
 def write_probe(probe: Probe, path: str | Path) -> None:

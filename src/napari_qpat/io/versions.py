@@ -1,8 +1,19 @@
 """Each of our formats carries a version; a file from a later release is refused by name."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import InputError
+
+
+def versioned_json(path: Path, key: str, known: int, remedy: str) -> dict[str, Any]:
+    """The other entries of a JSON file whose version is under `key`. Call it within `reading`."""
+    stored = json.loads(path.read_bytes())
+    if not isinstance(stored, dict) or key not in stored:
+        raise InputError(f"{path} holds no {key.removeprefix('qpat_')}; {remedy}.")
+    require_version(path, stored.pop(key), known)
+    return stored
 
 
 def require_version(path: Path, found: object, known: int) -> None:
