@@ -125,6 +125,7 @@ def costs(folder: Path) -> None:
 
     with one_core():
         scan = qpat.read_scan(path)
+        qpat.das(qpat.Scan(scan.rf[:], PROBE, 40.0))  # the first use of memory is slow
         signals = timed("Reading", lambda: scan.rf[:])
         image = timed("Delay and sum", lambda: qpat.das(qpat.Scan(signals, PROBE, 40.0)))
         timed("Saving parts", lambda: [result.save(p, image[p].to_dataset()) for p in parts])

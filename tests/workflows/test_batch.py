@@ -144,9 +144,11 @@ def test_an_edited_scan_is_run_again_though_its_size_and_date_are_the_same(tmp_p
     np.testing.assert_allclose(qpat.read_images(out / "a.nc")["pressure"], 2 * image, 1e-5)
 
 
-def test_a_changed_probe_file_or_a_cut_result_is_run_again(tmp_path, out):
+@pytest.mark.parametrize("setting", ["probe", "answers"])
+def test_a_changed_probe_file_or_a_cut_result_is_run_again(tmp_path, out, setting):
     path, probe = write_scan(tmp_path / "a.hdf5"), tmp_path / "probe.json"
-    ring, steps = qpat.read_scan(path).probe, recipe(read={"probe": probe})
+    (tmp_path / "answers.json").write_text('{"qpat_answers": 1, "probe": "probe.json"}')
+    ring, steps = qpat.read_scan(path).probe, recipe(read={setting: tmp_path / f"{setting}.json"})
     qpat.write_probe(ring, probe)
     run_recipe(steps, path, out)
     qpat.write_probe(replace(ring, x_mm=ring.x_mm + 1), probe)

@@ -70,8 +70,8 @@ def test_a_recipe_runs_no_code(tmp_path):
 
 
 def test_values_mean_what_they_say_and_not_what_yaml_guesses(tmp_path):
-    steps = "- das: {low_mhz: 5e-2, average: 010, excluded: 7-9, coherence: yes, high_mhz: }"
-    wanted = DasSettings(low_mhz=0.05, average=10, excluded=(7, 8, 9), coherence=True)
+    steps = "- das: {low_mhz: 5e-2, average: 010, excluded: 7-9, output: Envelope, high_mhz: }"
+    wanted = DasSettings(low_mhz=0.05, average=10, excluded=(7, 8, 9), output="envelope")
     assert read_recipe(saved(tmp_path, steps)).steps == {"das": wanted}
 
 

@@ -40,6 +40,7 @@ class BatchPanel(Panel):
         self.scans.setPlaceholderText("Scans, or folders that hold them: one a line")
         self.scans.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.scans.setFixedHeight(64)
+        self.scans.setStyleSheet("QPlainTextEdit {border: 1px solid gray}")  # napari draws none
         self.labels = _field("none: no table of tissues", "A folder with a file named as each scan")
         self.out = _field("a folder", "Where the results go. Finished ones are kept")
         self.scheduler = _field("none: this computer", "As in tcp://head-node:8786")
@@ -48,7 +49,9 @@ class BatchPanel(Panel):
         self.view.horizontalHeader().setStretchLastSection(True)
         self.view.hide()
 
-        export = button("Export…", act(self._ask_export), "Save the recipe behind this layer")
+        export = button(
+            "Export recipe…", act(self._ask_export), "Save the recipe behind this layer"
+        )
         self.form.addRow("Layer", row(self.layer, export))
         self.form.addRow("Recipe", row(self.recipe, button("Open…", act(self._ask_recipe))))
         self.form.addRow(self.steps)

@@ -282,8 +282,10 @@ class _Parser:
     def checked(self, kind: type[Settings], setting: str, value: Any) -> Any:
         """A choice that exists, or a file that can be read, by its whole path."""
         annotation = kind.model_fields[setting].annotation
-        if get_origin(annotation) is Literal and value not in get_args(annotation):
-            raise InputError(f"{setting} is {value!r}; {_use(str(value), get_args(annotation))}.")
+        if get_origin(annotation) is Literal:
+            if (choice := str(value).lower()) not in get_args(annotation):
+                raise InputError(f"{setting} is {value!r}; {_use(choice, get_args(annotation))}.")
+            return choice
         if setting not in PATHS or not isinstance(value, str) or self.folder is None:
             return value
         names = {"model": shipped_models(), "probe": list(PRESETS)}.get(setting, [])

@@ -14,15 +14,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
+import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError
 from ..core.progress import track
 from ..core.version import __version__
 from ..io import netcdf
+from ..io.answers import read_answers
+from ..io.probes import probe_fields
 from ..io.reading import existing, reading
 from ..io.writing import atomically
 from ..learning.card import checksum
@@ -34,8 +37,8 @@ _RECORD = "qpat_batch"
 
 
 def digest(*values: Any) -> str:
-    """A short hash of whatever JSON can hold."""
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:24]
+    """A short hash of arrays and whatever JSON can hold."""
+    return hashlib.sha256(json.dumps(values, default=np.ndarray.tolist).encode()).hexdigest()[:24]
 
 
 def stamp(scan: Path) -> str:
@@ -61,7 +64,10 @@ def fingerprint(recipe: Recipe, input_stamp: str, overlays: Iterable[Path | None
         if name not in ("medium", "measure")  # which only say where the overlays are
         for values in [settings.model_dump(mode="json").values()]
     ]
-    return digest(__version__, steps, input_stamp, list(sums.values()))
+    saved = recipe.settings("read").answers
+    probe = saved and read_answers(saved).probe  # which they may name as yet another file
+    layout = probe_fields(probe) if probe else None
+    return digest(__version__, steps, input_stamp, list(sums.values()), layout)
 
 
 def record_of(path: Path) -> dict[str, str] | None:
@@ -134,31 +140,39 @@ class Result:
         """Keep some frames."""
         images = images.drop_encoding().assign_attrs({_RECORD: json.dumps(self._record)})
         images.encoding["unlimited_dims"] = {"frame"} & set(images.dims)  # so that it can grow
-        # HDF5 can crash the process if a full disk keeps it from emptying its cache of chunks.
-        netcdf.write(images, memory := io.BytesIO())  # type: ignore[arg-type]
-        with atomically(self._part(frames)) as draft:
-            draft.write_bytes(memory.getbuffer())
+        first = images.isel(frame=slice(1), missing_dims="ignore")
+        netcdf.write(first, memory := io.BytesIO())  # type: ignore[arg-type]
+        with _growing(self._part(frames), memory) as file:
+            for name, variable in images.variables.items():
+                if images.sizes.get("frame", 1) > 1 and "frame" in variable.dims:
+                    file[name].resize(len(variable), 0)
+                    file[name][1:] = variable.values[1:].astype(file[name].dtype, copy=False)
 
     def join(self, parts: list[slice]) -> None:
         """Make the result from its parts, and remove them."""
         first, *others = map(self._part, parts)
         whole = self.folder / "whole.nc"
-        with _hdf5_draft(whole) as draft:
-            shutil.copyfile(first, draft)
-            with h5py.File(draft, "r+", rdcc_nbytes=0) as file:
-                for part in track("Joining", others):
-                    _append(file, part)
+        with first.open("rb") as start, _growing(whole, start) as file:
+            for part in track("Joining", others):
+                _append(file, part)
         with atomically(self.path) as draft:
             whole.replace(draft)
         self.tidy()
 
 
 @contextmanager
-def _hdf5_draft(path: Path) -> Iterator[Path]:
-    """`atomically`, for a library that tells of a full disk in its own ways, and at length."""
+def _growing(path: Path, start: BinaryIO) -> Iterator[h5py.File]:
+    """A file that begins as `start`, and appears once the block has added to it.
+
+    It has no cache of chunks: HDF5 crashes the process if a full disk keeps it from emptying one.
+    """
     with atomically(path) as draft:
+        with draft.open("wb") as copy:
+            start.seek(0)
+            shutil.copyfileobj(start, copy)
         try:
-            yield draft
+            with h5py.File(draft, "r+", rdcc_nbytes=0) as file:
+                yield file
         except (OSError, RuntimeError) as error:
             if number := re.search(r"errno = (\d+)", str(error)):
                 raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
