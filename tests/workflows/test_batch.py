@@ -12,7 +12,7 @@ from studies import GRID, recipe, write_labels, write_scan
 from truths import centroid, small_ithera
 
 import napari_qpat as qpat
-from napari_qpat.core.settings import InvertSettings
+from napari_qpat.core.settings import InferSettings, InvertSettings
 from napari_qpat.learning.card import model_path
 from napari_qpat.workflows import steps
 from napari_qpat.workflows.absorption import estimate
@@ -69,13 +69,17 @@ def test_splitting_changes_no_reconstruction(tmp_path, out, made, method, settin
     xr.testing.assert_allclose(split, whole, atol=1e-5 * float(whole.max()))
 
 
-def test_splitting_changes_no_inversion_of_images(tmp_path, out, made):
+@pytest.mark.parametrize(
+    ("step", "settings"),
+    [("invert", InvertSettings(musp=1)), ("infer", InferSettings(model="disc", samples=1))],
+)
+def test_splitting_changes_no_estimate_from_images(tmp_path, out, made, step, settings):
     y, x = np.mgrid[-12:12, -12:12]
     frames = [(np.hypot(x, y) < 11) * (1 + n * (np.hypot(x - n, y) < 4)) for n in range(1, 4)]
-    image = qpat.as_image(np.array(frames, "f4"), 0.3, "pressure")
+    image = qpat.as_image(np.array(frames, "f4"), 0.3 if step == "invert" else 0.8, "pressure")
     qpat.write_images(image, tmp_path / "a.nc")
-    run_recipe({"version": 1, "steps": ["images", {"invert": {"musp": 1}}]}, tmp_path, out)
-    whole = estimate(image, InvertSettings(musp=1))["estimate"]
+    run_recipe({"version": 1, "steps": ["images", {step: settings.model_dump()}]}, tmp_path, out)
+    whole = estimate(image, settings)["estimate"]
     assert len(made) == 2
     np.testing.assert_allclose(qpat.read_images(out / "a.nc")["estimate"], whole, 1e-4)
 
