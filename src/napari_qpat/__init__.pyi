@@ -36,6 +36,10 @@ from .optics.unmixing import unmix_regions as unmix_regions
 from .registration.match import Match as Match
 from .registration.match import register as register
 from .simulation.sets import simulate as simulate
+from .workflows.batch import run_recipe as run_recipe
 from .workflows.evaluation import evaluate as evaluate
 from .workflows.pairs import Specimen as Specimen
 from .workflows.pairs import collect_pairs as collect_pairs
+from .workflows.provenance import recipe_of as recipe_of
+from .workflows.recipes import read_recipe as read_recipe
+from .workflows.recipes import write_recipe as write_recipe

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import h5py
 import numpy as np
 import pytest
@@ -124,3 +127,17 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(qpat.InputError, match="No space"):
         fill_the_disk()
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_full_disk_is_an_error_and_no_crash(tmp_path):
+    code = (
+        "import resource, numpy as np, napari_qpat as qpat\n"
+        "image = qpat.as_image(np.ones((40, 100, 100)), 1)\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))\n"
+        "qpat.write_images(image, 'out.nc')"
+    )
+    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "InputError: out.nc could not be written" in run.stderr
+    assert not list(tmp_path.iterdir())

@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 import napari_qpat as qpat
+from napari_qpat.core.scan import NOT_QUANTITATIVE
 
 ALL = ("top", "bottom", "left", "right")
 Y, X = (np.indices((64, 64)) + 0.5) * 0.3 - 9.6
@@ -88,3 +89,15 @@ def test_noise_is_not_reliable(rng):
 def test_knowledge_that_cannot_be_used_is_refused(given, cause):
     with pytest.raises(qpat.InputError, match=cause):
         qpat.invert(MUA, MUSP, ALL, **given)
+
+
+def test_an_image_with_an_unknown_gain_is_refused():
+    with pytest.raises(qpat.InputError, match="not quantitative"):
+        qpat.invert(MUA.assign_attrs(notes=NOT_QUANTITATIVE), MUSP, ALL)
+
+
+def test_a_blank_part_of_a_stack_is_empty_and_no_error():
+    stack = xr.concat([pressure(), 0 * MUA], "frame")
+    result = qpat.invert(stack, 1.0, ALL, mask=LABELS, frames=slice(1, 2), scale=1)
+    assert result.estimate.isnull().all()
+    assert not result.reliable.any()

@@ -34,7 +34,8 @@ def _estimate(
 
     model = getattr(settings, "model", default(InferSettings, "model"))
     check_output(out, WRITABLE, [split_name(one)[0] for one in (image, mask, labels) if one])
-    if scan_format(path := split_name(image)[0]):
+    path, variable = split_name(image)
+    if not variable and scan_format(path):
         source = image_for(read_scan(path), model, spacing_mm)
     else:
         wanted = read_card(model_path(model)).input_quantity

@@ -63,6 +63,7 @@ class Result:
     """Collects the planes of some `frames` of an image, and becomes a Dataset."""
 
     def __init__(self, image: xr.DataArray, quantity: str, frames: slice | None = None) -> None:
+        self._is_part = frames is not None
         frames = frames if frames and "frame" in image.dims else slice(None)
         self._frames = range(image.sizes.get("frame", 0))[frames]
         self._image = image.isel(frame=frames, missing_dims="ignore")
@@ -94,6 +95,11 @@ class Result:
 
     def dataset(self, **made: Any) -> xr.Dataset:
         """The variables, each with the image's provenance and `made`."""
+        if not self._arrays and self._is_part:  # the rest of the stack may have signal
+            shared = ["shared_uncertainty"] * (self._quantities["estimate"] == "absorption")
+            for name in ("estimate", "uncertainty", *shared, "reliable", "mask"):
+                blank = np.float32(np.nan) if name in self._quantities else False
+                self._arrays[name] = np.full(self._image.shape, blank)
         if not self._arrays:
             raise InputError(
                 "The image is blank within the mask; give one with signal in the medium."

@@ -215,7 +215,14 @@ class OpenForm(QDialog):
         if (trial := self.trial) is not None:
             with suppress(InputError):  # a home that cannot be written must not block the scan
                 write_answers(self.answers(), last_answers_path())
-            self.runner.start(lambda: [hooks.scan_layer(trial.scan, self.path)], self._add)
+            answers = self.answers()
+
+            def opened() -> list[layers.LayerData]:
+                layer = hooks.scan_layer(trial.scan, self.path)
+                layer[1]["metadata"]["answers"] = answers  # for the recipe behind it
+                return [layer]
+
+            self.runner.start(opened, self._add)
 
     def _open_as_image(self) -> None:
         self._timer.stop()

@@ -74,7 +74,8 @@ class ReconstructPanel(Panel):
         form(more).addRow("Probe", self.probe)
         more.layout().addRow(self.options)
         self.add_section("Options", more)
-        self.form.addRow(row(self.whole, button("Reconstruct", act(self.run))))
+        self.form.addRow(row(self.whole, self.keep))
+        self.form.addRow(button("Reconstruct", act(self.run)))
         self.form.addRow(self.curve)
 
         self._preview = act(self.preview)
@@ -167,14 +168,7 @@ class ReconstructPanel(Panel):
         """Let the user draw the "field" as a rectangle, or the sample's "outline" as a polygon."""
         self.scan.required("Open a scan first.")
         if what not in self._shapes:
-            self._shapes[what] = self.viewer.add_shapes(
-                name=what,
-                ndim=2,
-                units="mm",
-                face_color="transparent",
-                edge_color="cyan",
-                edge_width=0.08,
-            )
+            self._shapes[what] = layers.add_sketch(self.viewer, what, "select")
             self._shapes[what].events.data.connect(self._shapes_changed)
         self.viewer.layers.selection.active = self._shapes[what]
         self._shapes[what].mode = "add_rectangle" if what == "field" else "add_polygon"
@@ -279,7 +273,7 @@ class ReconstructPanel(Panel):
         if self._growing is not None and self._growing in self.viewer.layers:
             self.viewer.layers.remove(self._growing)
         self.curve.show_values(self.runner.losses)
-        layers.add(self.viewer, [layers.layer_data(image, self._name)])
+        self.show_results([layers.layer_data(image, self._name)])
         self.runner.say(f"{summary.of_image(image)}. Made on {image.attrs['device']}.")
 
 

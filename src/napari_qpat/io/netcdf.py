@@ -1,8 +1,14 @@
 """NetCDF, our main format for results."""
 
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise, product
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
@@ -67,16 +73,44 @@ def _foreign(image: xr.DataArray) -> xr.DataArray:
 
 def write(images: xr.Dataset, path: Path) -> None:
     """Write images. Those backed by dask are made and written a chunk at a time."""
-    lazy = {name: image for name, image in images.data_vars.items() if image.chunks}
+    import dask.array
+
     checked = {
         name: {"fletcher32": True, "chunksizes": (*[1] * (image.ndim - 2), *image.shape[-2:])}
         for name, image in images.data_vars.items()
     }
-    images = images.assign_attrs(qpat_images=VERSION)
-    images.to_netcdf(path, engine="h5netcdf", encoding=checked, compute=not lazy)
-    with h5py.File(path, "r+") as file:
-        for name, image in lazy.items():
-            spans = (pairwise(np.cumsum([0, *sizes])) for sizes in image.data.chunks)
-            for block in track("Writing", list(product(*spans))):
-                place = tuple(slice(*span) for span in block)
-                file[name][place] = image.data[place].compute(scheduler="synchronous")
+    # Images that are never computed leave only their descriptions, which are filled in below.
+    blank = images.copy(
+        data={n: dask.array.empty(v.shape, dtype=v.dtype, chunks=-1) for n, v in images.items()}
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        start = Path(folder, "start.nc")
+        blank.assign_attrs(qpat_images=VERSION).to_netcdf(
+            start, engine="h5netcdf", encoding=checked, compute=False
+        )
+        with start.open("rb") as stream, growing(path, stream) as file:
+            for name, image in images.items():
+                sizes = image.chunks or [(length,) for length in image.shape]
+                spans = (pairwise(np.cumsum([0, *lengths])) for lengths in sizes)
+                for block in track("Writing", list(product(*spans))):
+                    place = tuple(slice(*span) for span in block)
+                    values = image.variable[place].compute(scheduler="synchronous").values
+                    file[name][place] = values.astype(file[name].dtype, copy=False)
+
+
+@contextmanager
+def growing(path: Path, start: BinaryIO) -> Iterator[h5py.File]:
+    """A new file that begins as `start`, for the block to add to.
+
+    It has no cache of chunks: HDF5 crashes the process if a full disk keeps it from emptying one.
+    """
+    with path.open("wb") as copy:
+        start.seek(0)
+        shutil.copyfileobj(start, copy)
+    try:
+        with h5py.File(path, "r+", rdcc_nbytes=0) as file:
+            yield file
+    except (OSError, RuntimeError) as error:
+        if number := re.search(r"errno = (\d+)", str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
+        raise

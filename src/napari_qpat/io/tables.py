@@ -110,9 +110,9 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _is_data(cells: list[str]) -> bool:
-    """Whether at least half of a row is numbers, which no title or header is."""
+    """Whether a row starts with a number or is half numbers, as no title or header does."""
     numeric = [bool(_NUMBER.fullmatch(cell.replace("−", "-"))) for cell in cells if cell]
-    return len(cells) > 1 and any(numeric) and 2 * sum(numeric) >= len(numeric)
+    return len(cells) > 1 and any(numeric) and (numeric[0] or 2 * sum(numeric) >= len(numeric))
 
 
 def as_text(table: "pd.DataFrame", separator: str = ",") -> str:

@@ -13,7 +13,7 @@ from ..core.images import square_pixel_size
 from ..core.progress import track, watch
 from ..core.results import values_of
 from ..io.reading import existing, reading
-from ..io.versions import require_version
+from ..io.versions import versioned_json
 from ..io.writing import atomically, check_output
 from .directions import EDGES
 from .transport import FINE, ROUGH, Accuracy, coefficient, transport
@@ -97,8 +97,5 @@ def read_light(path: str | Path) -> dict[str, np.ndarray]:
     """Load what `write_light` saved."""
     path = existing(path)
     with reading(path):
-        stored = json.loads(path.read_bytes())
-        if not isinstance(stored, dict) or "qpat_light" not in stored:
-            raise InputError(f"{path} is not a calibration; make one with qpat calibrate.")
-        require_version(path, stored.pop("qpat_light"), VERSION)
+        stored = versioned_json(path, "qpat_light", VERSION, "make one with qpat calibrate")
         return {edge: np.array(values, float) for edge, values in stored.items()}

@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
-from ..core.images import square_pixel_size
+from ..core.images import laid_on, square_pixel_size
 from ..core.progress import track
 from ..core.results import UNRELIABLE, Plane, Result, sharing_a_scale
 from ..core.settings import InvertSettings
@@ -31,6 +31,7 @@ def invert(
     musp: xr.DataArray | np.ndarray | float,
     light: Light,
     *,
+    mask: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     frames: slice | None = None,
     **settings: Any,
@@ -44,6 +45,8 @@ def invert(
         flattest within tissues. All images of a stack share it.
     musp, light
         As for `fluence`; `light` may come from `calibrate_light`.
+    mask
+        Outside it, µs′ is 0.
     labels
         The regions that `known_mua` and `grueneisen` refer to.
     frames
@@ -62,10 +65,14 @@ def invert(
     if options.scale and options.known_mua:
         raise InputError("scale and known_mua both set the scale; give one of them.")
     known, scattering = Known(pressure, options, labels), coefficient(musp, pressure, "musp")
+    inside = laid_on(np.ones(pressure.shape[-2:]) if mask is None else mask, pressure, "mask")
     light, result = profiles_of(light), Result(pressure, "absorption", frames)
 
     def solve(plane: Plane, scale: float | None) -> tuple[Solution, np.ndarray] | None:
-        values, turbid = known.pressure(plane), scattering[plane] * known.scattering(plane)
+        values, turbid = (
+            known.pressure(plane),
+            scattering[plane] * (inside[plane] != 0) * known.scattering(plane),
+        )
         # Round a scattering medium lies water, whose signal is noise.
         medium = turbid > 0 if turbid.any() else np.ones(turbid.shape, bool)
         if not np.any(values[medium] > 0):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ..core.errors import InputError
 from ..core.images import laid_on
 from ..core.results import Plane, coordinate, spread_out, values_of
+from ..core.scan import NOT_QUANTITATIVE
 from ..core.settings import KnownSettings
 
 
@@ -30,6 +31,10 @@ class Known:
         self, image: xr.DataArray, settings: KnownSettings, labels: ArrayLike | None
     ) -> None:
         self.image, self.settings = image, settings
+        if NOT_QUANTITATIVE in image.attrs.get("notes", ""):
+            raise InputError(
+                f"{NOT_QUANTITATIVE} Undo that gain in the signals, or estimate structure."
+            )
         if named := sorted({*settings.known_mua, *settings.grueneisen}):
             if labels is None:
                 raise InputError("known_mua and grueneisen refer to labels; give the labels too.")

@@ -104,7 +104,7 @@ def coefficient(
     values = laid_on(
         np.full(image.shape[-2:], given) if np.ndim(given) == 0 else given, image, name
     )
-    if not np.all(np.isfinite(values) & (values >= 0)):
+    if not 0 <= values.min() <= values.max() < np.inf:
         raise InputError(f"{name} has negative or missing values; use 0 for a clear medium.")
     return values
 

@@ -13,7 +13,7 @@ from ..core.images import described, square_pixel_size
 from ..core.ink import ink_of, resampled
 from ..core.threads import spread
 from ..io.reading import existing, reading
-from ..io.versions import require_version
+from ..io.versions import versioned_json
 from ..io.writing import atomically, check_output
 from .appearance import appearance_of
 from .refinement import Refiner
@@ -50,10 +50,7 @@ class Match:
         """Read what `save` wrote."""
         path = existing(path)
         with reading(path):
-            stored = json.loads(path.read_bytes())
-            if not isinstance(stored, dict) or "qpat_transform" not in stored:
-                raise InputError(f"{path} is not a transform; make one with qpat register.")
-            require_version(path, stored["qpat_transform"], VERSION)
+            stored = versioned_json(path, "qpat_transform", VERSION, "make one with qpat register")
             matrix = np.array(stored["matrix"], float).reshape(3, 3)
             if not abs(np.linalg.det(matrix)) > 0:
                 raise InputError(f"The matrix in {path} cannot be inverted; register again.")

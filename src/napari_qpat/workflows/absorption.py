@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from ..core.grid import Grid
-from ..core.images import laid_on, planes, square_pixel_size
+from ..core.images import planes, square_pixel_size
 from ..core.results import spread_out, values_of
 from ..core.scan import Scan
 from ..core.settings import InferSettings, InvertSettings
@@ -38,13 +38,15 @@ def estimate(
         if settings.musp is None:
             raise InputError("The inversion needs the sample's µs′; give musp.")
         light = read_light(settings.calibration) if settings.calibration else settings.light
-        medium = _nonzero(image) if mask is None else laid_on(mask, image, "mask") != 0
+        medium = _nonzero(image) if mask is None else mask
         options = settings.model_dump(
             exclude={"light", "calibration", "musp"}, exclude_defaults=True
         )
         step, result = (
             "invert",
-            invert(image, settings.musp * medium, light, labels=labels, frames=frames, **options),
+            invert(
+                image, settings.musp, light, mask=medium, labels=labels, frames=frames, **options
+            ),
         )
     for variable in result.values():
         variable.attrs[step] = settings.model_dump_json()

@@ -7,8 +7,6 @@ result. Every file appears whole or not at all, and records a fingerprint of all
 import hashlib
 import io
 import json
-import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,6 +23,7 @@ from ..core.progress import track
 from ..core.version import __version__
 from ..io import netcdf
 from ..io.answers import read_answers
+from ..io.netcdf import growing
 from ..io.probes import probe_fields
 from ..io.reading import existing, reading
 from ..io.writing import atomically
@@ -162,21 +161,9 @@ class Result:
 
 @contextmanager
 def _growing(path: Path, start: BinaryIO) -> Iterator[h5py.File]:
-    """A file that begins as `start`, and appears once the block has added to it.
-
-    It has no cache of chunks: HDF5 crashes the process if a full disk keeps it from emptying one.
-    """
-    with atomically(path) as draft:
-        with draft.open("wb") as copy:
-            start.seek(0)
-            shutil.copyfileobj(start, copy)
-        try:
-            with h5py.File(draft, "r+", rdcc_nbytes=0) as file:
-                yield file
-        except (OSError, RuntimeError) as error:
-            if number := re.search(r"errno = (\d+)", str(error)):
-                raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
-            raise
+    """A file that begins as `start`, and appears once the block has added to it."""
+    with atomically(path) as draft, growing(draft, start) as file:
+        yield file
 
 
 def _append(file: h5py.File, part: Path) -> None:
