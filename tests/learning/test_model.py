@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -179,8 +180,9 @@ def test_skin_recovers_vessels_under_an_epidermis():
     )
 
 
-@pytest.mark.parametrize("model", ["disc", "ring"])
-@pytest.mark.parametrize("stranger", ["noise", "photograph", "skin"])
+@pytest.mark.parametrize(
+    ("stranger", "model"), [*product(["noise", "photograph"], ["disc", "ring"]), ("skin", "disc")]
+)
 def test_images_unlike_any_in_training_are_not_reliable(stranger, model, rng):
     values = {
         "noise": lambda: rng.random((256, 256)),

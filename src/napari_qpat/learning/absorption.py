@@ -19,7 +19,7 @@ from ..optics.inversion import variables
 from ..optics.known import Known, shortfall
 from ..optics.newton import Sample, Solution, solve_plane
 from .eapnet import Encoding
-from .familiarity import is_familiar, traits
+from .familiarity import is_familiar
 from .medium import media_of
 from .model import Model
 from .view import View, optics_of, pixel_features, resized, turned, turned_back, view_of
@@ -98,7 +98,9 @@ class AbsorptionModel(Model):
             for place in track("Estimating µa", [one for one in places if result.wanted(one)]):
                 if (seen := see(place)) is None:
                     continue
-                planes = self._estimate(seen, log_scale, pinned, options.attention)
+                planes = self._estimate(
+                    seen, log_scale, pinned, options.attention, "method" in image.attrs
+                )
                 if solution := ideal and _physics(seen, spacing, exact_scale, None):
                     planes |= variables(solution, seen.medium, planes["reliable"])
                     refined = "by physics"
@@ -236,7 +238,12 @@ class AbsorptionModel(Model):
         return log_scale
 
     def _estimate(
-        self, seen: _Seen, log_scale: float | None, pinned: bool, attention: bool
+        self,
+        seen: _Seen,
+        log_scale: float | None,
+        pinned: bool,
+        attention: bool,
+        reconstructed: bool,
     ) -> dict[str, np.ndarray]:
         """The variables of one plane."""
         own, attended = self._decode(seen, None)
@@ -246,17 +253,12 @@ class AbsorptionModel(Model):
         spread = np.hypot(self.card.calibration[0] * forecast[0], passes[:, 0].std(0))
         shared = np.minimum(self.card.calibration[1] * forecast[1], spread)
         mua = np.exp(passes[:, 0].mean(0))
-        typical = torch.tensor([np.nanmean(own[:, 1])])
-        found = traits(
-            seen.view.channels[None], seen.encoding.log_scale.mean(0, True).cpu(), typical
-        )
+        familiar = is_familiar(seen.encoding, self.card, reconstructed)
         planes = {
             "estimate": mua,
             "uncertainty": mua * spread,
             "shared_uncertainty": mua * shared,
-            "reliable": (spread < UNRELIABLE)
-            & np.isfinite(seen.values)
-            & is_familiar(found[0].numpy(), self.card),
+            "reliable": (spread < UNRELIABLE) & np.isfinite(seen.values) & familiar,
             "mask": seen.medium,
         }
         if attention:

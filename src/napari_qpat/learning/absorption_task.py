@@ -10,9 +10,10 @@ from torch import Tensor
 
 from ..simulation.examples import Example
 from ..simulation.sets import TrainingSet
+from ..simulation.strangers import stranger
 from .card import Card
 from .eapnet import EAPNet
-from .familiarity import traits
+from .familiarity import ENOUGH, fitted_rule, traits
 from .task import Batch, span
 from .view import (
     FINDER_SHAPE,
@@ -29,7 +30,7 @@ _PIXELS = 2048
 """The predictor is trained on this many pixels of each image."""
 _SCALE_WEIGHT, _ERROR_WEIGHT, _FINDER_WEIGHT = 0.5, 0.01, 1.0
 _ONE_SIGMA = 0.6827
-_ENOUGH_FOR_A_RANGE = 50
+_STRANGERS = 2
 
 
 _KINDS: dict[str, dict[str, Any]] = {
@@ -87,7 +88,11 @@ def sample_of(example: Example, card: Card, rng: np.random.Generator, held_out: 
         value if rng.random() < 0.4 and not held_out and np.isfinite(value) else None
         for value in (example.musp, example.beam_width_mm)
     )
-    return {
+    strangers = [
+        view_of(stranger(rng, mask.shape), mask, example.spacing_mm, card).channels
+        for _ in range(_STRANGERS * held_out)
+    ]
+    return ({"strangers": torch.stack(strangers)} if held_out else {}) | {
         "channels": view.channels,
         "places": torch.tensor(2 * places - 1, dtype=torch.float32),
         "pixels": pixel_features(torch.from_numpy(view.values.ravel()[chosen]), card.noise_floor),
@@ -148,11 +153,12 @@ def loss(network: EAPNet, batch: Batch, card: Card) -> tuple[Tensor, float]:
 @torch.inference_mode()
 def calibrated(network: EAPNet, card: Card, batches: Iterable[Batch]) -> Card:
     """The card with held-out scores, and factors at which one std covers 68% of the errors."""
-    ratios, relative, scale, seen = [], [], [], []
+    ratios, relative, scale, familiar, strange = [], [], [], [], []
     for batch in batches:
         errors, forecast, scale_error = _errors(network, batch)
-        inferred = batch["log_scale"] + scale_error
-        seen.append(traits(batch["channels"], inferred, forecast[..., 0].mean(1)).cpu())
+        unknown = batch["optics"][0]
+        familiar.append(traits(network.encode(batch["channels"], unknown)))
+        strange.append(traits(network.encode(batch["strangers"].flatten(0, 1), unknown)))
         ratios.append((errors.abs() / forecast.exp())[:, :128].flatten(0, 1).cpu())
         relative.append(errors[..., 0].expm1().abs().mean(1).cpu())
         scale.append(scale_error.abs().cpu())
@@ -164,8 +170,11 @@ def calibrated(network: EAPNet, card: Card, batches: Iterable[Batch]) -> Card:
         "scale_error": torch.cat(scale).mean(),
     }
     rounded = {name: round(float(value), 4) for name, value in scores.items()}
-    usual = tuple(tuple(end.numpy().round(3).tolist()) for end in torch.cat(seen).aminmax(dim=0))
-    usual = usual if len(tmre) >= _ENOUGH_FOR_A_RANGE else ()
+    rule = (
+        fitted_rule(np.concatenate(familiar), np.concatenate(strange))
+        if len(tmre) >= ENOUGH
+        else ()
+    )
     return card.model_copy(
-        update={"calibration": tuple(factors.tolist()), "scores": rounded, "usual": usual}
+        update={"calibration": tuple(factors.tolist()), "scores": rounded, "strangeness": rule}
     )

@@ -63,8 +63,8 @@ class Card(BaseModel):
 
     calibration: tuple[float, float] = (1.0, 1.0)
     """Turn the network's expected errors into standard deviations."""
-    usual: tuple[tuple[float, ...], ...] = ()
-    """The least and the greatest of each of `familiarity.traits` in training."""
+    strangeness: tuple[float, ...] = Field((), repr=False)
+    """See `familiarity`."""
     scores: dict[str, float] = {}
     """On examples that were held out of training."""
     scores_before: dict[str, float] = {}

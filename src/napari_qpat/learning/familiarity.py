@@ -1,39 +1,48 @@
-"""Whether an image is anything like those that a model was trained on."""
+"""Whether an image is anything like those that a model was trained on.
+
+A linear rule on the extractor's features gives about 0 for held-out examples and 1 for noise,
+pictures, and samples lit from one side.
+"""
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from .card import Card
+from .eapnet import Encoding
 
-_MARGIN = 0.5
-"""How far, as a share of its range in training, a trait may lie outside that range."""
-
-
-def traits(channels: Tensor, log_scale: Tensor, forecast: Tensor) -> Tensor:
-    """A few numbers for each view, which are cheap and which simulations and scanners share.
-
-    They are the share of its contrast that lies in single pixels, that contrast, how its
-    brightness goes with depth, its inferred scale, and its forecast error.
-    """
-    medium, image = channels[:, :1], channels[:, 2:3]
-
-    def mean(values: Tensor) -> Tensor:
-        return (values * medium).sum((1, 2, 3)) / medium.sum((1, 2, 3))
-
-    total, weight = (F.avg_pool2d(values, 3, 1, 1) for values in (image * medium, medium))
-    centred = image - mean(image)[:, None, None, None]
-    spread = mean(centred**2) + 1e-6
-    grain = mean((image - total / weight.clamp(min=1e-3)) ** 2) / spread
-    depth = channels[:, 4:5] - mean(channels[:, 4:5])[:, None, None, None]
-    deep_is_bright = mean(centred * depth) / (spread * mean(depth**2) + 1e-9).sqrt()
-    return torch.stack([grain, spread.log(), deep_is_bright, log_scale, forecast], 1).float()
+ENOUGH = 50
+"""With fewer held-out examples, no rule is fitted."""
+_RIDGE = 10.0
+_LIMITS = {"simulation": 0.5, "unknown": 0.75, "scan": 0.9}
+"""By an image's origin. A real mouse is less like its simulation than a simulation is."""
 
 
-def is_familiar(found: np.ndarray, card: Card) -> bool:
-    """Whether each trait lies in or near its range in training."""
-    if not card.usual:
-        return True
-    low, high = np.array(card.usual)
-    return bool(np.all(abs(found - (low + high) / 2) <= (0.5 + _MARGIN) * (high - low)))
+def traits(seen: Encoding) -> np.ndarray:
+    """For each view, the mean and the spread of every feature."""
+    maps = [one.float() for one in (seen.detail, *seen.levels)]
+    parts = [part for one in maps for part in (one.mean((2, 3)), one.std((2, 3)))]
+    return torch.cat([*parts, seen.summary], 1).cpu().numpy().astype(float)
+
+
+def fitted_rule(familiar: np.ndarray, strange: np.ndarray) -> tuple[float, ...]:
+    """A weight for each of `traits`, and a constant, by ridge regression."""
+    both = np.concatenate([familiar, strange])
+    wanted = np.arange(len(both)) >= len(familiar)
+    mean, spread = both.mean(0), both.std(0) + 1e-3
+    scaled = (both - mean) / spread
+    normal = scaled.T @ scaled + _RIDGE * np.eye(len(mean))
+    weights = np.linalg.solve(normal, scaled.T @ (wanted - wanted.mean())) / spread
+    return tuple(float(f"{value:.6g}") for value in (*weights, wanted.mean() - weights @ mean))
+
+
+def strangeness(seen: Encoding, card: Card) -> float:
+    """The rule's mean over the views of one image; 0 for a model that has no rule."""
+    if not card.strangeness:
+        return 0.0
+    return float(traits(seen).mean(0) @ card.strangeness[:-1] + card.strangeness[-1])
+
+
+def is_familiar(seen: Encoding, card: Card, reconstructed: bool) -> bool:
+    """Whether the model can speak for an image, which may be known to come from a scan."""
+    origin = "simulation" if card.simulated_only else "scan" if reconstructed else "unknown"
+    return strangeness(seen, card) < _LIMITS[origin]

@@ -49,8 +49,9 @@ def specimen(rng: np.random.Generator, field: Grid, settings: SimulateSettings) 
     as_net = rng.random() < {"nets": 1, "trees": 0}.get(settings.shapes, 0.85)
     cell, width = side * log_uniform(rng, 0.13, 0.36), side * log_uniform(rng, 0.007, 0.018)
     veins = (vessels.net if as_net else vessels.trees)(rng, field.shape, cell, width)
-    grain = rng.uniform(0.02, 0.14) * smooth_noise(
-        rng, field.shape, int(log_uniform(rng, 0.08, 0.4) * 2 * side)
+    # A steep vein shows only by the speckle of its ink's grain, so that must be fine enough.
+    grain = rng.uniform(0.05, 0.14) * smooth_noise(
+        rng, field.shape, int(log_uniform(rng, 0.3, 0.7) * 2 * side)
     )
     return np.clip(
         veins * (0.85 + grain + 0.06 * rng.random() * smooth_noise(rng, field.shape, 5)), 0, 1
@@ -83,7 +84,7 @@ def scan_of(
     rate = settings.sampling_rate_mhz or 4 * (probe.center_frequency_mhz or 10)
     speed, clock = NOMINAL_SPEED + drift * rng.uniform(-4, 4), clock_for(probe, field, rate)
     rf = np.asarray(record(veins, field, _drifted(probe, rate, drift, rng), clock, speed, QUICK).rf)
-    noise = np.float32(abs(rf).max() / log_uniform(rng, 20, 200))
+    noise = np.float32(abs(rf).max() / log_uniform(rng, 35, 150))
     return Scan(rf + noise * rng.standard_normal(rf.shape, np.float32), probe, rate)
 
 
