@@ -14,7 +14,8 @@ from . import phantoms, scanner, vessels
 from .phantoms import Phantom, log_uniform, smooth_noise
 
 _WITHIN_A_PER_CENT = Accuracy(order=5, thickest=0.5, tolerance=1e-3, modes=0)
-_INTO_THE_DARK = Accuracy(order=5, thickest=0.6, tolerance=2e-5, modes=0)
+_INTO_THE_DARK = Accuracy(order=7, thickest=0.5, tolerance=1e-4, modes=0, parts=3)
+"""The network reads the scale from the first rows, which need sub-pixels to be right."""
 
 
 @dataclass(frozen=True)
