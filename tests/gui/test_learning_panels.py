@@ -19,7 +19,7 @@ def test_a_scans_layer_is_restored_and_unstable_pixels_hide(viewer, leaf, dock, 
     panel = dock("Infer")
     assert "Structure, not µa" in click(panel, "Estimate")
     layer = viewer.layers["leaf structure"]
-    assert ncc(np.nan_to_num(layer.data), leaf.truth) > 0.75
+    assert ncc(layers.about(layer).result.estimate, leaf.truth) > 0.75
     panel.trust.limit.setValue(0.1)
     settle(panel)
     result = layers.about(layer).result

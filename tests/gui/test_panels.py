@@ -112,9 +112,9 @@ def test_infer_asks_then_lands_on_its_input_and_takes_a_corrected_medium(viewer,
         float(demo.result.estimate.median()), rel=0.02
     )
     viewer.layers["bare medium"].data[:60] = 0
-    click(panel, "Estimate")
     assert np.isfinite(estimate.data[:60]).any()
-    assert np.isnan(viewer.layers[-1].data[:60]).all()
+    click(panel, "Estimate")
+    assert np.isnan(estimate.data[:60]).all()
 
 
 def test_a_saved_estimate_reopens_with_its_uncertainty(viewer, demo, tmp_path):

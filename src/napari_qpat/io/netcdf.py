@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise, product
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import h5py
 import numpy as np
@@ -83,30 +83,27 @@ def write(images: xr.Dataset, path: Path) -> None:
     blank = images.copy(
         data={n: dask.array.empty(v.shape, dtype=v.dtype, chunks=-1) for n, v in images.items()}
     )
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:  # xarray must not meet the output's full disk
         start = Path(folder, "start.nc")
-        blank.assign_attrs(qpat_images=VERSION).to_netcdf(
-            start, engine="h5netcdf", encoding=checked, compute=False
-        )
-        with start.open("rb") as stream, growing(path, stream) as file:
-            for name, image in images.items():
-                sizes = image.chunks or [(length,) for length in image.shape]
-                spans = (pairwise(np.cumsum([0, *lengths])) for lengths in sizes)
-                for block in track("Writing", list(product(*spans))):
-                    place = tuple(slice(*span) for span in block)
-                    values = image.variable[place].compute(scheduler="synchronous").values
-                    file[name][place] = values.astype(file[name].dtype, copy=False)
+        blank = blank.assign_attrs(qpat_images=VERSION)
+        blank.to_netcdf(start, engine="h5netcdf", encoding=checked, compute=False)
+        shutil.copyfile(start, path)
+    with growing(path) as file:
+        for name, image in images.items():
+            sizes = image.chunks or [(length,) for length in image.shape]
+            spans = (pairwise(np.cumsum([0, *lengths])) for lengths in sizes)
+            for block in track("Writing", list(product(*spans))):
+                place = tuple(slice(*span) for span in block)
+                values = image.variable[place].compute(scheduler="synchronous").values
+                file[name][place] = values.astype(file[name].dtype, copy=False)
 
 
 @contextmanager
-def growing(path: Path, start: BinaryIO) -> Iterator[h5py.File]:
-    """A new file that begins as `start`, for the block to add to.
+def growing(path: Path) -> Iterator[h5py.File]:
+    """A file of ours, for the block to add to.
 
     It has no cache of chunks: HDF5 crashes the process if a full disk keeps it from emptying one.
     """
-    with path.open("wb") as copy:
-        start.seek(0)
-        shutil.copyfileobj(start, copy)
     try:
         with h5py.File(path, "r+", rdcc_nbytes=0) as file:
             yield file

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..core.device import describe_device
 from ..core.errors import InputError
 from ..core.images import laid_on, square_pixel_size
 from ..core.progress import track
@@ -99,7 +100,12 @@ def invert(
     even = "uniform" if all(np.ptp(profile) == 0 for profile in light.values()) else "calibrated"
     stated = known.statement() | ({"scale": "measured"} if options.scale else {})
     assumes = f"µs′ up to {scattering.max():g}/mm, g = {options.g:g}; {beam}, {even}"
-    return result.dataset(model="physics", assumes=f"{assumes}, from {', '.join(light)}", **stated)
+    return result.dataset(
+        model="physics",
+        device=describe_device("cpu"),
+        assumes=f"{assumes}, from {', '.join(light)}",
+        **stated,
+    )
 
 
 def variables(solution: Solution, medium: np.ndarray, usable: np.ndarray) -> dict[str, np.ndarray]:

@@ -139,7 +139,13 @@ def skin(
     labels[: max(round(rng.choice([0.3, 0.3, rng.uniform(0.1, 0.45)]) / grid.spacing_mm), 1)] = 1
 
     def patches(strength: float) -> np.ndarray:
-        rows, columns = (max(round(rng.choice([log_uniform(rng, 0.3, 3), rng.uniform(2, 7)]) / grid.spacing_mm), 1) for _ in "yx")
+        rows, columns = (
+            max(
+                round(rng.choice([log_uniform(rng, 0.3, 3), rng.uniform(2, 7)]) / grid.spacing_mm),
+                1,
+            )
+            for _ in "yx"
+        )
         counts = (grid.shape[0] + 1) // rows + 1, (grid.shape[1] + 1) // columns + 1
         values = np.exp(strength * rng.uniform(-1, 1, counts))
         return values[
@@ -147,7 +153,9 @@ def skin(
         ]
 
     vessel = log_uniform(rng, 0.3, 0.75) * patches(rng.uniform(0, 0.3))
-    dermis = log_uniform(rng, 0.025, 0.075) * patches(rng.choice([0, 1, 1, 1]) * rng.uniform(0, 0.4))
+    dermis = log_uniform(rng, 0.025, 0.075) * patches(
+        rng.choice([0, 1, 1, 1]) * rng.uniform(0, 0.4)
+    )
     mua = np.choose(labels - 1, [log_uniform(rng, 0.35, 6.5), dermis, vessel])
     scattering = rng.uniform(*musp) * np.array(
         [0, rng.uniform(1.1, 1.35), 1, rng.uniform(0.6, 0.85)]

@@ -33,5 +33,8 @@ def left_behind() -> list[Path]:
             return not path.name.startswith(_session(int(path.name.partition("-")[0])))
         return True
 
-    found = filter(ended, _folder().glob(f"*{SUFFIX}"))
-    return sorted(found, key=lambda path: -path.stat().st_mtime)
+    changed = {}
+    for path in filter(ended, _folder().glob(f"*{SUFFIX}")):
+        with suppress(FileNotFoundError):  # another thread or viewer has just taken it
+            changed[path] = path.stat().st_mtime
+    return sorted(changed, key=changed.__getitem__, reverse=True)

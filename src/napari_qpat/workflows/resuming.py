@@ -5,14 +5,13 @@ result. Every file appears whole or not at all, and records a fingerprint of all
 """
 
 import hashlib
-import io
 import json
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import h5py
 import numpy as np
@@ -23,7 +22,6 @@ from ..core.progress import track
 from ..core.version import __version__
 from ..io import netcdf
 from ..io.answers import read_answers
-from ..io.netcdf import growing
 from ..io.probes import probe_fields
 from ..io.reading import existing, reading
 from ..io.writing import atomically
@@ -139,31 +137,24 @@ class Result:
         """Keep some frames."""
         images = images.drop_encoding().assign_attrs({_RECORD: json.dumps(self._record)})
         images.encoding["unlimited_dims"] = {"frame"} & set(images.dims)  # so that it can grow
-        first = images.isel(frame=slice(1), missing_dims="ignore")
-        netcdf.write(first, memory := io.BytesIO())  # type: ignore[arg-type]
-        with _growing(self._part(frames), memory) as file:
-            for name, variable in images.variables.items():
-                if images.sizes.get("frame", 1) > 1 and "frame" in variable.dims:
-                    file[name].resize(len(variable), 0)
-                    file[name][1:] = variable.values[1:].astype(file[name].dtype, copy=False)
+        with atomically(self._part(frames)) as draft:
+            netcdf.write(images.isel(frame=slice(1), missing_dims="ignore"), draft)
+            with netcdf.growing(draft) as file:
+                for name, variable in images.variables.items():
+                    if images.sizes.get("frame", 1) > 1 and "frame" in variable.dims:
+                        file[name].resize(len(variable), 0)
+                        file[name][1:] = variable.values[1:].astype(file[name].dtype, copy=False)
 
     def join(self, parts: list[slice]) -> None:
         """Make the result from its parts, and remove them."""
         first, *others = map(self._part, parts)
         whole = self.folder / "whole.nc"
-        with first.open("rb") as start, _growing(whole, start) as file:
+        with atomically(whole) as draft, netcdf.growing(shutil.copyfile(first, draft)) as file:
             for part in track("Joining", others):
                 _append(file, part)
         with atomically(self.path) as draft:
             whole.replace(draft)
         self.tidy()
-
-
-@contextmanager
-def _growing(path: Path, start: BinaryIO) -> Iterator[h5py.File]:
-    """A file that begins as `start`, and appears once the block has added to it."""
-    with atomically(path) as draft, growing(draft, start) as file:
-        yield file
 
 
 def _append(file: h5py.File, part: Path) -> None:
