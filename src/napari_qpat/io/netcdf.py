@@ -1,12 +1,11 @@
 """NetCDF, our main format for results."""
 
+import io
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise, product
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -72,30 +71,38 @@ def _foreign(image: xr.DataArray) -> xr.DataArray:
 
 
 def write(images: xr.Dataset, path: Path) -> None:
-    """Write images. Those backed by dask are made and written a chunk at a time."""
-    import dask.array
+    """Write images. Those backed by dask are made and written a chunk of frames at a time.
 
+    xarray writes the first frames to memory, so that it never meets a full disk, and the file
+    grows from there.
+    """
     checked = {
         name: {"fletcher32": True, "chunksizes": (*[1] * (image.ndim - 2), *image.shape[-2:])}
         for name, image in images.data_vars.items()
     }
-    # Images that are never computed leave only their descriptions, which are filled in below.
-    blank = images.copy(
-        data={n: dask.array.empty(v.shape, dtype=v.dtype, chunks=-1) for n, v in images.items()}
+    stacked = {name: one for name, one in images.variables.items() if "frame" in one.dims}
+    count = images.sizes.get("frame", 1)
+    sizes = next(
+        (one.chunksizes["frame"] for one in stacked.values() if one.chunks), (1, count - 1)
     )
-    with tempfile.TemporaryDirectory() as folder:  # xarray must not meet the output's full disk
-        start = Path(folder, "start.nc")
-        blank = blank.assign_attrs(qpat_images=VERSION)
-        blank.to_netcdf(start, engine="h5netcdf", encoding=checked, compute=False)
-        shutil.copyfile(start, path)
+    if any(one.dtype.kind not in "biuf" for one in stacked.values()):
+        sizes = (count,)  # text and dates need xarray's encoding
+    first, *others = (slice(*span) for span in pairwise(np.unique(np.cumsum([0, *sizes]))))
+    head = images.isel(frame=first, missing_dims="ignore").compute(scheduler="synchronous")
+    head = head.assign_attrs(qpat_images=VERSION)
+    head.to_netcdf(
+        memory := io.BytesIO(),
+        engine="h5netcdf",
+        encoding=checked,
+        unlimited_dims=["frame"] * bool(stacked),
+    )
+    path.write_bytes(memory.getbuffer())
     with growing(path) as file:
-        for name, image in images.items():
-            sizes = image.chunks or [(length,) for length in image.shape]
-            spans = (pairwise(np.cumsum([0, *lengths])) for lengths in sizes)
-            for block in track("Writing", list(product(*spans))):
-                place = tuple(slice(*span) for span in block)
-                values = image.variable[place].compute(scheduler="synchronous").values
-                file[name][place] = values.astype(file[name].dtype, copy=False)
+        for frames in track("Writing", others):
+            for name, variable in stacked.items():
+                values = variable[frames].compute(scheduler="synchronous").values
+                file[name].resize(frames.stop, 0)
+                file[name][frames] = values.astype(file[name].dtype, copy=False)
 
 
 @contextmanager

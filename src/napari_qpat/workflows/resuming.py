@@ -136,14 +136,8 @@ class Result:
     def save(self, frames: slice, images: xr.Dataset) -> None:
         """Keep some frames."""
         images = images.drop_encoding().assign_attrs({_RECORD: json.dumps(self._record)})
-        images.encoding["unlimited_dims"] = {"frame"} & set(images.dims)  # so that it can grow
         with atomically(self._part(frames)) as draft:
-            netcdf.write(images.isel(frame=slice(1), missing_dims="ignore"), draft)
-            with netcdf.growing(draft) as file:
-                for name, variable in images.variables.items():
-                    if images.sizes.get("frame", 1) > 1 and "frame" in variable.dims:
-                        file[name].resize(len(variable), 0)
-                        file[name][1:] = variable.values[1:].astype(file[name].dtype, copy=False)
+            netcdf.write(images, draft)
 
     def join(self, parts: list[slice]) -> None:
         """Make the result from its parts, and remove them."""
