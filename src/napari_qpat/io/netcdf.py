@@ -100,7 +100,7 @@ def write(images: xr.Dataset, path: Path) -> None:
     with growing(path) as file:
         for frames in track("Writing", others):
             for name, variable in stacked.items():
-                values = variable[frames].compute(scheduler="synchronous").values
+                values = variable.to_base_variable()[frames].compute(scheduler="synchronous").values
                 file[name].resize(frames.stop, 0)
                 file[name][frames] = values.astype(file[name].dtype, copy=False)
 

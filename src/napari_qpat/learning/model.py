@@ -1,7 +1,7 @@
 """Loading a model, and what all kinds of model share."""
 
 from abc import ABC, abstractmethod
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import xarray as xr
 from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
 
 from ..core.device import choose_device, describe_device
 from ..core.errors import InputError
@@ -41,6 +42,11 @@ def _cached(path: Path, sha256: str, device: str) -> "Model":
     card = read_card(path)
     module, name = _CLASSES[card.architecture]
     return getattr(import_module(f".{module}", __package__), name)(path, card, sha256, device)
+
+
+@cache
+def _numpy_blas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")
 
 
 class Model(ABC):
@@ -98,7 +104,8 @@ class Model(ABC):
                 f"{self.card.input_quantity}, or {self._other_model(quantity)}."
             )
         result = Result(image, self.card.output_quantity, frames)
-        with torch.inference_mode():
+        # numpy's BLAS threads spin after the smallest product, on the cores that torch needs.
+        with torch.inference_mode(), _numpy_blas().limit(limits=1):
             made = self._fill(result, image, spacing, mask, labels, options)
         return result.dataset(
             model=self.name,
