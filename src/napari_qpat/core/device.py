@@ -39,7 +39,7 @@ def describe_device(device: str) -> str:
         import torch
 
         return torch.cuda.get_device_name(device)
-    return "Apple GPU" if device == "mps" else f"CPU ({cores()} cores)"
+    return "Apple GPU" if device == "mps" else f"CPU ({cores()} core{'s' * (cores() > 1)})"
 
 
 def free_memory(device: str) -> int:
