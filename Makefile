@@ -43,9 +43,9 @@ endif
 
 # Each remakes a shipped model: the kind of data, the examples, and the steps.
 RECIPE_disc := disc 6400 9600
-RECIPE_skin := skin 4000 3600
+RECIPE_skin := skin 5300 5000
 RECIPE_ring := ring 8000 10200
-RECIPE_visibility := veins 7000 18000
+RECIPE_visibility := veins 10000 26000
 
 model-%: .venv/installed
 	test -f build/$*.h5 || $(BIN)/qpat simulate --kind $(word 1,$(RECIPE_$*)) \
