@@ -49,12 +49,16 @@ def specimen(rng: np.random.Generator, field: Grid, settings: SimulateSettings) 
     as_net = rng.random() < {"nets": 1, "trees": 0}.get(settings.shapes, 0.85)
     cell, width = side * log_uniform(rng, 0.13, 0.36), side * log_uniform(rng, 0.007, 0.018)
     veins = (vessels.net if as_net else vessels.trees)(rng, field.shape, cell, width)
-    # A steep vein shows only by the speckle of its ink's grain, so that must be fine enough.
+    return inked(rng, veins)
+
+
+def inked(rng: np.random.Generator, veins: np.ndarray) -> np.ndarray:
+    """Veins with the fine grain of real ink, whose speckle is all that shows of a steep one."""
     grain = rng.uniform(0.05, 0.14) * smooth_noise(
-        rng, field.shape, int(log_uniform(rng, 0.3, 0.7) * 2 * side)
+        rng, veins.shape, int(log_uniform(rng, 0.3, 0.7) * len(veins))
     )
     return np.clip(
-        veins * (0.85 + grain + 0.06 * rng.random() * smooth_noise(rng, field.shape, 5)), 0, 1
+        veins * (0.85 + grain + 0.06 * rng.random() * smooth_noise(rng, veins.shape, 5)), 0, 1
     )
 
 

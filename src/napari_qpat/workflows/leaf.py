@@ -30,7 +30,7 @@ def leaf_sample(seed: int = 0) -> Leaf:
     """The photograph is turned, mirrored and unevenly lit, and shows more than the image."""
     rng = np.random.default_rng([seed, 2021])
     grid, field = veins.grids(8j, veins.WIDTH_MM, 256)
-    ink = vessels.net(rng, field.shape, 60, 3)
+    ink = veins.inked(rng, vessels.net(rng, field.shape, 60, 3))
     scan = replace(veins.scan_of(ink, field, SimulateSettings(), 0.3, rng), source="leaf")
     truth = as_image(ink[128:384, 128:384], grid.spacing_mm, "structure")
     truth = truth.assign_coords(y=truth["y"].copy(data=grid.y), x=truth["x"].copy(data=grid.x))
