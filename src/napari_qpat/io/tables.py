@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MM_PER_UNIT = {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "micron": 1e-3}
 _MOST_BYTES = 20_000_000
+_COMMENT = re.compile(r"#(?![A-Z][A-Z/0]+[!?]?\s*(?:[,;\t]|$|[-+.\d]))")
+"""A spreadsheet's error, such as #N/A or #DIV/0!, is a bad cell and no comment."""
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[]?\s*((1?/)?[cmnuµμ]?m(\^?-1|⁻¹)?|-|)\s*[)\]]?", re.IGNORECASE)
 
@@ -71,7 +73,9 @@ def read_table(path: str | Path) -> Table:
             raise InputError(f"{path} is over {_MOST_BYTES // 10**6} MB; give a table of numbers.")
         lines = path.read_text("utf-8-sig", "replace").splitlines()
         kept = {
-            n: line for n, line in enumerate(lines, 1) if line.strip(' \t;,"') and line[0] != "#"
+            n: line
+            for n, line in enumerate(lines, 1)
+            if line.strip(' \t;,"') and not _COMMENT.match(line)
         }
         sample = list(kept.values())[len(kept) // 2 :][-20:]
         marks = (
