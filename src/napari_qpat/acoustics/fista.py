@@ -10,6 +10,7 @@ from scipy import ndimage
 from ..core.grid import Grid
 from ..core.images import described, plane_coords
 from ..core.progress import Progress, report
+from ..core.results import spread_out
 from ..core.scan import Scan
 from ..core.settings import FistaSettings
 from .engines import Array, device_for
@@ -66,7 +67,7 @@ def _prepare(pulses: Pulses, grid: Grid) -> Solver:
     device = device_for(settings.device, pairs)
     operator = operator_for(pulses.probe, grid, pulses.clock, medium_of(pulses), device)
     engine = operator.engine
-    surveyed = np.linspace(0, len(pulses) - 1, min(len(pulses), _SURVEYED)).round().astype(int)
+    surveyed = spread_out(range(len(pulses)), _SURVEYED)
     survey = np.concatenate([pulses.read(range(n, n + 1)) for n in surveyed], 1).swapaxes(0, 1)
     weight, noise = _whitening(operator, pulses, survey)
     model = Weighted(operator, weight)

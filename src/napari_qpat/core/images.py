@@ -112,6 +112,12 @@ def square_pixel_size(image: xr.DataArray, name: str = "The image") -> float:
     return width
 
 
+def pixels_to_mm(image: xr.DataArray) -> np.ndarray:
+    """The matrix that takes an image's ``(row, column, 1)`` to its ``(y, x, 1)`` in mm."""
+    y, x = image["y"].values, image["x"].values
+    return np.array([[y[1] - y[0], 0, y[0]], [0, x[1] - x[0], x[0]], [0, 0, 1]])
+
+
 def planes(image: xr.DataArray) -> list[tuple[int, ...]]:
     """The index of each ``(y, x)`` plane of a stack; ``[()]`` for a single image."""
     return list(np.ndindex(image.shape[:-2]))

@@ -17,9 +17,9 @@ UNRELIABLE = 1.0
 _SURVEYED = 8
 
 
-def spread_out(items: Sequence[T]) -> list[T]:
+def spread_out(items: Sequence[T], most: int = _SURVEYED) -> list[T]:
     """The few planes of a stack from which its scale, or a position's mask, is taken."""
-    chosen = np.linspace(0, len(items) - 1, min(len(items), _SURVEYED)).round().astype(int)
+    chosen = np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)
     return [items[index] for index in chosen]
 
 

@@ -8,7 +8,7 @@ import xarray as xr
 from napari.layers import Image
 
 from ..core.errors import InputError
-from ..core.images import as_image
+from ..core.images import as_image, pixels_to_mm
 from ..io.photos import SUFFIXES, read_photo
 from . import layers
 from .panel import Panel, is_image, quantity
@@ -136,7 +136,7 @@ class RegisterPanel(Panel):
             )
             points = (
                 [layers.pixel_at(photo, point) for point in clicked[::2]],
-                _in_mm(plane, on_image),
+                np.c_[on_image, np.ones(len(on_image))] @ pixels_to_mm(plane)[:2].T,
             )
 
         def work() -> Any:
@@ -151,9 +151,7 @@ class RegisterPanel(Panel):
         self.score.setText(f"Score {match.score:.2f} of 1: {verdict}.")
         if not (match.matched or trusted):
             return
-        plane = layers.image_of(base)
-        origin, down, right = _in_mm(plane, np.array([[0, 0], [1, 0], [0, 1]]))
-        to_mm = np.vstack([np.transpose([down - origin, right - origin, origin]), [0, 0, 1]])
+        to_mm = pixels_to_mm(layers.image_of(base))
         photo.scale, photo.translate, photo.rotate, photo.units = (1, 1), (0, 0), 0, "mm"
         photo.affine = layers.pixels_to_world(base) @ np.linalg.solve(to_mm, match.matrix)
         photo.opacity, photo.visible, self.match = 0.5, True, match
@@ -192,9 +190,3 @@ class RegisterPanel(Panel):
                 [layers.layer_data(truth, f"{photo.name} truth", base)]
             ),
         )
-
-
-def _in_mm(image: xr.DataArray, pixels: np.ndarray) -> np.ndarray:
-    """From (row, column) to the image's own (y, x)."""
-    first = np.array([image[axis].values[:2] for axis in "yx"])
-    return first[:, 0] + pixels * (first[:, 1] - first[:, 0])

@@ -46,12 +46,12 @@ def find_medium(network: EAPNet, image: np.ndarray, device: str) -> np.ndarray:
     """The largest body in a finite image, without holes."""
     nonzero = image != 0
     mask = np.ones(image.shape, bool)
+    whole = Window.around(mask, FINDER_SHAPE)
+    # Beyond the image's edge the finder should see more water, not a step.
+    water = np.median(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]]))
     for margin in (0, _MARGIN):
         window = Window.around(mask, FINDER_SHAPE, margin)
-        # Beyond the image's edge the finder should see more water, not a step.
-        whole = Window.around(np.ones_like(mask), FINDER_SHAPE)
         window = whole if window.rows >= whole.rows else window
-        water = np.median(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]]))
         overview = overview_of(window.cut(image - water) + water).numpy()
         views = torch.from_numpy(np.stack([turned(overview, turn) for turn in range(8)]))
         logits = network.find(views.to(device)).cpu().numpy()

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
-from ..core.images import described, square_pixel_size
+from ..core.images import described, pixels_to_mm, square_pixel_size
 from ..core.ink import ink_of, resampled
 from ..core.threads import spread
 from ..io.reading import existing, reading
@@ -74,16 +74,13 @@ class Photograph:
 
     def on(self, image: xr.DataArray, match: Match) -> xr.DataArray:
         """The ink on an image's pixels, as its ground truth."""
-        values = resampled(self.ink, np.linalg.solve(match.matrix, _to_mm(image)), image.shape[-2:])
+        values = resampled(
+            self.ink, np.linalg.solve(match.matrix, pixels_to_mm(image)), image.shape[-2:]
+        )
         attrs = described("structure", registration_score=round(match.score, 3))
         return xr.DataArray(
             values, {"y": image["y"].variable, "x": image["x"].variable}, ("y", "x"), "truth", attrs
         )
-
-
-def _to_mm(image: xr.DataArray) -> np.ndarray:
-    y, x = image["y"].values, image["x"].values
-    return np.array([[y[1] - y[0], 0, y[0]], [0, x[1] - x[0], x[0]], [0, 0, 1]])
 
 
 def register(
@@ -129,7 +126,7 @@ def register(
     if points is None:
         poses = candidates(ink, picture.spacing_mm, seen)
     else:
-        poses = [np.linalg.solve(_through(*points), _to_mm(image))]
+        poses = [np.linalg.solve(_through(*points), pixels_to_mm(image))]
     refiner = Refiner(ink, picture.spacing_mm, seen)
     clicked = refiner.refine(poses[0], _ROUNDS[-1][0], 0)
     for blur, steps, kept in _ROUNDS:
@@ -137,7 +134,7 @@ def register(
         score, poses = ranked[0][0], [matrix for _, matrix in ranked]
     if points is not None and score < MATCHED:
         score, poses[0] = clicked  # a refinement that finds no match must not undo the user's
-    return Match(_to_mm(image) @ np.linalg.inv(origin @ poses[0]), max(score, 0.0))
+    return Match(pixels_to_mm(image) @ np.linalg.inv(origin @ poses[0]), max(score, 0.0))
 
 
 def _refined(
