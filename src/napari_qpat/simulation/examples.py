@@ -94,7 +94,7 @@ def disc_example(rng: np.random.Generator, settings: SimulateSettings) -> Exampl
         phantom = replace(phantom, musp=phantom.musp * log_uniform(rng, *settings.musp))
     uneven = rng.random() < 0.75 and settings.unevenness
     light = _edge_light(rng, 0.15 * uneven * rng.random()) if uneven else list(EDGES)
-    if rng.random() < {"ideal": 0, "reconstructed": 1}.get(settings.images, 0.5):
+    if rng.random() < {"ideal": 0, "reconstructed": 1}.get(settings.images, 0.6):
         pressure = initial_pressure(phantom, light, None, replace(_WITHIN_A_PER_CENT, side=128))
         image = _scanned(pressure, grid, scanner.SIMULATED, settings, rng)
     else:
@@ -136,7 +136,7 @@ def ring_example(rng: np.random.Generator, settings: SimulateSettings) -> Exampl
     if is_disc:
         phantom = phantoms.disc(rng, grid, radius, centre)
         phantom = replace(
-            phantom, musp=phantom.musp * log_uniform(rng, *settings.musp or (0.6, 1.5))
+            phantom, musp=phantom.musp * log_uniform(rng, *settings.musp or (0.5, 1.5))
         )
     else:
         phantom = phantoms.body(rng, grid, radius, centre, settings.musp or (0.6, 1.6))

@@ -158,6 +158,6 @@ def skin(
     )
     mua = np.choose(labels - 1, [log_uniform(rng, 0.35, 6.5), dermis, vessel])
     scattering = rng.uniform(*musp) * np.array(
-        [0, rng.uniform(1.1, 1.35), 1, rng.uniform(0.6, 0.85)]
+        [0, rng.uniform(1.1, 1.8), 1, rng.uniform(0.6, 0.85)]
     )
     return Phantom(grid, labels, mua.astype(np.float32), scattering[labels].astype(np.float32))

@@ -55,16 +55,19 @@ class Flaws:
     """The share of scanners with a Gaussian band, which hears little but edges."""
     model_based: float
     """The share of images from FISTA; the rest are from DAS."""
+    dense: float
+    """The share of DAS images that look like time reversal's: smooth, and free of streaks."""
     clipped: float
     """The share of DAS images whose negative pixels were set to 0."""
-    mismatch: float
+    mismatch: tuple[float, float]
     """Scales all that a reconstruction does not know: speed of sound, tilt of the band, gain."""
     drift: float
-    """Scales the smooth background of a DAS image."""
+    """Scales the smooth background of an image."""
+    noise: tuple[float, float]
 
 
-SIMULATED = Flaws((0.002, 0.02), 0.0, 0.1, 0.8, 0.15, 0.25)
-MEASURED = Flaws((0.005, 0.3), 0.06, 0.45, 0.2, 1.0, 1.0)
+SIMULATED = Flaws((0.002, 0.02), 0.0, 0.08, 0.7, 0.8, (0, 0.2), 0.15, (0.01, 0.4))
+MEASURED = Flaws((0.005, 0.25), 0.05, 0.5, 0.3, 0.3, (0.2, 1), 1.0, (0.01, 0.5))
 
 
 def image_of(
@@ -79,50 +82,74 @@ def image_of(
 
     Without a `probe`, the array and its band are random.
     """
-    mismatch, model_based = flaws.mismatch * rng.random(), rng.random() < flaws.model_based
-    span = rng.choice([270, 270, 270, 360, rng.uniform(200, 340)])
-    elements = 128 if model_based else rng.choice([128, 256, 256, 256])
-    middle = rng.choice([90, rng.uniform(0, 360)])
-    nominal = actual = probe or Probe.arc(elements, RADIUS_MM, span, middle)
+    mismatch, model_based = rng.uniform(*flaws.mismatch), rng.random() < flaws.model_based
+    dense = not model_based and rng.random() < flaws.dense
+    elements = 128 if model_based else 384 if dense else rng.choice([128, 256, 256, 256])
+    nominal = actual = probe or _array(elements, grid, dense, rng)
     if nominal.impulse_response is None and not nominal.bandwidth:
         response = _response(flaws, mismatch, rng)
         actual = replace(nominal, impulse_response=response, response_rate_mhz=RATE_MHZ)
-    # Elements focused on the ring's centre hear it best, and elsewhere hear a thicker slice.
-    off_centre = np.hypot(grid.x, grid.y[:, None]) / 12
-    unevenness = 0.2 * smooth_noise(rng, grid.shape, 2) + rng.uniform(0, 0.8) * (
-        0.6 - off_centre**2
-    )
-    haze = rng.uniform(0, 0.8) * ndimage.uniform_filter(
-        pressure, round(rng.uniform(1, 5) / grid.spacing_mm)
-    )
-    heard = (pressure + mismatch * (haze - 0.3 * pressure)) * np.exp(mismatch * unevenness)
-    speed = NOMINAL_SPEED + rng.normal(0, 8 * mismatch)
+    heard, speed = _heard(pressure, grid, mismatch, rng), rng.normal(NOMINAL_SPEED, 8 * mismatch)
     scan = record(heard, grid, actual, clock_for(nominal, grid, rate_mhz), speed, QUICK)
     scan = with_noise(
-        replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED), log_uniform(rng, 0.01, 0.6), rng
+        replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED),
+        log_uniform(rng, *flaws.noise),
+        rng,
     )
     high_mhz = log_uniform(rng, 2, 10) * (nominal.center_frequency_mhz or 5) / 5
     if model_based:
-        coarse = replace(grid, spacing_mm=2 * grid.spacing_mm)
-        options = {"tv": log_uniform(rng, 0.05, 2), "l1": rng.choice([0, 0.3, 1])}
-        image = fista(
-            scan,
-            coarse,
-            12,
-            non_negative=rng.random() < 0.85,
-            high_mhz=high_mhz,
-            device="cpu",
-            **options,
-        ).values
-        zoom = np.divide(grid.shape, image.shape)
-        return ndimage.zoom(image, zoom, order=1, mode="nearest", grid_mode=True)
-    image = das(scan, grid, high_mhz=high_mhz, device="cpu").values
+        image, clipped = _model_based(scan, grid, high_mhz, rng)
+    else:
+        image = das(scan, grid, high_mhz=high_mhz, device="cpu").values
+        clipped = rng.random() < flaws.clipped
+    if dense:  # it also keeps much of the lowest frequencies, which backprojection loses
+        lost = heard - image
+        for _ in range(2):
+            lost = ndimage.uniform_filter(lost, round(rng.uniform(4, 10) / grid.spacing_mm))
+        image = image + rng.uniform(0, 1.2) * lost
+    if dense or (model_based and rng.random() < 0.5):
+        image = ndimage.gaussian_filter(image, rng.uniform(0.03, 0.13) / grid.spacing_mm)
     # Drift, and sound from outside the plane, leave a smooth background.
     background = rng.normal(0.1, 0.25) + sum(
         0.5 / n * smooth_noise(rng, grid.shape, n) for n in (2, 6)
     )
-    image = image + flaws.drift * mismatch / flaws.mismatch * image.std() * background
-    return np.maximum(image, 0) if rng.random() < flaws.clipped else image
+    image = (
+        image + flaws.drift * (0.6 if model_based else 1) * rng.random() * image.std() * background
+    )
+    return np.maximum(image, 0) if clipped else image
+
+
+def _array(elements: int, grid: Grid, close: bool, rng: np.random.Generator) -> Probe:
+    """An arc or a ring. Wave simulations put theirs `close` to the sample, to save on the grid."""
+    span = rng.choice([270, 270, 270, 360, rng.uniform(200, 340)])
+    middle = rng.choice([90, rng.uniform(0, 360)])
+    radius = grid.spacing_mm * len(grid.x) * log_uniform(rng, 0.73, 1.7) if close else RADIUS_MM
+    return Probe.arc(elements, radius, span, middle)
+
+
+def _heard(
+    pressure: np.ndarray, grid: Grid, mismatch: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Elements focused on the ring's centre hear it best, and elsewhere hear a thicker slice."""
+    off_centre = np.hypot(grid.x, grid.y[:, None]) / 12
+    focus = rng.uniform(0, 0.8) * (0.6 - off_centre**2)
+    unevenness = 0.2 * smooth_noise(rng, grid.shape, 2) + focus
+    reach = round(rng.uniform(1, 5) / grid.spacing_mm)
+    haze = rng.uniform(0, 0.8) * ndimage.uniform_filter(pressure, reach)
+    return (pressure + mismatch * (haze - 0.3 * pressure)) * np.exp(mismatch * unevenness)
+
+
+def _model_based(
+    scan: Scan, grid: Grid, high_mhz: float, rng: np.random.Generator
+) -> tuple[np.ndarray, bool]:
+    """A few iterations on pixels twice as large, and whether they kept the image positive."""
+    coarse, positive = replace(grid, spacing_mm=2 * grid.spacing_mm), rng.random() < 0.85
+    options = {"tv": log_uniform(rng, 0.05, 2), "l1": rng.choice([0, 0, 0.3, 1])}
+    image = fista(
+        scan, coarse, 12, non_negative=positive, high_mhz=high_mhz, device="cpu", **options
+    ).values
+    zoom = np.divide(grid.shape, image.shape)
+    return ndimage.zoom(image, zoom, order=1, mode="nearest", grid_mode=True), positive
 
 
 def _response(flaws: Flaws, mismatch: float, rng: np.random.Generator) -> np.ndarray:
@@ -136,5 +163,6 @@ def _response(flaws: Flaws, mismatch: float, rng: np.random.Generator) -> np.nda
     else:
         low, high = log_uniform(rng, *flaws.lowest_mhz), log_uniform(rng, 2.5, 12)
         gain = frequency**2 / (frequency**2 + low**2) * np.exp(-0.5 * (frequency / high) ** 2)
-        gain = gain * (np.maximum(frequency, 0.05) / 0.3) ** rng.normal(0, 0.15 * mismatch)
+        # A source that is long across the plane tilts the band by up to the square root.
+        gain = gain * (np.maximum(frequency, 0.05) / 0.3) ** (mismatch * rng.uniform(-0.5, 0.2))
     return np.fft.fftshift(np.fft.irfft(gain * np.exp(1j * rng.normal(0, 0.3 * mismatch))))

@@ -18,7 +18,7 @@ from .scanner import clock_for, record
 PAPERS_PROBE = Probe.line(
     128, 0.104, center_frequency_mhz=15.6, bandwidth=0.65, element_width_mm=0.075
 )
-"""The middle of the arrays that the shipped model knows: pitches of 0.1 to 0.108 mm."""
+"""The middle of the arrays that the shipped model knows: pitches of 0.096 to 0.108 mm."""
 WIDTH_MM, DEPTH_MM = 5.12, (5.5, 11.0)
 _SURROUNDINGS = 2
 """Sound comes from a field this many times as wide as the image."""
@@ -46,8 +46,8 @@ def specimen(rng: np.random.Generator, field: Grid, settings: SimulateSettings) 
             rng, field.shape, field.spacing_mm, settings.pictures, settings.picture_spacing_mm
         )
     side = field.shape[0] / _SURROUNDINGS
-    as_net = rng.random() < {"nets": 1, "trees": 0}.get(settings.shapes, 0.85)
-    cell, width = side * log_uniform(rng, 0.13, 0.36), side * log_uniform(rng, 0.007, 0.018)
+    as_net = rng.random() < {"nets": 1, "trees": 0}.get(settings.shapes, 0.9)
+    cell, width = side * log_uniform(rng, 0.12, 0.34), side * log_uniform(rng, 0.007, 0.018)
     veins = (vessels.net if as_net else vessels.trees)(rng, field.shape, cell, width)
     return inked(rng, veins)
 
@@ -84,7 +84,7 @@ def scan_of(
     """A noisy scan by a rig that is not quite what it says it is."""
     probe = probe_of(settings)
     if not settings.probe:
-        probe = replace(probe, x_mm=probe.x_mm * rng.uniform(0.96, 1.04))
+        probe = replace(probe, x_mm=probe.x_mm * rng.uniform(0.92, 1.04))
     rate = settings.sampling_rate_mhz or 4 * (probe.center_frequency_mhz or 10)
     speed, clock = NOMINAL_SPEED + drift * rng.uniform(-4, 4), clock_for(probe, field, rate)
     rf = np.asarray(record(veins, field, _drifted(probe, rate, drift, rng), clock, speed, QUICK).rf)
@@ -113,7 +113,7 @@ def vein_pair(rng: np.random.Generator, settings: SimulateSettings) -> Pair:
     centre = probe.positions.mean() + depth * normal if probe.is_linear else probe.circle[0]
     grid, field = grids(centre + rng.normal(0, 0.12 * width), width, pixels)
     veins = specimen(rng, field, settings)
-    scan = scan_of(veins, field, settings, settings.unevenness * rng.uniform(0.2, 1), rng)
+    scan = scan_of(veins, field, settings, settings.unevenness * rng.random(), rng)
     image = das(
         scan, grid, "envelope" if settings.images == "envelope" else "modulated", device="cpu"
     ).values

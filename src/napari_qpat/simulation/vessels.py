@@ -1,5 +1,6 @@
 """Drawn veins and vessels, and cuts from the user's pictures. Lengths are in pixels."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +13,8 @@ from .phantoms import log_uniform, smooth_noise
 
 _PIECES = 5
 """Straight pieces to a curved stroke."""
+_Veins = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Starts, ends, and widths as multiples of the finest."""
 
 
 class _Sheet:
@@ -21,8 +24,17 @@ class _Sheet:
         self, rng: np.random.Generator, shape: tuple[int, int], bend: float, scale: float
     ) -> None:
         self.rng, self.ink = rng, np.zeros(shape, np.float32)
-        cells = int(np.clip(max(shape) / scale, 2, 60))
-        self._bend = bend * (smooth_noise(rng, shape, cells) + 1j * smooth_noise(rng, shape, cells))
+        self._bend, self._girth = bend * self._field(scale), np.ones(shape, np.float32)
+
+    def _field(self, scale: float) -> np.ndarray:
+        cells = int(np.clip(max(self.ink.shape) / scale, 2, 90))
+        across, down = (smooth_noise(self.rng, self.ink.shape, cells) for _ in "xy")
+        return across + 1j * down
+
+    def roughen(self, wiggle: float, swell: float, scale: float) -> None:
+        """Make strokes wander by `wiggle`, and widen by the share `swell`, every `scale`."""
+        self._bend = self._bend + wiggle * self._field(scale)
+        self._girth = np.exp(swell * self._field(scale).real)
 
     def draw(
         self, starts: np.ndarray, ends: np.ndarray, widths: np.ndarray | float, pieces: int
@@ -34,8 +46,8 @@ class _Sheet:
             for v, n in zip((points.imag, points.real), self.ink.shape, strict=True)
         )
         points = points + self._bend[rows, columns]
-        radii = np.repeat(np.broadcast_to(widths, starts.shape) / 2, pieces)
-        _capsules(self.ink, points[:, :-1].ravel(), points[:, 1:].ravel(), radii)
+        radii = np.reshape(widths, (-1, 1)) / 2 * self._girth[rows, columns][:, 1:]
+        _capsules(self.ink, points[:, :-1].ravel(), points[:, 1:].ravel(), radii.ravel())
 
     def anywhere(self, count: int, margin: float = 0.0) -> np.ndarray:
         """Random points."""
@@ -61,21 +73,16 @@ def _capsules(ink: np.ndarray, starts: np.ndarray, ends: np.ndarray, radii: np.n
 def net(rng: np.random.Generator, shape: tuple[int, int], cell: float, width: float) -> np.ndarray:
     """A leaf's skeleton: cells about `cell` across, within larger ones that have thicker veins."""
     sheet = _Sheet(rng, shape, cell * rng.uniform(0.01, 0.09), cell * log_uniform(rng, 0.3, 1.5))
-    broken, stubs, unequal = rng.choice([0, 1]) * rng.uniform(0, (0.3, 1.2, 0.25))
-    for level in range(rng.integers(2, 4)):
-        size, thickness = (
-            cell * rng.uniform(1.9, 2.7) ** level,
-            width * rng.uniform(1.4, 1.9) ** level,
-        )
-        count = int((shape[0] / size + 2) * (shape[1] / size + 2)) + 4
-        seeds, stretch = sheet.anywhere(count, size), log_uniform(rng, 0.75, 1.33)
-        diagram = Voronoi(np.column_stack([seeds.real * stretch, seeds.imag]))
-        corners, edges = diagram.vertices @ [1 / stretch, 1j], np.array(diagram.ridge_vertices)
-        starts, ends = corners[edges[(edges >= 0).all(1)]].T
-        kept = (abs(ends - starts) < 6 * size) & (rng.random(len(starts)) > broken * (level == 0))
+    if irregular := rng.random() < 0.6:
+        scale = log_uniform(rng, 2.5, 7) * width
+        sheet.roughen(scale * rng.uniform(0, 0.09), rng.uniform(0, 0.15), scale)
+    broken, stubs, unequal = irregular * rng.uniform(0, (0.3, 1.2, 0.25))
+    divided = irregular and rng.random() < 0.5
+    for level, (starts, ends, girth) in enumerate((_divided if divided else _packed)(sheet, cell)):
+        kept = rng.random(len(starts)) > broken * (level == 0)
         starts, ends = starts[kept], ends[kept]
-        widths = thickness * np.exp(unequal * rng.standard_normal(len(starts)))
-        sheet.draw(starts, ends, widths, _PIECES * (1 + level) + 3)
+        widths = width * girth[kept] * np.exp(unequal * rng.standard_normal(len(starts)))
+        sheet.draw(starts, ends, widths, 3 * _PIECES * 2**level)
         if level == 0 and len(starts):  # veinlets that end freely
             parent = rng.integers(len(starts), size=int(stubs * len(starts)))
             along = ends[parent] - starts[parent]
@@ -83,9 +90,54 @@ def net(rng: np.random.Generator, shape: tuple[int, int], cell: float, width: fl
             aside = np.angle(along) + rng.choice([-1, 1], len(parent)) * rng.normal(
                 1.5, 0.35, len(parent)
             )
-            tips = roots + size * rng.uniform(0.1, 0.5, len(parent)) * np.exp(1j * aside)
+            tips = roots + cell * rng.uniform(0.1, 0.5, len(parent)) * np.exp(1j * aside)
             sheet.draw(roots, tips, 0.85 * widths[parent], _PIECES)
     return sheet.ink
+
+
+def _packed(sheet: _Sheet, cell: float) -> Iterator[_Veins]:
+    """The walls of two or three unrelated foams."""
+    rng, (rows, columns) = sheet.rng, sheet.ink.shape
+    for level in range(rng.integers(2, 4)):
+        size = cell * rng.uniform(1.9, 2.7) ** level
+        count = int((rows / size + 2) * (columns / size + 2)) + 4
+        seeds, stretch = sheet.anywhere(count, size), log_uniform(rng, 0.75, 1.33)
+        diagram = Voronoi(np.column_stack([seeds.real * stretch, seeds.imag]))
+        corners, edges = diagram.vertices @ [1 / stretch, 1j], np.array(diagram.ridge_vertices)
+        walls = corners[edges[(edges >= 0).all(1)]]
+        starts, ends = walls[abs(walls[:, 0] - walls[:, 1]) < 6 * size].T
+        yield starts, ends, np.full(len(starts), rng.uniform(1.4, 1.9) ** level)
+
+
+def _divided(sheet: _Sheet, cell: float) -> Iterator[_Veins]:
+    """Veins as a leaf grows them: each halves a cell, and meets older ones nearly squarely."""
+    rng, side, askew = sheet.rng, max(sheet.ink.shape), sheet.rng.uniform(0.05, 0.4)
+    turn = np.exp(2j * np.pi * (rng.random() + np.arange(4) / 4))
+    cells, cuts = [sheet.anywhere(1) / 2 + (0.25 + 0.25j + 1.3 * turn) * side], []
+    while cells:
+        corners = cells.pop()
+        following, local = np.roll(corners, -1), corners - corners.mean()
+        size = np.sqrt(abs((corners.conj() * following).imag.sum()) / 2)
+        outside = abs(corners.mean() - side * (0.5 + 0.5j)) - abs(local).max() > 0.7 * side
+        if outside or size < cell * rng.uniform(0.7, 1.2):
+            continue
+        longest = np.angle((local**2).sum()) / 2
+        reach = (local * np.exp(-1j * rng.normal(longest, askew))).real
+        reach -= rng.uniform(-0.3, 0.3) * min(reach.max(), -reach.min())
+        beyond = np.roll(reach, -1)
+        first, second = crossed = np.flatnonzero((reach > 0) != (beyond > 0))[:2]
+        share = reach[crossed] / (reach - beyond)[crossed]
+        start, end = corners[crossed] + share * (following - corners)[crossed]
+        cuts.append((start, end, size / cell))
+        cells += [
+            np.array([start, *corners[first + 1 : second + 1], end]),
+            np.array([end, *corners[second + 1 :], *corners[: first + 1], start]),
+        ]
+    starts, ends, sizes = np.array(cuts).T
+    girth = np.minimum(sizes.real ** rng.uniform(0.3, 0.6), 3.5)
+    for level in range(4):
+        chosen = np.digitize(sizes.real, [1.7, 3.4, 7]) == level
+        yield starts[chosen], ends[chosen], girth[chosen]
 
 
 def trees(
