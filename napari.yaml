@@ -41,7 +41,7 @@ contributions:
       python_name: napari_qpat.gui.work:get_reader
     - id: napari-qpat.body
       title: A simulated breathing body at five wavelengths
-      python_name: napari_qpat.gui.body:body
+      python_name: napari_qpat.gui.samples:body
   readers:
     - command: napari-qpat.read_work
       filename_patterns: ["*.qpat"]

@@ -8,8 +8,8 @@ The folder needs 3 MB for each frame. Keep the machine otherwise idle.
 import argparse
 import os
 import resource
+import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 from distributed import LocalCluster
+from timing import command, seconds
 
 import napari_qpat as qpat
 from napari_qpat.core.cluster import each_result
@@ -30,18 +31,6 @@ from napari_qpat.workflows.resuming import Result
 RECIPE = "{version: 1, steps: [das]}"
 PROBE, SAMPLES, PART = qpat.read_probe("inVision-256"), 2030, 64
 SCANS_ON_CLUSTER = 4
-# A child starts with its parent's peak memory, so the command is run by a small process between.
-LAUNCHER = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def write_scan(signals: np.ndarray, frames: int, path: Path) -> Path:
@@ -51,35 +40,32 @@ def write_scan(signals: np.ndarray, frames: int, path: Path) -> Path:
     return path
 
 
-def command(recipe: Path, scan: Path, out: Path) -> tuple[float, float]:
-    """The seconds that qpat run takes, start-up included, and its peak memory in GB."""
+def run_file(recipe: Path, scan: Path, out: Path) -> tuple[float, int]:
+    """The seconds that qpat run takes, start-up included, and its peak memory in MB."""
     os.sync()
-    run = [Path(sys.executable).with_name("qpat"), "run", recipe, scan, "--out", out]
-    start = time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", LAUNCHER, *run]))
-    return time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return command(shlex.join(map(str, ("run", recipe, scan, "--out", out))))
 
 
 def file_to_file(signals: np.ndarray, frames: int, recipe: Path, folder: Path) -> None:
     in_memory = qpat.Scan(signals, PROBE, 40.0)
     qpat.das(in_memory)
-    das = seconds(lambda: [qpat.das(in_memory).shape for _ in range(frames // len(signals))])
+    das = seconds(lambda: [qpat.das(in_memory).shape for _ in range(frames // len(signals))], 0)
     short = write_scan(signals, len(signals), folder / "short.hdf5")
     long = write_scan(signals, frames, folder / "long.hdf5")
-    _, short_peak = command(recipe, short, folder / "out")
+    _, short_peak = run_file(recipe, short, folder / "out")
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    batch, peak = command(recipe, long, folder / "out")
+    batch, peak = run_file(recipe, long, folder / "out")
     cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
     copy = 0.0
     for file in (long, folder / "out" / "long.nc"):
-        copy += seconds(partial(shutil.copyfile, file, folder / "copy"))
+        copy += seconds(partial(shutil.copyfile, file, folder / "copy"), 0)
         (folder / "copy").unlink()
         file.unlink()
     print(f"qpat run, {frames:,} frames    {batch:.1f} s ({cpu:.1f} s of CPU, {cores()} cores)")
     print(f"das in memory, plain copy  {das:.1f} s, {copy:.1f} s")
     print(f"Ratio                      {batch / (das + copy):.2f} (target: at most 1.4)")
-    print(f"Peak memory                {peak:.2f} GB (target: under 2)")
-    print(f"  at a tenth of the frames {short_peak:.2f} GB (target: the same)")
+    print(f"Peak memory                {peak} MB (target: under 2,000)")
+    print(f"  at a tenth of the frames {short_peak} MB")
 
 
 def on_workers(signals: np.ndarray, recipe: Path, folder: Path) -> None:
@@ -93,7 +79,7 @@ def on_workers(signals: np.ndarray, recipe: Path, folder: Path) -> None:
         def run(scans: list[Path]) -> float:
             os.sync()
             out, address = folder / "cluster", cluster.scheduler_address
-            took = seconds(lambda: run_recipe(recipe, scans, out, scheduler=address))
+            took = seconds(lambda: run_recipe(recipe, scans, out, scheduler=address), 0)
             if len(list(out.glob("*.nc"))) != len(scans):
                 sys.exit((out / "scans.csv").read_text())
             shutil.rmtree(out)

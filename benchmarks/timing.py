@@ -1,13 +1,25 @@
 """What the benchmarks share."""
 
+import shlex
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import pandas as pd
 
+QPAT = Path(sys.executable).with_name("qpat")
+# A child starts with its parent's peak memory, so the command is run by a small process between.
+_LAUNCHER = (
+    "import resource, subprocess, sys, time; start = time.perf_counter();"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The shortest of a few runs after one that warms up; one run only, of work over 3 s."""
+    """The shortest of a first run and its repeats; one repeat only, of work over 3 s."""
     times = []
     for _ in range(repeats + 1):
         start = time.perf_counter()
@@ -15,9 +27,29 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
         times.append(time.perf_counter() - start)
         if len(times) > 1 and times[-1] > 3:
             break
-    return min(times[1:])
+    return min(times)
+
+
+def run_python(code: str, *arguments: object) -> str:
+    """What some code prints in a process of its own, which leaves this one's imports alone."""
+    return subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)], text=True)
+
+
+def command(words: str) -> tuple[float, int]:
+    """The seconds and the peak MB of `qpat` with these words, on Linux."""
+    taken, peak = run_python(_LAUNCHER, QPAT, *shlex.split(words)).split()
+    return float(taken), round(int(peak) / 1024)
 
 
 def show(rows: list[dict[str, object]]) -> None:
-    """Print a table."""
-    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.3g}".format, na_rep="–"))
+    """Print a table in Markdown."""
+
+    def cell(value: object) -> str:
+        if pd.isna(value):
+            return "–"
+        digits = ",.0f" if isinstance(value, float) and value >= 100 else ".3g"
+        return format(value, digits) if isinstance(value, float) else str(value)
+
+    table = pd.DataFrame(rows)
+    for row in (table.columns, ["---"] * table.shape[1], *table.to_numpy(object)):
+        print("|", " | ".join(map(cell, row)), "|")

@@ -14,7 +14,7 @@ import numpy as np
 from timing import show
 
 import napari_qpat as qpat
-from napari_qpat.core.settings import SimulateSettings
+from napari_qpat.core.training_settings import SimulateSettings
 from napari_qpat.measure.scores import ncc, sssim
 from napari_qpat.simulation import veins
 

@@ -20,7 +20,7 @@ from .io.ipasc import write_scan as write_scan
 from .io.probes import read_probe as read_probe
 from .io.probes import write_probe as write_probe
 from .io.scans import read_scan as read_scan
-from .learning.model import load_model as load_model
+from .learning.storage import load_model as load_model
 from .learning.training import train as train
 from .measure.frames import time_course as time_course
 from .measure.profiles import line_profile as line_profile
@@ -41,5 +41,5 @@ from .workflows.evaluation import evaluate as evaluate
 from .workflows.pairs import Specimen as Specimen
 from .workflows.pairs import collect_pairs as collect_pairs
 from .workflows.provenance import recipe_of as recipe_of
-from .workflows.recipes import read_recipe as read_recipe
-from .workflows.recipes import write_recipe as write_recipe
+from .workflows.recipe_files import read_recipe as read_recipe
+from .workflows.recipe_files import write_recipe as write_recipe

@@ -11,8 +11,10 @@ from truths import ARC, LINE, RING
 import napari_qpat as qpat
 from napari_qpat.core.device import choose_device
 from napari_qpat.core.images import laid_on, pixel_size
+from napari_qpat.core.method_settings import DasSettings
+from napari_qpat.core.places import numbered
 from napari_qpat.core.progress import track
-from napari_qpat.core.settings import DasSettings, whole_numbers
+from napari_qpat.core.settings import whole_numbers
 from napari_qpat.core.threads import spread
 
 
@@ -144,3 +146,8 @@ def test_nested_and_concurrent_spreading_does_each_part_once():
     for thread in threads:
         thread.join()
     assert sorted(done) == sorted([(a, b) for a in range(7) for b in range(5)] * 3)
+
+
+def test_positions_that_jitter_are_one_place_and_a_slow_sweep_is_not():
+    assert numbered(np.array([5.004, 6, 5.006, 4.999])).tolist() == [0, 1, 0, 0]
+    assert len(set(numbered(0.015 * np.arange(100)))) == 50

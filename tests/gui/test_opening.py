@@ -87,7 +87,7 @@ def test_odd_names_and_short_last_axes_open_grey_and_signals_save(viewer, rng, t
     viewer.open(tmp_path / "copy.hdf5", plugin="napari-qpat")
     for index, cause in ((3, "is an input"), (2, "no signals")):
         data, state, _ = viewer.layers[index].as_layer_data_tuple()
-        with pytest.raises(qpat.InputError, match=cause):
+        with pytest.raises(OSError, match=cause):
             hooks.write_scan_layer(str(tmp_path / "copy.hdf5"), data, state)
 
 

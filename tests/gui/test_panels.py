@@ -125,6 +125,13 @@ def test_a_saved_estimate_reopens_with_its_uncertainty(viewer, demo, tmp_path):
     assert np.array_equal(result.shared_uncertainty, demo.result.shared_uncertainty, equal_nan=True)
 
 
+def test_a_layer_that_cannot_be_saved_says_why(viewer, demo, tmp_path):
+    (layer,) = layers.add(viewer, [layers.layer_data(demo.image, "a")])
+    (tmp_path / "a.nc").mkdir()
+    with pytest.raises(OSError, match="is a folder"):
+        layer.save(str(tmp_path / "a.nc"), plugin="napari-qpat")
+
+
 def test_the_demo_is_drawn(make_napari_viewer, demo, settle):
     viewer = make_napari_viewer(show=True)
     panels = window.dock_panels(viewer)

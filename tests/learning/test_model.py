@@ -119,6 +119,7 @@ def test_physics_refines_an_ideal_image_and_says_so(disc):
     result = qpat.load_model("disc").predict(disc[0])
     assert qpat.tissue_table(result, disc[2], disc[1])["mre"].mean() < 0.015
     assert result.estimate.refined == "by physics"
+    assert np.nanmedian(result.uncertainty / result.estimate) < 0.01
     assert "refined" not in qpat.load_model("disc").predict(disc[0], samples=1).estimate.attrs
 
 

@@ -6,7 +6,7 @@ import torch
 
 import napari_qpat as qpat
 from napari_qpat.learning import published_task
-from napari_qpat.learning.architectures import ARCHITECTURES
+from napari_qpat.learning.architectures import presets_for
 from napari_qpat.learning.card import Card
 from napari_qpat.learning.storage import new_network
 from napari_qpat.simulation.examples import Example
@@ -59,9 +59,7 @@ def test_the_papers_losses_on_a_case_worked_by_hand(loss, expected, rng):
 
 def test_the_visibility_papers_network_has_its_size():
     with torch.device("meta"):
-        network = new_network(
-            Card(architecture="paper-unet", assumes="", **ARCHITECTURES["paper-unet"].card)
-        )
+        network = new_network(Card(assumes="", **presets_for("structure")["paper"]))
     assert sum(weights.numel() for weights in network.parameters()) == pytest.approx(31e6, rel=0.02)
 
 

@@ -62,9 +62,17 @@ def test_a_small_tissue_counts_as_much_as_a_large_one(rng):
     labels[10:13, 40:43] = 2
     mua = np.float32(0.1) * labels
     example = Example(mua, mua, labels, labels > 0, 0.3, 1.0)
-    sample = absorption_task.sample_of(example, read_card(model_path("disc")), rng, False)
+    sample = absorption_task.sample_of(example, read_card(model_path("disc")), rng, True)
     assert (sample["tissue"] == 2).float().mean() == pytest.approx(0.5, abs=0.05)
     assert np.allclose(sample["log_mua"].exp(), 0.1 * sample["tissue"])
+
+
+def test_both_sides_of_an_edge_count_alike(rng):
+    labels = np.ones((128, 128), np.uint8)
+    labels[:, :12] = 2
+    _, columns = absorption_task._balanced(labels, 3, rng)
+    within, beyond = (np.sum(columns == column) for column in (11, 12))
+    assert 0.6 < beyond / within < 1.2  # a tenth, if pixels stayed where they were drawn
 
 
 def test_training_samples_features_where_inference_does():

@@ -107,6 +107,11 @@ def test_reference_values_need_their_unit(tmp_path):
         read_tissues(path)
 
 
+def test_a_row_of_dashes_under_the_header_keeps_its_unit(tmp_path):
+    (tmp_path / "s.csv").write_text("wavelength,ICG (1/cm)\n-,-\n700,4\n800,20\n")
+    assert read_spectra(tmp_path / "s.csv")["icg"].values == pytest.approx([0.4, 2])
+
+
 def test_built_in_spectra_agree_with_simpas_and_patatos_tables_open(shared_data):
     names = {"hbo2": "Oxyhemoglobin", "hb": "Deoxyhemoglobin", "lipid": "Fat"}
     for name, ours in built_in_spectra().items():

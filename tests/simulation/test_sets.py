@@ -4,6 +4,7 @@ import pytest
 import napari_qpat as qpat
 from napari_qpat.core.threads import one_core
 from napari_qpat.simulation import phantoms
+from napari_qpat.simulation.reversal import time_reversed
 from napari_qpat.simulation.sets import TrainingSet
 
 
@@ -28,3 +29,10 @@ def test_place_does_not_give_absorption_away(rng):
             places.append((x, y, np.hypot(x, y)))
             values.append(np.log(phantom.mua[phantom.labels == label][0]))
     assert abs(np.corrcoef(np.transpose(places), values)[-1, :3]).max() < 0.12
+
+
+def test_time_reversal_in_a_closed_ring_gives_the_pressure_back(rng):
+    grid = qpat.Grid((-5, 5), (-4, 4), 0.1)
+    pressure = np.exp(-((grid.x - 2) ** 2 + (grid.y[:, None] + 1) ** 2))
+    image = time_reversed(pressure, grid, qpat.Probe.arc(1200, 7), 0, rng)
+    assert abs(image - pressure).max() < 0.05

@@ -12,7 +12,7 @@ from studies import GRID, recipe, write_labels, write_scan
 from truths import centroid, small_ithera
 
 import napari_qpat as qpat
-from napari_qpat.core.settings import InferSettings, InvertSettings
+from napari_qpat.core.analysis_settings import InferSettings, InvertSettings
 from napari_qpat.learning.card import model_path
 from napari_qpat.workflows import steps
 from napari_qpat.workflows.absorption import estimate

@@ -5,7 +5,7 @@ from scipy.io import savemat
 from truths import ncc
 
 import napari_qpat as qpat
-from napari_qpat.core.settings import SimulateSettings
+from napari_qpat.core.training_settings import SimulateSettings
 from napari_qpat.measure.evaluation import cgcnr
 from napari_qpat.simulation import veins, vessels
 from napari_qpat.simulation.sets import TrainingSet

@@ -8,11 +8,11 @@ from studies import GRID, write_scan
 
 import napari_qpat as qpat
 from napari_qpat.core.answers import Answers
-from napari_qpat.core.settings import DasSettings
+from napari_qpat.core.method_settings import DasSettings
 from napari_qpat.learning.card import model_path
 from napari_qpat.workflows.batch import run_recipe
 from napari_qpat.workflows.provenance import export_recipe, recipe_in_file, recipe_of
-from napari_qpat.workflows.recipes import read_recipe, write_recipe
+from napari_qpat.workflows.recipe_files import read_recipe, write_recipe
 
 
 def saved(folder, steps):

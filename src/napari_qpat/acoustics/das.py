@@ -8,12 +8,13 @@ import numpy as np
 import xarray as xr
 
 from ..core.grid import Grid
+from ..core.method_settings import DasSettings, Output
 from ..core.probe import Probe
 from ..core.scan import Scan
-from ..core.settings import DasSettings, Output, default
+from ..core.settings import default
 from .engines import Array, Engine, device_for, engine_on
 from .filters import HILBERT, Resampling, band_pass, sharpening, to_pressure
-from .geometry import NARROW, Clock, Medium, probe_facts, trace_rays
+from .geometry import NARROW, Clock, Medium, trace_rays
 from .signals import Pulses
 from .stack import Solver, medium_of, reconstruct
 
@@ -52,8 +53,7 @@ def das(
     DataArray
         ``([frame, [wavelength,]] y, x)``, with the leading axes of ``scan.rf``.
     """
-    image = reconstruct("das", _prepare, scan, grid, DasSettings(output=output, **settings), lazy)
-    return image.assign_attrs(probe_facts(scan.probe))
+    return reconstruct("das", _prepare, scan, grid, DasSettings(output=output, **settings), lazy)
 
 
 def _prepare(pulses: Pulses, grid: Grid) -> Solver:

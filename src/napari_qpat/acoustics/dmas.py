@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from ..core.grid import Grid
+from ..core.method_settings import ApertureSettings
 from ..core.scan import Scan
-from ..core.settings import ApertureSettings
 from .das import Beamformer
 from .signals import Pulses
 from .stack import Solver, reconstruct

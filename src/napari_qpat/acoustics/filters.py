@@ -6,8 +6,8 @@ import numpy as np
 from scipy.fft import next_fast_len
 
 from ..core.errors import InputError
+from ..core.method_settings import SignalSettings
 from ..core.probe import Probe
-from ..core.settings import SignalSettings
 from .engines import Array, Engine
 from .geometry import Clock
 

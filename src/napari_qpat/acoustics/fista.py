@@ -9,10 +9,10 @@ from scipy import ndimage
 
 from ..core.grid import Grid
 from ..core.images import described, plane_coords
+from ..core.method_settings import FistaSettings
 from ..core.progress import Progress, report
 from ..core.results import spread_out
 from ..core.scan import Scan
-from ..core.settings import FistaSettings
 from .engines import Array, device_for
 from .filters import band_pass, fading
 from .operator import Gain, Operator, Weighted, operator_for

@@ -1,14 +1,15 @@
 """The speed of sound at which an image is sharpest."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.grid import Grid
+from ..core.method_settings import ApertureSettings
 from ..core.progress import track, watch
 from ..core.scan import Scan
-from ..core.settings import ApertureSettings
 from .das import das
 
 SEARCHED = (1380, 1680)
@@ -32,7 +33,11 @@ def focus(
         **settings | {"sample_speed": scan.speed_of_sound if inside else None}
     )
     pulse = scan.single(scan.frames // 2 if frame is None else frame)
-    grid = grid or scan.suggested_grid()
+    usual = scan.suggested_grid()
+    grid = grid or usual
+    # Pixels finer than the probe resolves would only cost time.
+    coarsest = min(usual.spacing_mm, min(grid.shape) * grid.spacing_mm / 256)
+    grid = replace(grid, spacing_mm=max(grid.spacing_mm, coarsest))
     # Long waves add up whatever the speed, and in a real scan they would drown the rest.
     typical = scan.probe.center_frequency_mhz or scan.sampling_rate_mhz / 8
     options = options.model_copy(update={"low_mhz": options.low_mhz or typical / 3})

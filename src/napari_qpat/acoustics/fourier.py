@@ -9,8 +9,8 @@ import xarray as xr
 from ..core.errors import InputError
 from ..core.grid import Grid
 from ..core.limits import require_memory
+from ..core.method_settings import SignalSettings
 from ..core.scan import Scan
-from ..core.settings import SignalSettings
 from ..core.threads import cores
 from .filters import band_pass, to_pressure
 from .signals import Pulses

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.grid import Grid
+from ..core.method_settings import SignalSettings
 from ..core.probe import Probe
 from ..core.scan import Scan
-from ..core.settings import SignalSettings
 from .das import das
 from .filters import fading
 from .signals import Pulses

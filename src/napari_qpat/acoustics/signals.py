@@ -4,12 +4,11 @@ import numpy as np
 
 from ..core.errors import InputError, warn
 from ..core.jit import reordering_kernel
+from ..core.method_settings import SignalSettings
+from ..core.places import numbered
 from ..core.scan import Scan
-from ..core.settings import SignalSettings
 from ..core.threads import slices
 from .geometry import Clock
-
-_SAME_POSITION_MM = 0.01
 
 
 class Pulses:
@@ -63,9 +62,9 @@ def _groups_of_frames(scan: Scan, most: int) -> list[slice]:
     """Runs of at most `most` consecutive frames at one position."""
     if most == 1 or scan.positions_mm is None:
         return slices(scan.frames, most)
-    groups, start = [], 0
-    for frame, position in enumerate(scan.positions_mm):
-        if frame - start == most or abs(position - scan.positions_mm[start]) > _SAME_POSITION_MM:
+    groups, start, places = [], 0, numbered(scan.positions_mm)
+    for frame, place in enumerate(places):
+        if frame - start == most or place != places[start]:
             groups.append(slice(start, frame))
             start = frame
     return [*groups, slice(start, scan.frames)]

@@ -13,12 +13,12 @@ import xarray as xr
 from ..core.device import describe_device
 from ..core.grid import Grid
 from ..core.images import described, dims_of, plane_coords
-from ..core.limits import require_memory
+from ..core.limits import require_memory, within_memory
+from ..core.method_settings import SignalSettings
 from ..core.progress import track
 from ..core.scan import Scan
-from ..core.settings import SignalSettings
 from ..core.threads import slices, spread
-from .geometry import Medium, require_reach
+from .geometry import Medium, probe_facts, require_reach
 from .signals import Pulses
 
 _REMEMBERED_BYTES = 2**26
@@ -44,6 +44,7 @@ def medium_of(pulses: Pulses) -> Medium:
     return Medium(pulses.scan.speed_of_sound, settings.sample_speed, settings.outline_mm)
 
 
+@within_memory("Reconstruction")
 def reconstruct(
     method: str,
     prepare: Callable[[Pulses, Grid], Solver],
@@ -83,11 +84,13 @@ def reconstruct(
         settings=json.dumps(settings.model_dump()),
         device=describe_device(solver.device),
         notes=" ".join(scan.notes),
+        **probe_facts(scan.probe),
     )
     coords = _stack_coords(pulses) | plane_coords(grid.y, grid.x)
     return xr.DataArray(values, coords, dims_of(len(shape)), solver.quantity, attrs)
 
 
+@within_memory("Reconstruction")
 def _solve_all(solver: Solver, pulses: range, grid: Grid) -> np.ndarray:
     images = np.empty((len(pulses), *grid.shape), np.float32)
 

@@ -87,6 +87,10 @@ class TorchEngine:
         return iter(self._kept or map(self._table, self._parts))
 
     def gather(self, windows: torch.Tensor) -> torch.Tensor:
+        if (
+            self.device == "mps" and windows.shape[1] > 1
+        ):  # it lacks embedding_bag before torch 2.10
+            return torch.cat([self.gather(frame) for frame in windows.split(1, 1)])
         frames_last = windows.permute(0, 2, 1).reshape(-1, windows.shape[1]).contiguous()
         sums = [
             F.embedding_bag(samples, frames_last, mode="sum", per_sample_weights=shares)

@@ -64,7 +64,7 @@ def recipe(
 ) -> None:
     """Give the recipe behind a result."""
     from ..workflows.provenance import recipe_in_file
-    from ..workflows.recipes import write_recipe
+    from ..workflows.recipe_files import write_recipe
 
     found = recipe_in_file(result)
     if out:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.settings import InferSettings, InvertSettings, default
+from ..core.analysis_settings import InferSettings, InvertSettings
+from ..core.settings import default
 from .options import Out, Spacing, Stack, with_settings
 from .terminal import show_facts
 

@@ -1,5 +1,6 @@
 """The `qpat` command. Each command imports what it needs when it runs, so help is quick."""
 
+import io
 import os
 import sys
 import warnings
@@ -71,6 +72,8 @@ for module in (scans, images, photos, models, analysis, batch):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. What the user can put right is one message and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe would refuse µs′ and sO₂
+        sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():
         warnings.simplefilter("default", InputWarning)
         warnings.showwarning = _note

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.settings import SimulateSettings, TrainSettings
+from ..core.training_settings import SimulateSettings, TrainSettings
 from .options import Out, Spacing, with_settings
 from .terminal import show_facts, show_table
 

@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from ..core.answers import Answers
 from ..core.errors import InputError
-from ..core.settings import METHODS, whole_numbers
+from ..core.method_settings import METHODS
+from ..core.settings import whole_numbers
 from .options import Out, Spacing, Stack, with_settings
 from .terminal import show_facts
 

@@ -1,13 +1,12 @@
 """What a user tells us of a scan, on top of what its file holds."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import Field, field_validator
 
 from .errors import InputError
-from .settings import Settings, whole_numbers
+from .settings import Settings, whole_numbers, words_of
 
 AXES = {"f": "frame", "w": "wavelength", "e": "element", "s": "sample"}
 _LETTERS = {name: letter for letter, name in AXES.items()} | {
@@ -48,7 +47,7 @@ class Answers(Settings):
     def _axes(cls, value: str | None) -> str | None:
         if value is None:
             return None
-        words = re.findall(r"[^,;\s]+", value.lower())
+        words = words_of(value)
         letters = "".join(_LETTERS.get(word.removesuffix("s"), "?") for word in words)
         if "?" in letters or len(set(letters)) < len(letters) or not {"e", "s"} <= set(letters):
             raise ValueError(

@@ -15,6 +15,7 @@ from functools import cache, partial
 from importlib.util import find_spec
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
+from uuid import uuid4
 
 from .errors import InputError, InputWarning, warn
 from .progress import Progress, Stopped, report, watch
@@ -133,9 +134,12 @@ def _graph(jobs: Sequence[Job], runner: Callable[[int, Job], Callable[..., Any]]
     from dask import delayed
 
     tasks: list[Any] = []
+    run = uuid4().hex
     for number, job in enumerate(jobs):
         task = delayed(runner(number, job), name="qpat", pure=False)
-        tasks.append(task(*(tasks[earlier] for earlier in job.after)))
+        # Of tasks that are equally ready, Dask begins with the one whose key sorts last.
+        key = f"qpat-{run}{len(jobs) - number:09}"
+        tasks.append(task(*(tasks[earlier] for earlier in job.after), dask_key_name=key))
     return tasks
 
 

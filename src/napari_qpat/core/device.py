@@ -1,8 +1,12 @@
 """The one place where the computing device is chosen."""
 
 import os
+import runpy
+import shutil
 import sys
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
 from .errors import InputError
 from .threads import cores
@@ -12,8 +16,8 @@ from .threads import cores
 def _usable() -> tuple[str, ...]:
     import torch
 
-    found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    return (*(name for name, usable in found.items() if usable), "cpu")
+    cards = [f"cuda:{n}" for n in range(torch.cuda.device_count() * torch.cuda.is_available())]
+    return (*["cuda"] * bool(cards), *cards, *["mps"] * torch.backends.mps.is_available(), "cpu")
 
 
 def choose_device(wanted: str = "auto", *, small: bool = False) -> str:
@@ -28,9 +32,26 @@ def choose_device(wanted: str = "auto", *, small: bool = False) -> str:
         return "cpu"
     if wanted == "auto":
         return _usable()[0]
-    if wanted.partition(":")[0] not in _usable():
+    if wanted not in _usable():
         raise InputError(f"The device {wanted!r} is not available; use {' or '.join(_usable())}.")
     return wanted
+
+
+def idle_card() -> str:
+    """What to do if there is an NVIDIA card that this torch cannot use; else nothing.
+
+    torch is not imported: the file that says how it was built is read on its own.
+    """
+    torch = find_spec("torch")
+    if not (shutil.which("nvidia-smi") and torch and torch.origin):
+        return ""
+    if runpy.run_path(str(Path(torch.origin).with_name("version.py")))["cuda"]:
+        return ""
+    return (
+        "This computer has an NVIDIA card, but torch was installed without CUDA, so the CPU does "
+        "the work. To use the card, run pip uninstall torch, then the command that "
+        "https://pytorch.org/get-started/locally gives for CUDA, and restart."
+    )
 
 
 def describe_device(device: str) -> str:

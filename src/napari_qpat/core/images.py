@@ -114,8 +114,11 @@ def square_pixel_size(image: xr.DataArray, name: str = "The image") -> float:
 
 def pixels_to_mm(image: xr.DataArray) -> np.ndarray:
     """The matrix that takes an image's ``(row, column, 1)`` to its ``(y, x, 1)`` in mm."""
-    y, x = image["y"].values, image["x"].values
-    return np.array([[y[1] - y[0], 0, y[0]], [0, x[1] - x[0], x[0]], [0, 0, 1]])
+    matrix = np.eye(3)
+    for n, (axis, step) in enumerate(zip("yx", pixel_size(image), strict=True)):
+        first, last = image[axis].values[[0, -1]]
+        matrix[n, n], matrix[n, 2] = np.copysign(step, last - first), first
+    return matrix
 
 
 def planes(image: xr.DataArray) -> list[tuple[int, ...]]:

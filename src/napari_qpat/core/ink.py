@@ -14,7 +14,8 @@ _CELLS = 9
 
 def ink_of(photo: np.ndarray, spacing_mm: float) -> np.ndarray:
     """From a grey or colour picture, dark on light or the reverse, to values from 0 to 1."""
-    photo = np.nan_to_num(np.asarray(photo, np.float32))
+    photo = np.nan_to_num(np.asarray(photo, np.float32), posinf=0, neginf=0)
+    photo /= abs(photo).max(initial=0) or 1
     if photo.ndim == 3 and photo.shape[-1] in (3, 4):
         colours = photo[..., :3]
         # Of all mixtures of the channels, the one in which the picture varies most.

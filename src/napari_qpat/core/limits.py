@@ -1,7 +1,9 @@
 """Refusing work that cannot fit, before any memory is taken."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import SupportsFloat
 
 import psutil
@@ -22,6 +24,22 @@ def require_memory(size: SupportsFloat, what: str, remedy: str) -> None:
             f"{what} needs {size / 1e9:,.1f} GB of memory and {free / 1e9:.1f} GB are free; "
             f"{remedy}."
         )
+
+
+@contextmanager
+def within_memory(what: str) -> Iterator[None]:
+    """Turn running out of memory, on any device, into an `InputError`. It decorates too."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # Only CUDA has a class for it; on the CPU and on Apple's GPU torch says it in words.
+        said = re.search("out of memory|(can't allocate|not enough) memory", str(error))
+        if not (said or isinstance(error, MemoryError)):
+            raise
+        raise InputError(
+            f"{what} ran out of memory; close other programs, use fewer pixels or a smaller "
+            "batch, or on a GPU set the device to cpu."
+        ) from None
 
 
 def require_size(shape: Sequence[int]) -> None:

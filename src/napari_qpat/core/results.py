@@ -9,6 +9,7 @@ import xarray as xr
 from .errors import InputError
 from .images import described, planes
 from .limits import require_memory
+from .places import places_of
 
 Plane = tuple[int, ...]
 T = TypeVar("T")
@@ -34,12 +35,11 @@ def sharing_a_scale(image: xr.DataArray) -> list[list[Plane]]:
 
 def by_place(image: xr.DataArray, group: list[Plane]) -> list[list[Plane]]:
     """Some planes, sorted by the position that they show; without positions, by frame."""
-    stacked = "frame" in image.dims
-    placed = stacked and "position" in image.coords and image["position"].dims == ("frame",)
-    keys = image["position"].values.round(2) if placed else np.arange(image.sizes.get("frame", 1))
-    places: dict[float, list[Plane]] = {}
+    stacked, keys = "frame" in image.dims, places_of(image)
+    places: dict[int, list[Plane]] = {}
     for plane in group:
-        places.setdefault(float(keys[plane[0] if stacked else 0]), []).append(plane)
+        frame = plane[0] if stacked else 0
+        places.setdefault(frame if keys is None else keys[frame], []).append(plane)
     return list(places.values())
 
 

@@ -7,6 +7,7 @@ threads call kernels at once, as a panel and a slider do, and it compiles severa
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -101,9 +102,12 @@ def spread(work: Callable[[T], object], parts: Iterable[T]) -> None:
     waiting = iter(parts)
 
     def drain() -> None:
-        with one_core():
-            for part in waiting:
-                work(part)
+        try:
+            with one_core():
+                for part in waiting:
+                    work(part)
+        finally:
+            deque(waiting, 0)  # after a stop or an error, the other threads begin nothing more
 
     helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(cores(), len(parts)) - 1)]
     try:

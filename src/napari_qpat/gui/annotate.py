@@ -12,15 +12,17 @@ from qtpy.QtWidgets import QButtonGroup, QColorDialog, QLineEdit, QPushButton, Q
 from ..core.errors import InputError
 from ..core.images import carried_onto, described, has_spacing, laid_on
 from ..core.limits import require_memory
+from ..core.places import frames_at
 from ..core.tissues import Tissue, colour_of, name_of
 from ..io.absorption_tables import read_tissues
-from ..measure.frames import frames_at, shows_one_slice
+from ..measure.frames import shows_one_slice
 from ..measure.table import place_of
 from ..workflows.inputs import one_image
 from ..workflows.subjects import Subject
-from . import layers
+from . import layers, placement
+from .choices import Following, LayerChoice
 from .jobs import Runner
-from .widgets import Following, LayerChoice, NumberEdit, button, choice, form, row, tipped
+from .widgets import NumberEdit, button, choice, form, row, tipped
 
 _TOOLS = {
     "Brush": "Paint the tissue. The brush's size and the eraser are in the layer controls.",
@@ -227,10 +229,12 @@ class Annotator(QWidget):
         from ..measure.segmentation import shape_region
 
         layer, sketch = self._labels.required(_NO_LABELS), self._sketch
-        plane = layers.plane_index(self._viewer, layer)
+        plane = placement.plane_index(self._viewer, layer)
         for corners, kind in zip(sketch.data, sketch.shape_type, strict=True) if sketch else ():
             if kind not in ("line", "path"):
-                pixels = [layers.pixel_at(layer, layers.world_mm(sketch, one)) for one in corners]
+                pixels = [
+                    placement.pixel_at(layer, placement.world_mm(sketch, one)) for one in corners
+                ]
                 region = shape_region(pixels, kind, layer.data.shape[-2:])
                 self._mark(layer, plane, region, layer.selected_label)
         if sketch:
@@ -248,18 +252,18 @@ class Annotator(QWidget):
             self._runner.guarded(lambda: self.grow((row, column)))()
 
     def _subject(self) -> Subject:
-        return layers.subject_of(self._viewer, self._base())
+        return placement.subject_of(self._viewer, self._base())
 
     def _picture(self, layer: Any) -> Callable[[], np.ndarray]:
         """The work that gives the plane in view, on the pixels of a labels layer."""
         subject, grid = self._subject().at(), layers.image_of(layer)
-        matrix = layers.pixels_between(layer, self._base())
+        matrix = placement.pixels_between(layer, self._base())
         return lambda: carried_onto(subject.loaded().image, grid, matrix).values
 
     def grow(self, seed: tuple[int, int]) -> None:
         """Mark the region round one ``(row, column)`` of the labels."""
         layer, tolerance = self._labels.required(_NO_LABELS), self.tolerance.value() / 100
-        picture, plane = self._picture(layer), layers.plane_index(self._viewer, layer)
+        picture, plane = self._picture(layer), placement.plane_index(self._viewer, layer)
         label = layer.selected_label
 
         def work() -> np.ndarray:
@@ -272,7 +276,7 @@ class Annotator(QWidget):
     def complete(self) -> None:
         """Label the rest of the frame in view from the strokes in it."""
         layer = self._labels.required(_NO_LABELS)
-        picture, plane = self._picture(layer), layers.plane_index(self._viewer, layer)
+        picture, plane = self._picture(layer), placement.plane_index(self._viewer, layer)
         scribbles = np.array(layer.data[plane])
 
         def work() -> np.ndarray:
@@ -297,7 +301,7 @@ class Annotator(QWidget):
     def copy_to_frames(self) -> None:
         """Give the frames at the position in view this frame's labels."""
         layer = self._labels.required(_NO_LABELS)
-        frame = layers.plane_index(self._viewer, layer)[0]
+        frame = placement.plane_index(self._viewer, layer)[0]
         image = layers.image_of(self._base())
         stack = image if image.sizes.get("frame") == len(layer.data) else layers.image_of(layer)
         frames, drawn = frames_at(stack, frame), layer.data[frame]

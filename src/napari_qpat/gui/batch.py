@@ -13,11 +13,13 @@ from ..core.errors import InputError
 from ..core.progress import Progress
 from ..workflows.batch import RUNNING, Countdown, Outcome, Study, run_recipe
 from ..workflows.provenance import export_recipe, recipe_of
-from ..workflows.recipes import Recipe, read_recipe
+from ..workflows.recipe_files import read_recipe
+from ..workflows.recipes import Recipe
 from . import layers
+from .choices import LayerChoice
 from .panel import Panel, is_image
 from .table_view import TableView
-from .widgets import LayerChoice, ask_open, ask_save, button, form, note, row, tipped
+from .widgets import ask_open, ask_save, button, form, note, row, tipped
 
 _RECIPES = "Recipes (*.yaml *.yml)"
 _NO_RECIPE = "Export the recipe of a layer that looks right, or open one."

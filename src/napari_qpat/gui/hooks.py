@@ -1,6 +1,7 @@
 """What napari calls: the reader, the writer and the samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +113,16 @@ def scan_layer(scan: Scan, path: str | Path | None = None) -> LayerData:
     return layer
 
 
+@contextmanager
+def _failing_aloud() -> Iterator[None]:
+    """`layer.save` takes a `ValueError`, as `InputError` is, to mean that there is no writer."""
+    try:
+        yield
+    except InputError as error:
+        raise OSError(str(error)) from None
+
+
+@_failing_aloud()
 def write_scan_layer(path: str, data: Any, state: dict[str, Any]) -> list[str]:
     """Save the signals behind a scan's layer as IPASC, with its present probe and speed."""
     scan = getattr(state["metadata"].get(KEY), "scan", None)
@@ -121,6 +132,7 @@ def write_scan_layer(path: str, data: Any, state: dict[str, Any]) -> list[str]:
     return [path]
 
 
+@_failing_aloud()
 def write_layers(path: str, layers: list[LayerData]) -> list[str]:
     """Save layers of one grid in one file. An estimate brings its model's whole result."""
     images: dict[str, xr.DataArray] = {}

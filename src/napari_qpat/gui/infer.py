@@ -1,17 +1,21 @@
 """The Infer panel."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import xarray as xr
 
+from ..core.analysis_settings import InferSettings, InvertSettings
 from ..core.errors import InputError
 from ..core.images import described, has_spacing
-from ..core.settings import InferSettings, InvertSettings, default
+from ..core.settings import default
 from ..learning.card import CHECKPOINT_SUFFIXES, SUFFIX, model_path, read_card, shipped_models
-from . import layers
+from . import layers, placement
+from .choices import LayerChoice
+from .forms import SettingsForm
 from .panel import Panel, is_image, is_labels, quantity
 from .trust import TrustSection
-from .widgets import LayerChoice, SettingsForm, ask_open, button, choice, note, row
+from .widgets import ask_open, button, choice, note, row
 
 PHYSICS = "physics (no network)"
 offered: list[str] = []
@@ -50,6 +54,7 @@ class InferPanel(Panel):
         self._known = self.add_section("What you know", self.options)
         self.form.addRow(row(self.keep, button("Estimate", act(self.run))))
         self.form.addRow(self.trust)
+        self.add_device_hint()
 
         self.image.changed.connect(self._image_chosen)
         self.model.currentTextChanged.connect(act(self._model_chosen))
@@ -108,7 +113,7 @@ class InferPanel(Panel):
         image, scan = layers.image_of(layer), getattr(layers.about(layer), "scan", None)
         named = self.labels.layer if options.known_mua or options.grueneisen else None
         mask, labels = (
-            one and layers.overlay_of(one, layer).copy() for one in (self.medium.layer, named)
+            one and placement.overlay_of(one, layer).copy() for one in (self.medium.layer, named)
         )
 
         def work() -> xr.Dataset:
@@ -117,12 +122,12 @@ class InferPanel(Panel):
             source = redone_for(image, scan, model["model"]) if scan and model else image
             return estimate(source, options, mask, labels)
 
-        def show(result: xr.Dataset) -> None:
+        def show(result: xr.Dataset) -> Iterator[None]:
             same_pixels = result["estimate"].shape == image.shape
             new = layers.result_layers(result, layer.name, layer if same_pixels else None)
             if mask is not None or result["mask"].all():
                 new.pop()
-            added = self.show_results(new)
+            added = yield from self.show_results(new)
             outlined = is_labels(added[-1])
             if outlined and self.image.layer == layer:
                 self.medium.layer = added[-1]

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..core.progress import Progress, Stopped, watch
 from .widgets import note
 
 _UPDATE_SECONDS = 0.1
+_DONE = object()
 _log = logging.getLogger(__name__)
 
 
@@ -81,7 +82,8 @@ class Runner(QWidget):
     ) -> None:
         """Run `work` on a thread, then `show` its result on the window's.
 
-        With `queue`, a running job may finish first, as suits a slider that is being dragged.
+        `show` may be a generator: the window answers at each of its yields. With `queue`, a
+        running job may finish first, as suits a slider that is being dragged.
         """
         if self.busy:
             self._waiting = work, show
@@ -141,20 +143,34 @@ class Runner(QWidget):
             self._ended.emit(outcome, show)
 
     def _finish(self, outcome: Any, show: Callable[[Any], object]) -> None:
-        self._thread, waiting, self._waiting = None, self._waiting, None
-        self._show_busy(False)
         if isinstance(outcome, Stopped):
-            self.say("" if waiting else "Stopped.")
+            self.say("" if self._waiting else "Stopped.")
         elif isinstance(outcome, InputError):
             self.say(str(outcome), problem=True)
         elif isinstance(outcome, Exception):
             _log.error("A job failed", exc_info=outcome)
             self.say(f"{type(outcome).__name__}: {outcome}", problem=True)
         else:
-            self.guarded(lambda: show(outcome))()
+            self._advance(_steps(show, outcome))
+            return
+        self._free()
+
+    def _advance(self, steps: Iterator[object]) -> None:
+        """Take one step of showing a result, and let the window answer before the next."""
+        more = False
+        try:
+            more = next(steps, _DONE) is not _DONE
+        except InputError as error:
+            self.say(str(error), problem=True)
+        finally:
+            self.later(lambda: self._advance(steps)) if more else self._free()
+
+    def _free(self) -> None:
+        self._thread, waiting, self._waiting = None, self._waiting, None
+        self._show_busy(False)
         if waiting:
             self.start(*waiting, queue=not self._stop.is_set())
-        if not self.busy:
+        else:
             self.idle.emit()
 
     def _show_progress(self, progress: Progress, _: Any) -> None:
@@ -166,3 +182,8 @@ class Runner(QWidget):
         self.bar.setRange(0, 0)
         self.bar.setVisible(busy)
         self.stop_button.setVisible(busy)
+
+
+def _steps(show: Callable[[Any], object], outcome: Any) -> Iterator[object]:
+    if isinstance(shown := show(outcome), Generator):
+        yield from shown

@@ -12,9 +12,11 @@ from ..io.work import SUFFIX, write_work
 from ..io.writing import check_output
 from ..workflows.recovery import left_behind, new_recovery_file
 from . import layers, work
+from .choices import Following
+from .forms import restore_state, state_of
 from .jobs import Runner
 from .panel import is_labels, panels_of
-from .widgets import Following, ask_open, ask_save, button, form, note, restore_state, row, state_of
+from .widgets import ask_open, ask_save, button, form, note, row
 
 _AUTOSAVE_MS = 1000
 _FILES = f"Saved work (*{SUFFIX})"

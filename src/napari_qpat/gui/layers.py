@@ -16,17 +16,15 @@ import xarray as xr
 from ..core.errors import InputError
 from ..core.images import (
     STACK_DIMS,
-    carried_onto,
     dims_of,
     has_spacing,
-    pixel_size,
+    pixels_to_mm,
     plane_coords,
     stack_coords,
 )
 from ..core.scan import Scan
 from ..core.tissues import Tissues, colour_of, name_of, tissue_attrs, tissues_of
 from ..workflows.display import colormap_of, limits_of, trusted
-from ..workflows.subjects import Subject
 
 KEY = "qpat"
 LayerData = tuple[Any, dict[str, Any], str]
@@ -109,15 +107,12 @@ def set_tissues(layer: Any, tissues: Tissues) -> None:
 def _placement(image: xr.DataArray, ndim: int) -> dict[str, Any]:
     if not has_spacing(image):
         return {}
-    axes = (image["y"].values, image["x"].values)
-    scale = [
-        np.copysign(size, a[-1] - a[0]) for size, a in zip(pixel_size(image), axes, strict=True)
-    ]
+    (down, _, top), (_, across, left), _ = pixels_to_mm(image)
     # A single frame of a stack is shown at its own place on the slider.
     frame = image["frame"].values[0] if image.sizes.get("frame") == 1 else 0
     return {
-        "scale": [1, 1, *scale][-ndim:],
-        "translate": [frame, 0, axes[0][0], axes[1][0]][-ndim:],
+        "scale": [1, 1, down, across][-ndim:],
+        "translate": [frame, 0, top, left][-ndim:],
         "units": ["pixel", "pixel", "mm", "mm"][-ndim:],
     }
 
@@ -143,14 +138,14 @@ def result_layers(result: xr.Dataset, name: str, like: Any = None) -> list[Layer
 
 
 @cache  # pint is slow, and the live table asks at every stroke
-def _mm_per(unit: Any) -> float:
+def mm_per(unit: Any) -> float:
     """The length of a unit in mm; 0 for pixels."""
     return (1 * unit).m_as("mm") if unit.is_compatible_with("mm") else 0
 
 
 def in_mm(placed: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:
     """The y and x coordinates that a layer's scale, translate and units give; none in pixels."""
-    units = [_mm_per(unit) for unit in placed["units"][-2:]]
+    units = [mm_per(unit) for unit in placed["units"][-2:]]
     if not all(units):
         return {}
     axes = zip(placed["translate"][-2:], placed["scale"][-2:], units, shape[-2:], strict=True)
@@ -186,80 +181,6 @@ def measured_of(layer: Any) -> xr.DataArray | xr.Dataset:
     if known and known.result is not None and has_spacing(image):
         return known.result.assign_coords(y=image["y"], x=image["x"])
     return image
-
-
-def overlay_of(layer: Any, base: Any) -> xr.DataArray:
-    """Labels or a truth, as an image that can be laid on the layer `base`."""
-    overlay, image = image_of(layer), image_of(base)
-    overlay = _as_stacked(overlay, image)
-    if not (_is_turned(layer) or _is_turned(base)):
-        return overlay
-    matrix = pixels_between(base, layer)
-    if np.allclose(matrix, np.eye(3)) and overlay.shape[-2:] == image.shape[-2:]:
-        return overlay
-    return carried_onto(overlay, image, matrix)
-
-
-def _is_turned(layer: Any) -> bool:
-    """Whether more than its scale and translation place a layer in the plane."""
-    turns = (layer.rotate[-2:, -2:], layer.affine.affine_matrix[-3:, -3:])
-    return bool(layer.shear[-1]) or not all(np.allclose(one, np.eye(len(one))) for one in turns)
-
-
-def pixels_to_world(layer: Any) -> np.ndarray:
-    """The matrix that takes a layer's ``(row, column, 1)`` to the world's ``(y, x, 1)`` in mm."""
-    down, right, origin = (world_mm(layer, pixel) for pixel in ((1, 0), (0, 1), (0, 0)))
-    return np.vstack([np.transpose([down - origin, right - origin, origin]), [0, 0, 1]])
-
-
-def pixels_between(source: Any, target: Any) -> np.ndarray:
-    """The matrix that takes one layer's ``(row, column, 1)`` to another's."""
-    return np.linalg.solve(pixels_to_world(target), pixels_to_world(source))
-
-
-def world_mm(layer: Any, point: Any) -> np.ndarray:
-    """Where a ``(row, column)`` of a layer lies in the world, as ``(y, x)`` in mm."""
-    mm = [_mm_per(unit) or 1 for unit in layer.units[-2:]]
-    return np.multiply(layer.data_to_world((*(0,) * (layer.ndim - 2), *point[-2:]))[-2:], mm)
-
-
-def pixel_at(layer: Any, point_mm: Any) -> np.ndarray:
-    """The ``(row, column)`` of a layer at a ``(y, x)`` of the world."""
-    return np.linalg.solve(pixels_to_world(layer), [*point_mm, 1])[:2]
-
-
-def subject_of(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -> Subject:
-    """A layer to measure, with the layers that are to be laid on it."""
-    dims = image_of(layer).dims
-
-    def laid(other: Any) -> xr.DataArray | None:
-        if other is None:
-            return None
-        beyond = {dim: i for dim, i in current_plane(viewer, other).items() if dim not in dims}
-        return overlay_of(other, layer).isel(beyond, drop=True, missing_dims="ignore")
-
-    view, placed = current_plane(viewer, layer), pixels_to_world(layer)
-    return Subject(layer.name, measured_of(layer), laid(labels), laid(truth), view, placed)
-
-
-def _as_stacked(overlay: xr.DataArray, image: xr.DataArray) -> xr.DataArray:
-    """Drop the stack's axes along which an overlay has one plane, and keep the image's frames."""
-    if "frame" in overlay.dims and image.sizes.get("frame") == 1 and overlay.sizes["frame"] > 1:
-        overlay = overlay.isel(frame=image["frame"].values)
-    return overlay.squeeze([dim for dim in overlay.dims[:-2] if overlay.sizes[dim] == 1], drop=True)
-
-
-def plane_index(viewer: Any, layer: Any) -> tuple[int, ...]:
-    """Where the plane in view lies in a layer's array."""
-    place = np.round(layer.world_to_data(viewer.dims.point)).astype(int)
-    return tuple(np.clip(place, 0, np.array(layer.data.shape[: layer.ndim]) - 1)[:-2].tolist())
-
-
-def current_plane(viewer: Any, layer: Any) -> dict[str, int]:
-    """The frame and wavelength of a layer that the sliders are at."""
-    index, dims = plane_index(viewer, layer), image_of(layer).dims[:-2]
-    names = STACK_DIMS if layer.ndim == 4 else dims
-    return {str(dim): i for dim, i in zip(names, index, strict=True) if dim in dims}
 
 
 def set_spacing(layer: Any, spacing_mm: float) -> None:

@@ -1,6 +1,6 @@
 """The Measure panel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,16 @@ from ..core.images import has_spacing
 from ..io.writing import check_output
 from ..measure.table import PLACE_COLUMNS, is_comparable
 from ..workflows.subjects import Subject, joined, mean_errors
-from . import layers
+from . import layers, placement
 from .annotate import Annotator
+from .choices import Following, LayerChecks, LayerChoice
 from .jobs import Runner
 from .keeper import Keeper
 from .panel import Panel, is_image, is_labels, quantity
 from .plot_tab import PlotTab
 from .table_view import TableExport, TableView
 from .unmix_tab import UnmixTab, unmixed_layers
-from .widgets import Following, LayerChecks, LayerChoice, ask_open, ask_save, button, row, tipped
+from .widgets import ask_open, ask_save, button, row, tipped
 
 _SETTLE_MS = 10
 _CHANGES = (
@@ -177,7 +178,9 @@ class MeasurePanel(Panel):
                 *map(layers.image_of, (layer, truth))
             )
             found.append(
-                layers.subject_of(self.viewer, layer, self.labels.layer, truth if scored else None)
+                placement.subject_of(
+                    self.viewer, layer, self.labels.layer, truth if scored else None
+                )
             )
         return [one.frozen() for one in found] if freeze else found
 
@@ -286,8 +289,8 @@ class MeasurePanel(Panel):
 
             return unmix(measured, **settings.model_dump())
 
-        def show(maps: xr.Dataset) -> None:
-            self.show_results(unmixed_layers(maps, base))
+        def show(maps: xr.Dataset) -> Iterator[None]:
+            yield from self.show_results(unmixed_layers(maps, base))
             if (labels := self.labels.layer) is not None:
                 labels.contour = 1
                 layers.bring_up(self.viewer, labels)

@@ -1,6 +1,7 @@
 """What every panel has: a form that scrolls, and a runner that stays in sight."""
 
 import warnings
+from collections.abc import Generator
 from typing import Any
 
 from napari.layers import Image, Labels
@@ -8,11 +9,12 @@ from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QCheckBox, QFrame, QScrollArea, QVBoxLayout, QWidget
 from superqt import QCollapsible
 
+from ..core.device import idle_card
 from ..core.errors import InputError, in_range
 from ..core.images import has_spacing
 from . import layers
 from .jobs import Runner
-from .widgets import NumberEdit, form, tipped
+from .widgets import NumberEdit, form, note, tipped
 
 
 def is_image(layer: Any) -> bool:
@@ -65,10 +67,11 @@ class Panel(QWidget):
                 runner.stop()
         return super().event(event)
 
-    def show_results(self, new: list[layers.LayerData]) -> list[Any]:
+    def show_results(self, new: list[layers.LayerData]) -> Generator[None, None, list[Any]]:
         """Show a job's layers, in place of those of the same names from this panel's last run.
 
-        A panel that calls this puts `keep` in its form, with which the user keeps the old ones.
+        napari takes up to a tenth of a second over each, so this yields to `Runner` between them.
+        A panel that calls it puts `keep` in its form, with which the user keeps the old ones.
         """
         shown = []
         for data in new:
@@ -82,7 +85,13 @@ class Panel(QWidget):
                 old = None
             self._results[name] = layers.add(self.viewer, [data])[0] if old is None else old
             shown.append(self._results[name])
+            yield
         return shown
+
+    def add_device_hint(self) -> None:
+        """For a panel that could use a GPU: say so if one stands idle."""
+        if hint := idle_card():
+            self.form.addRow(note(hint))
 
     def add_section(self, title: str, content: QWidget) -> QCollapsible:
         """Add a part of the form that starts folded."""

@@ -13,10 +13,11 @@ from ..core.analysis_settings import UnmixSettings
 from ..core.errors import InputError
 from ..io import spreadsheets
 from ..workflows.subjects import Subject
-from . import layers
+from . import layers, placement
+from .choices import Following
 from .jobs import Runner
 from .table_view import TABLE_FILES
-from .widgets import Following, ask_save, button, choice, row, tipped
+from .widgets import ask_save, button, choice, row, tipped
 
 _KINDS = ("Profile", "Spectrum", "Time course", "sO₂ over time", "Against truth")
 _FILES = f"Picture (*.png);;Picture (*.svg);;Picture (*.pdf);;{TABLE_FILES}"
@@ -95,7 +96,7 @@ class PlotTab(QWidget):
         """The two ``(x, y)`` ends of the line that was drawn last, or None."""
         if (layer := self._line_layer()) is None or not layer.data:
             return None
-        return tuple(layers.world_mm(layer, layer.data[-1][end])[::-1] for end in (0, -1))
+        return tuple(placement.world_mm(layer, layer.data[-1][end])[::-1] for end in (0, -1))
 
     def _job(self) -> Callable[[], Any]:
         kind, line = self.kind.currentText(), self.line_mm()

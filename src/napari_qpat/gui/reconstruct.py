@@ -1,5 +1,6 @@
 """The Reconstruct panel."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,17 +16,20 @@ from ..acoustics.channels import in_ranges
 from ..core.answers import Unanswered
 from ..core.errors import InputError
 from ..core.grid import Grid
+from ..core.method_settings import METHODS, DasSettings
 from ..core.probe import Probe
 from ..core.progress import Progress
 from ..core.scan import Scan
-from ..core.settings import METHODS, DasSettings, Settings, whole_numbers
+from ..core.settings import Settings, whole_numbers
 from ..io.probes import PRESETS, read_probe
 from ..workflows import summary
 from ..workflows.inputs import focused, grid_for, only_frames, reconstructed
-from . import hooks, layers
+from . import hooks, layers, placement
+from .choices import LayerChoice
 from .curve import Curve
+from .forms import SettingsForm
 from .panel import Panel
-from .widgets import LayerChoice, NumberEdit, SettingsForm, button, choice, form, note, row
+from .widgets import NumberEdit, button, choice, form, note, row
 
 _SLIDER_RANGE = (1380.0, 1680.0)
 _OWN_PROBE, _PROBE_FILE = "from the scan", "from a file…"
@@ -77,6 +81,7 @@ class ReconstructPanel(Panel):
         self.form.addRow(row(self.whole, self.keep))
         self.form.addRow(button("Reconstruct", act(self.run)))
         self.form.addRow(self.curve)
+        self.add_device_hint()
 
         self._preview = act(self.preview)
         self.scan.changed.connect(self._scan_chosen)
@@ -152,7 +157,7 @@ class ReconstructPanel(Panel):
         if (layer := self.scan.layer) is None or layer not in self.viewer.layers:
             self.facts.setText("Drop a scan on the window, or open a sample from the File menu.")
             return
-        image, plane = layers.image_of(layer), layers.current_plane(self.viewer, layer)
+        image, plane = layers.image_of(layer), placement.current_plane(self.viewer, layer)
         if self._signals is not None and self._signals.isVisible():
             frame = int(image["frame"][plane["frame"]]) if "frame" in plane else 0
             self._signals.show_pulse(_scan_of(layer), frame, plane.get("wavelength", 0))
@@ -230,7 +235,7 @@ class ReconstructPanel(Panel):
     def focus(self) -> None:
         """Move the slider to the sharpest speed; with an outline, the sample's slider."""
         scan, grid, settings = self._job(DasSettings)
-        frame = layers.current_plane(self.viewer, self.scan.layer).get("frame", 0)
+        frame = placement.current_plane(self.viewer, self.scan.layer).get("frame", 0)
         pulse = scan.single(min(frame * int(settings.get("average", 1)), scan.frames - 1))
 
         def show(found: tuple[Scan, dict[str, Any]]) -> None:
@@ -246,7 +251,7 @@ class ReconstructPanel(Panel):
         method = self.method.currentText()
         scan, grid, settings = self._job(METHODS[method])
         self._name, self._growing = f"{self.scan.layer.name} {method}", None
-        frame = layers.current_plane(self.viewer, self.scan.layer).get("frame")
+        frame = placement.current_plane(self.viewer, self.scan.layer).get("frame")
         whole = self.whole.isChecked() or frame is None
 
         def work() -> xr.DataArray:
@@ -269,11 +274,12 @@ class ReconstructPanel(Panel):
         else:
             layers.redraw(self._growing, data)
 
-    def _show(self, image: xr.DataArray) -> None:
+    def _show(self, image: xr.DataArray) -> Iterator[None]:
         if self._growing is not None and self._growing in self.viewer.layers:
             self.viewer.layers.remove(self._growing)
+            yield
         self.curve.show_values(self.runner.losses)
-        self.show_results([layers.layer_data(image, self._name)])
+        yield from self.show_results([layers.layer_data(image, self._name)])
         self.runner.say(f"{summary.of_image(image)}. Made on {image.attrs['device']}.")
 
 

@@ -10,9 +10,10 @@ from napari.layers import Image
 from ..core.errors import InputError
 from ..core.images import as_image, pixels_to_mm
 from ..io.photos import SUFFIXES, read_photo
-from . import layers
+from . import layers, placement
+from .choices import LayerChoice
 from .panel import Panel, is_image, quantity
-from .widgets import LayerChoice, NumberEdit, ask_open, ask_save, button, note, row
+from .widgets import NumberEdit, ask_open, ask_save, button, note, row
 
 _TRANSFORMS = "Transforms (*.json)"
 
@@ -78,7 +79,7 @@ class RegisterPanel(Panel):
         self.score.clear()
         if layer is not None and layer.units[-1].is_compatible_with("mm"):
             self.spacing.setText(
-                f"{np.sqrt(abs(np.linalg.det(layers.pixels_to_world(layer)))):.3g}"
+                f"{np.sqrt(abs(np.linalg.det(placement.pixels_to_world(layer)))):.3g}"
             )
 
     def _rough_spacing(self) -> float:
@@ -122,7 +123,7 @@ class RegisterPanel(Panel):
             self.image.required("Open an image first."),
             self.photo.required("Open a photograph first."),
         )
-        plane = layers.image_of(base).isel(layers.current_plane(self.viewer, base))
+        plane = layers.image_of(base).isel(placement.current_plane(self.viewer, base))
         return base, photo, as_image(np.asarray(photo.data), self._rough_spacing()), plane
 
     def run(self) -> None:
@@ -130,12 +131,12 @@ class RegisterPanel(Panel):
         base, photo, picture, plane = self._inputs()
         points = None
         if self._points in self.viewer.layers and len(clicks := self._points.data):
-            clicked = [layers.world_mm(self._points, point) for point in clicks]
-            on_image = np.array([layers.pixel_at(base, point) for point in clicked[1::2]]).reshape(
-                -1, 2
-            )
+            clicked = [placement.world_mm(self._points, point) for point in clicks]
+            on_image = np.array(
+                [placement.pixel_at(base, point) for point in clicked[1::2]]
+            ).reshape(-1, 2)
             points = (
-                [layers.pixel_at(photo, point) for point in clicked[::2]],
+                [placement.pixel_at(photo, point) for point in clicked[::2]],
                 np.c_[on_image, np.ones(len(on_image))] @ pixels_to_mm(plane)[:2].T,
             )
 
@@ -153,7 +154,7 @@ class RegisterPanel(Panel):
             return
         to_mm = pixels_to_mm(layers.image_of(base))
         photo.scale, photo.translate, photo.rotate, photo.units = (1, 1), (0, 0), 0, "mm"
-        photo.affine = layers.pixels_to_world(base) @ np.linalg.solve(to_mm, match.matrix)
+        photo.affine = placement.pixels_to_world(base) @ np.linalg.solve(to_mm, match.matrix)
         photo.opacity, photo.visible, self.match = 0.5, True, match
         self.viewer.layers.move(self.viewer.layers.index(photo), len(self.viewer.layers))
         if self._points in self.viewer.layers:

@@ -33,3 +33,10 @@ def leaf() -> list[LayerData]:
     image = reconstructed(sample.scan, "das", sample.grid, output="envelope", device="cpu")
     photo = photo_layer(sample.photo, "photograph", PHOTO_SPACING_MM, (4, 3.5))
     return [truth, photo, layer_data(image, "leaf", scan=sample.scan)]
+
+
+def body() -> list[LayerData]:
+    """The scan of a simulated body."""
+    from ..simulation.body import body_scan
+
+    return [scan_layer(body_scan())]

@@ -6,12 +6,13 @@ from qtpy.QtWidgets import QLineEdit
 
 from ..core.errors import InputError
 from ..core.progress import Progress
-from ..core.settings import TrainSettings
+from ..core.training_settings import TrainSettings
 from ..learning.card import SUFFIX, Card, shipped_models
 from .curve import Curve
+from .forms import SettingsForm
 from .infer import offered
 from .panel import Panel, panels_of
-from .widgets import SettingsForm, ask_open, ask_save, button, choice, note, row
+from .widgets import ask_open, ask_save, button, choice, note, row
 
 _NOTHING = "nothing"
 _MODELS = f"Models (*{SUFFIX})"
@@ -54,6 +55,7 @@ class TrainPanel(Panel):
         self.form.addRow(button("Train", act(self.run)))
         self.form.addRow(self.curve)
         self.form.addRow(self.scores)
+        self.add_device_hint()
         self.runner.progressed.connect(self._show_progress)
 
     def _start_from(self, path: str) -> None:

@@ -11,9 +11,10 @@ from ..core.errors import InputError
 from ..core.results import stable_part
 from ..measure.evaluation import absolute_error, spread_over_repeats
 from ..workflows.display import trusted
-from . import layers
+from . import layers, placement
+from .choices import LayerChoice
 from .panel import Panel, is_image
-from .widgets import LayerChoice, button, form, row
+from .widgets import button, form, row
 
 
 class TrustSection(QWidget):
@@ -86,7 +87,7 @@ class TrustSection(QWidget):
     def show_error(self) -> None:
         """Add the absolute error against the chosen truth."""
         estimate = self._estimate()
-        truth = layers.overlay_of(
+        truth = placement.overlay_of(
             self.truth.required("Choose the truth's layer first."), self._layer
         )
         self._add(lambda: absolute_error(estimate, truth), "error")

@@ -12,8 +12,9 @@ from ..core.analysis_settings import UnmixSettings
 from ..core.settings import default
 from ..optics.spectra import built_in_spectra
 from . import layers
+from .forms import SettingsForm
 from .table_view import TableView
-from .widgets import SettingsForm, ask_open, button, form, row, tipped
+from .widgets import ask_open, button, form, row, tipped
 
 _NAMES = {"hbo2": "HbO₂", "hb": "Hb", "so2": "sO₂", "thb": "THb"}
 

@@ -1,5 +1,6 @@
 """napari with our panels docked."""
 
+import gc
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -44,6 +45,7 @@ def open_viewer(demo: Demo | None = None, files: Sequence[str] = ()) -> None:
 
     viewer = napari.Viewer(title="napari-qpat")
     panels = dock_panels(viewer)
+    gc.freeze()  # or each full collection, as when a layer is removed, walks all of napari
     if demo:
         show_demo(viewer, panels, demo)
     for file in files:

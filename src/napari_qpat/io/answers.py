@@ -7,9 +7,10 @@ from platformdirs import user_config_path
 from ..core.answers import Answers
 from ..core.errors import InputError
 from ..core.probe import Probe
-from .probes import PRESETS, probe_fields, read_probe, write_json
+from .probes import PRESETS, probe_fields, read_probe
 from .reading import existing, reading
 from .versions import versioned_json
+from .writing import write_json
 
 VERSION = 1
 

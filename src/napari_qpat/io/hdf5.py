@@ -1,6 +1,10 @@
 """HDF5, for the formats that are built on it. MATLAB's v7.3 is one of them."""
 
 import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +22,30 @@ _SMALL = 4096
 """Values. So few are read at once, which is quicker than opening the file again."""
 Route = tuple[str | tuple[int, ...], ...]
 """From the root to an item: names in groups, and places in datasets of references."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[h5py.File]:
+    """A new file, or one of ours to add to. A full disk is an `OSError`.
+
+    It has no buffers of data: HDF5 crashes the process if a full disk keeps it from emptying one.
+    The layout is that of HDF5 1.8, which has checksums and is the newest that every MATLAB reads.
+    """
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 1, 0, 1)
+    access.set_libver_bounds(h5py.h5f.LIBVER_V18, h5py.h5f.LIBVER_V18)
+    try:
+        if path.exists():
+            opened = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDWR, fapl=access)
+        else:
+            opened = h5py.h5f.create(os.fsencode(path), fapl=access)
+        with h5py.File(opened) as file:
+            yield file
+    except (OSError, RuntimeError) as error:
+        if number := re.search(r"errno = (\d+)", str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
+        raise
 
 
 def holds(path: Path, *names: str) -> bool:

@@ -17,6 +17,7 @@ from ..core.errors import InputError, warn
 from ..core.probe import Probe
 from ..core.progress import track
 from ..core.scan import NOT_QUANTITATIVE, Scan
+from . import hdf5
 from .axes import stated_axes
 from .hdf5 import holds, optional, stored
 from .msot import recorded_energy
@@ -165,8 +166,7 @@ def write_scan(scan: Scan, path: str | Path) -> None:
         raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
     path = check_output(path, SUFFIXES, [getattr(getattr(scan.rf, "read", None), "path", None)])
     shape = (len(scan.probe), scan.samples, scan.wavelengths, scan.frames)
-    # The layout of HDF5 1.8 has checksums, and is the newest that every MATLAB reads.
-    with atomically(path) as draft, h5py.File(draft, "w", libver=("v108", "v108")) as file:
+    with atomically(path) as draft, hdf5.writing(draft) as file:
         signals = file.create_dataset(
             _SIGNALS, shape, scan.rf.dtype, chunks=(*shape[:2], 1, 1), fletcher32=True
         )

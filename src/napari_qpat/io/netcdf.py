@@ -1,10 +1,6 @@
 """NetCDF, our main format for results."""
 
 import io
-import os
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,6 +12,7 @@ import xarray as xr
 from ..core.images import STACK_DIMS
 from ..core.limits import require_size
 from ..core.progress import track
+from . import hdf5
 from .layout import VERSION, in_order, interpreted, is_picture
 from .stored import READ_AT_ONCE
 from .tables import MM_PER_UNIT
@@ -97,24 +94,9 @@ def write(images: xr.Dataset, path: Path) -> None:
         unlimited_dims=["frame"] * bool(stacked),
     )
     path.write_bytes(memory.getbuffer())
-    with growing(path) as file:
+    with hdf5.writing(path) as file:
         for frames in track("Writing", others):
             for name, variable in stacked.items():
                 values = variable.to_base_variable()[frames].compute(scheduler="synchronous").values
                 file[name].resize(frames.stop, 0)
                 file[name][frames] = values.astype(file[name].dtype, copy=False)
-
-
-@contextmanager
-def growing(path: Path) -> Iterator[h5py.File]:
-    """A file of ours, for the block to add to.
-
-    It has no cache of chunks: HDF5 crashes the process if a full disk keeps it from emptying one.
-    """
-    try:
-        with h5py.File(path, "r+", rdcc_nbytes=0) as file:
-            yield file
-    except (OSError, RuntimeError) as error:
-        if number := re.search(r"errno = (\d+)", str(error)):
-            raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
-        raise

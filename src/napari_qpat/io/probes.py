@@ -1,6 +1,5 @@
 """Probes by name, from a table of positions, and in our own JSON files."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -15,7 +14,7 @@ from .reading import existing, reading
 from .stored import Array
 from .tables import MM_PER_UNIT, read_table
 from .versions import versioned_json
-from .writing import atomically, check_output
+from .writing import write_json
 
 VERSION = 1
 _STORED_MM = {"positions_mm": 1.0, "positions_m": 1e3, "transducerPos": 1e3}
@@ -70,12 +69,6 @@ def write_probe(probe: Probe, path: str | Path) -> None:
 def probe_fields(probe: Probe) -> dict[str, Any]:
     """The arguments that make this probe."""
     return {field.name: getattr(probe, field.name) for field in fields(probe)}
-
-
-def write_json(values: dict[str, Any], path: str | Path) -> None:
-    """Write numbers, text and arrays as JSON."""
-    with atomically(check_output(path, (".json",))) as draft:
-        draft.write_text(json.dumps(values, default=np.ndarray.tolist, indent=1), "utf-8")
 
 
 def stored_positions(found: Mapping[str, Array]) -> np.ndarray | None:

@@ -93,7 +93,8 @@ def read_table(path: str | Path) -> Table:
     rows = {n: cells for n, cells in rows.items() if n >= data[0]}
     width = max(map(len, rows.values()))
     if len(above) > 1 and all(map(_UNIT.fullmatch, above[-1])):
-        above.append([f"{a} {b}".strip() for a, b in zip_longest(*above[-2:], fillvalue="")])
+        pairs = zip_longest(*above[-2:], fillvalue="")
+        above.append([f"{name} {unit.strip('-–')}".strip() for name, unit in pairs])
     header, *body = (
         [*cells, *[""] * width][:width] for cells in (above[-1] if above else [], *rows.values())
     )

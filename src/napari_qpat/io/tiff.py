@@ -11,7 +11,7 @@ import xarray as xr
 from ..core.errors import InputError
 from ..core.images import STACK_DIMS, has_spacing, pixel_size, plane_coords
 from .layout import in_order, layout_of, restored
-from .reading import require_room
+from .reading import reading, require_room
 from .tables import MM_PER_UNIT
 
 SUFFIXES = (".tif", ".tiff")
@@ -25,7 +25,7 @@ _SOFTWARE = "napari-qpat, CRC-32 "
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     """The images of a file, one per series."""
     images = {}
-    with tifffile.TiffFile(path) as file:
+    with reading(path, tifffile.TiffFileError), tifffile.TiffFile(path) as file:
         # tifffile passes over missing pages, and OME's description is the first thing a cut takes.
         file.filehandle.seek(file.pages.next_page_offset or 0)
         if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):

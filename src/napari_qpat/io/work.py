@@ -20,6 +20,7 @@ from ..core.limits import require_memory
 from ..core.probe import Probe
 from ..core.progress import track
 from ..core.scan import Scan, StoredSignals
+from . import hdf5
 from .reading import existing, reading
 from .versions import require_version
 from .writing import atomically, check_output
@@ -36,7 +37,7 @@ def write_work(work: dict[str, Any], path: str | Path) -> None:
     """Write a dictionary of what can be stored. Stacks are written a plane at a time."""
     arrays: dict[int, tuple[str, Any]] = {}
     contents = json.dumps(_packed(work, arrays))
-    with atomically(check_output(path, (SUFFIX,))) as draft, h5py.File(draft, "w") as file:
+    with atomically(check_output(path, (SUFFIX,))) as draft, hdf5.writing(draft) as file:
         file.attrs["qpat_work"] = VERSION
         file["contents"] = contents
         for name, array in dict(arrays.values()).items():

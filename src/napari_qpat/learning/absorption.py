@@ -1,53 +1,33 @@
 """µa with its uncertainty, from EAPNet and, where an image is ideal, from physics too."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..core.analysis_settings import InferSettings
 from ..core.errors import InputError
 from ..core.progress import track
 from ..core.results import UNRELIABLE, Plane, Result, by_place, sharing_a_scale, spread_out
-from ..core.settings import InferSettings
 from ..optics.changes import Baseline
 from ..optics.inversion import variables
-from ..optics.known import Known, shortfall
+from ..optics.known import Known
 from ..optics.newton import Sample, Solution, solve_plane
-from .eapnet import Encoding
-from .familiarity import is_familiar
+from .familiarity import is_familiar, looks_like_pressure
 from .medium import media_of
 from .model import Model
-from .view import View, optics_of, pixel_features, resized, turned, turned_back, view_of
+from .passes import Passes
+from .regions import pooled
 
 _SIZE_TOLERANCE = 1.35
 """How far beyond the sizes of training a medium or a beam may be."""
+_Seen = tuple[Passes, np.ndarray | None]
+"""A plane, and its known µa, which is 0 where there is none."""
+_FEWEST_PIXELS = 200
 _IDEAL = 0.012
 """Physics takes over where it leaves µa no rougher than this."""
-
-
-@dataclass(frozen=True)
-class _Seen:
-    """One plane, encoded once for each pass."""
-
-    values: np.ndarray
-    medium: np.ndarray
-    view: View
-    encoding: Encoding
-    stretch: float
-    """µs′ over the one that the network is told: lengths grow by this, and µa shrinks."""
-    musp: float
-    pins: np.ndarray | None = None
-    """Known µa, and 0 elsewhere."""
-
-    @property
-    def offset(self) -> float:
-        """From the logarithm of the image's scale to that of the view's."""
-        return float(np.log(self.view.level / self.stretch))
 
 
 class AbsorptionModel(Model):
@@ -71,14 +51,19 @@ class AbsorptionModel(Model):
         def see(place: list[Plane]) -> _Seen | None:
             """The mean of a few of a place's planes; of those with known µa, if it has any."""
             chosen = spread_out([p for p in place if pinned and known.mua(p).any()] or place)
-            values = np.mean([known.pressure(plane) for plane in chosen], 0)
-            musp = options.musp and options.musp * float(
-                np.mean([known.scattering(p) for p in chosen])
-            )
-            seen = self._see(
-                values, medium_of(chosen[0]), spacing, musp, options.beam_width_mm, turns
-            )
-            return seen and replace(seen, pins=known.mua(chosen[0]) if pinned else None)
+            values, medium = np.mean([known.pressure(p) for p in chosen], 0), medium_of(chosen[0])
+            if not np.nan_to_num(values[medium]).any():
+                return None
+            if medium.sum() < _FEWEST_PIXELS:
+                raise InputError(
+                    f"The medium has {medium.sum()} pixels, too few to tell light from "
+                    "absorption; reconstruct with smaller pixels, and check the mask."
+                )
+            musp = options.musp and options.musp * np.mean([*map(known.scattering, chosen)]).item()
+            optics = spacing, musp, options.beam_width_mm
+            passes = Passes(self._network, self.card, values, medium, *optics, turns)
+            self._check_size(passes)
+            return passes, known.mua(chosen[0]) if pinned else None
 
         for group in sharing_a_scale(image):
             if not result.wanted(group):
@@ -93,23 +78,22 @@ class AbsorptionModel(Model):
             if pinned or len(places) > 1:
                 judges = set(known.surveyed(group))
                 surveyed = filter(None, (see(place) for place in places if judges & set(place)))
-                log_scale, exact_scale = self._scales(surveyed, spacing, ideal)
+                log_scale, exact_scale = _scales(surveyed, ideal)
                 ideal = exact_scale is not None
             for place in track("Estimating µa", [one for one in places if result.wanted(one)]):
-                if (seen := see(place)) is None:
+                if (both := see(place)) is None:
                     continue
+                seen = both[0]
                 planes = self._estimate(
                     seen, log_scale, pinned, options.attention, "method" in image.attrs
                 )
-                if solution := ideal and _physics(seen, spacing, exact_scale, None):
+                if solution := ideal and _physics(seen, exact_scale, None):
                     planes |= variables(solution, seen.medium, planes["reliable"])
                     refined = "by physics"
                 each: Iterable[tuple[Plane, dict[str, np.ndarray]]] = [(place[0], planes)]
                 if len(place) > 1:
                     refined = "by physics, between the images of one position"
-                    each = self._changed(
-                        seen, planes, result.wanted(place), known, medium_of, spacing
-                    )
+                    each = self._changed(seen, planes, result.wanted(place), known, medium_of)
                 for plane, values in each:
                     result.add(
                         plane, **values | ({"pinned": known.mua(plane) > 0} if pinned else {})
@@ -117,34 +101,20 @@ class AbsorptionModel(Model):
         found = "found" if mask is None else "given"
         return known.statement() | {"passes": turns, "medium": found, "refined": refined}
 
-    def _scales(
-        self, surveyed: Iterable[_Seen], spacing: float, ideal: bool
-    ) -> tuple[float | None, float | None]:
-        """A stack's scale: its logarithm for the network and, if all is `ideal`, for physics."""
-        scales, solved = [], []
-        for seen in surveyed:
-            scales.append(self._scale(seen, seen.pins))
-            solved.append(_physics(seen, spacing, None, seen.pins) if ideal else None)
-        exact = (
-            float(np.median([one.scale for one in solved if one]))
-            if solved and all(solved)
-            else None
-        )
-        return float(np.mean(scales)) if scales else None, exact
-
     def _changed(
         self,
-        seen: _Seen,
+        seen: Passes,
         mean: dict[str, np.ndarray],
         wanted: list[Plane],
         known: Known,
         medium_of: Callable[[Plane], np.ndarray],
-        spacing: float,
     ) -> Iterator[tuple[Plane, dict[str, np.ndarray]]]:
         """The variables of each plane of a place, from those of its mean image."""
         settings = known.settings
-        beam = settings.beam_width_mm or _middle(self.card.beam_width_mm)
-        baseline = Baseline(np.nan_to_num(seen.values), mean["estimate"], seen.musp, spacing, beam)
+        beam = settings.beam_width_mm or float(np.sqrt(np.prod(self.card.beam_width_mm or 1)))
+        baseline = Baseline(
+            np.nan_to_num(seen.values), mean["estimate"], seen.musp, seen.spacing, beam
+        )
         for plane in track("Following changes", wanted):
             values, medium = known.pressure(plane), seen.medium & medium_of(plane)
             if not np.nan_to_num(values[medium]).any():
@@ -186,135 +156,68 @@ class AbsorptionModel(Model):
                 f"train on qpat simulate --kind ring --beam-width-mm {width:g}."
             )
 
-    def _see(
-        self,
-        values: np.ndarray,
-        medium: np.ndarray,
-        spacing: float,
-        musp: float | None,
-        beam: float | None,
-        turns: int,
-    ) -> _Seen | None:
-        """Light is the same if lengths and 1/µ grow together, which brings any µs′ into range."""
-        if not np.nan_to_num(values[medium]).any():
-            return None
-        card = self.card
-        told = musp and float(np.clip(musp, *card.musp))
-        stretch = musp / told if musp and told else 1.0
-        view = view_of(np.nan_to_num(values), medium, spacing * stretch, card)
-        width = view.window.columns * spacing
-        squat = medium.sum() < 0.75 * view.values.size and card.lit_from_top
-        if card.medium_mm and (squat or not _within(width * stretch, card.medium_mm)):
-            low, high = np.divide(card.medium_mm, stretch)
+    def _check_size(self, seen: Passes) -> None:
+        card, width = self.card, seen.view.window.columns * seen.spacing
+        squat = seen.medium.sum() < 0.75 * seen.view.values.size and card.lit_from_top
+        if card.medium_mm and (squat or not _within(width * seen.stretch, card.medium_mm)):
+            low, high = np.divide(card.medium_mm, seen.stretch)
             raise InputError(
                 f"The medium is {width:.3g} mm wide and the model {self.name} knows {low:.3g} to "
                 f"{high:.3g} mm{', by half as deep' * card.lit_from_top}; check the pixel size "
-                f"({spacing:g} mm) and the mask, or train on qpat simulate --width-mm {width:.3g}."
+                f"({seen.spacing:g} mm) and the mask, or train on qpat simulate --width-mm "
+                f"{width:.3g}."
             )
-        views = np.stack([turned(view.channels.numpy(), turn) for turn in range(turns)])
-        batch = torch.from_numpy(views).to(self.device, memory_format=torch.channels_last)
-        beam = beam and beam * stretch
-        optics = optics_of(told if card.musp[0] < card.musp[1] else None, beam).to(self.device)
-        return _Seen(
-            values,
-            medium,
-            view,
-            self._network.encode(batch, optics),
-            stretch,
-            musp or _middle(card.musp),
-        )
-
-    def _scale(self, seen: _Seen, known: np.ndarray | None) -> float:
-        """The logarithm of one plane's scale: inferred, or such that its known µa comes out."""
-        log_scale = seen.encoding.log_scale.mean().item() - seen.offset
-        if known is None:
-            return log_scale
-        slope, before = 1.0, None
-        for _ in range(4):
-            lacking = shortfall(np.exp(self._decode(seen, log_scale)[0][:, 0].mean(0)), known)
-            if before and abs(before[1]) > 1e-3:
-                slope = float(np.clip((before[1] - lacking) / (log_scale - before[0]), 0.4, 3))
-            before, log_scale = (log_scale, lacking), log_scale + lacking / slope
-        return log_scale
 
     def _estimate(
         self,
-        seen: _Seen,
+        seen: Passes,
         log_scale: float | None,
         pinned: bool,
         attention: bool,
         reconstructed: bool,
     ) -> dict[str, np.ndarray]:
         """The variables of one plane."""
-        own, attended = self._decode(seen, None)
-        passes = own if log_scale is None else self._decode(seen, log_scale)[0]
+        own, attended = seen.decoded(None)
+        scaled = own if log_scale is None else seen.decoded(log_scale)[0]
         # A stack's inferred scale is itself an estimate, so the errors stay those without it.
-        forecast = np.exp((passes if pinned else own)[:, 1:].mean(0))
-        spread = np.hypot(self.card.calibration[0] * forecast[0], passes[:, 0].std(0))
+        forecast = np.exp((scaled if pinned else own)[1:3])
+        spread = np.hypot(self.card.calibration[0] * forecast[0], scaled[3])
         shared = np.minimum(self.card.calibration[1] * forecast[1], spread)
-        mua = np.exp(passes[:, 0].mean(0))
-        familiar = is_familiar(seen.encoding, self.card, reconstructed)
-        planes = {
+        if self.card.physics_refines and len(seen.encoding.medium) > 1:
+            scaled[0] = pooled(scaled[0], spread, seen.spacing)
+        mua, familiar = np.exp(scaled[0]), is_familiar(seen.encoding, self.card, reconstructed)
+        familiar &= looks_like_pressure(seen.view.values[seen.view.window.cut(seen.medium)])
+        return {
             "estimate": mua,
             "uncertainty": mua * spread,
             "shared_uncertainty": mua * shared,
             "reliable": (spread < UNRELIABLE) & np.isfinite(seen.values) & familiar,
             "mask": seen.medium,
-        }
-        if attention:
-            planes["attention"] = _placed(seen, resized(attended, seen.view.values.shape).numpy())[
-                0
-            ]
-        return planes
-
-    def _decode(self, seen: _Seen, log_scale: float | None) -> tuple[np.ndarray, np.ndarray]:
-        """The network's three outputs for each pass, on the image's pixels; and its attention."""
-        scale, given = seen.encoding.log_scale, log_scale is not None
-        if log_scale is not None:
-            scale = torch.full_like(scale, log_scale + seen.offset)
-        hidden, attention = self._network.decode(
-            seen.encoding, scale, torch.full_like(scale, given)
-        )
-        outputs = []
-        for turn in range(len(hidden)):
-            values = torch.from_numpy(turned(seen.view.values, turn)).to(self.device)
-            here = F.interpolate(hidden[turn, None], tuple(values.shape), mode="bilinear")
-            pixels = pixel_features(values.view(1, -1), self.card.noise_floor)
-            predicted = self._network.predict(here.flatten(2).mT, pixels, scale[turn, None])
-            outputs.append(
-                turned_back(predicted[0].T.reshape(3, *values.shape).cpu().numpy(), turn)
-            )
-        passes = _placed(seen, np.stack(outputs))
-        passes[:, 0] += np.log(seen.stretch)
-        maps = [turned_back(one, turn) for turn, one in enumerate(attention.cpu().numpy())]
-        return passes, np.mean(maps, 0)
-
-
-def _placed(seen: _Seen, planes: np.ndarray) -> np.ndarray:
-    """Planes of the window on the whole image, with NaN outside the medium."""
-    theirs, own = seen.view.window.overlap(seen.medium.shape)
-    whole = np.full((*planes.shape[:-2], *seen.medium.shape), np.nan, np.float32)
-    np.copyto(
-        whole[..., theirs[0], theirs[1]], planes[..., own[0], own[1]], where=seen.medium[theirs]
-    )
-    return whole
-
-
-def _middle(span: tuple[float, float] | None) -> float:
-    return float(np.sqrt(np.prod(span or 1)))
+        } | ({"attention": seen.enlarged(attended)} if attention else {})
 
 
 def _within(value: float, known: tuple[float, float]) -> bool:
     return known[0] / _SIZE_TOLERANCE <= value <= known[1] * _SIZE_TOLERANCE
 
 
-def _physics(
-    seen: _Seen, spacing: float, scale: float | None, known: np.ndarray | None
-) -> Solution | None:
+def _scales(surveyed: Iterable[_Seen], ideal: bool) -> tuple[float | None, float | None]:
+    """A stack's scale: its logarithm for the network and, if all is `ideal`, for physics."""
+    scales, exact = [], []
+    for seen, known in surveyed:
+        scales.append(seen.log_scale(known))
+        solution = _physics(seen, None, known) if ideal else None
+        ideal = solution is not None
+        exact += [solution.scale] if solution else []
+    return (
+        float(np.mean(scales)) if scales else None,
+        float(np.median(exact)) if ideal and exact else None,
+    )
+
+
+def _physics(seen: Passes, scale: float | None, known: np.ndarray | None) -> Solution | None:
     """The inversion with fitted light, if the image is ideal and that explains it."""
     if not np.all(seen.values[seen.medium] > 0) or np.any(seen.values[~seen.medium]):
         return None
-    solution = solve_plane(
-        seen.values, Sample(seen.musp * seen.medium, spacing, None), scale, known
-    )
+    sample = Sample(seen.musp * seen.medium, seen.spacing, None)
+    solution = solve_plane(seen.values, sample, scale, known)
     return solution if solution.roughness < _IDEAL else None

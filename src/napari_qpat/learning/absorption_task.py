@@ -31,6 +31,9 @@ _PIXELS = 2048
 _SCALE_WEIGHT, _ERROR_WEIGHT, _FINDER_WEIGHT = 0.5, 0.01, 1.0
 _ONE_SIGMA = 0.6827
 _STRANGERS = 2
+_STRAY_MM = 0.3
+_COARSE_SHARE, _COARSEST = 0.15, 50
+"""Some examples are thinned, to as few pixels a side as this, so that any pixel size is known."""
 
 
 _KINDS: dict[str, dict[str, Any]] = {
@@ -71,39 +74,54 @@ def sample_of(example: Example, card: Card, rng: np.random.Generator, held_out: 
 
     Drawing them so is the paper's balanced loss: a small tissue counts as much as a large one.
     """
-    turn = int(rng.integers(card.symmetries))
+    turn, step = int(rng.integers(card.symmetries)), 1
+    if not (held_out or card.lit_from_top) and rng.random() < _COARSE_SHARE:
+        step = int(rng.integers(max(len(example.mask) // _COARSEST, 1))) + 1
+    spacing = step * example.spacing_mm
     image, mask, labels, mua = (
-        turned(plane, turn)
+        turned(plane[::step, ::step], turn)
         for plane in (example.pressure, example.mask, example.labels, example.mua)
     )
-    view = view_of(image, mask, example.spacing_mm, card)
-    tissues = view.window.cut(labels * mask).ravel()
-    sizes = np.bincount(tissues)
-    tissue = rng.choice(np.flatnonzero(sizes[1:]) + 1, _PIXELS)
-    ranks = (sizes.cumsum() - sizes)[tissue] + rng.integers(sizes[tissue])
-    chosen = np.argsort(tissues, kind="stable")[ranks]
-    row, column = np.divmod(chosen, view.window.columns)
+    view = view_of(image, mask, spacing, card)
+    tissues = view.window.cut(labels * mask)
+    stray = 0 if held_out or card.lit_from_top else _STRAY_MM / spacing
+    row, column = _balanced(tissues, stray, rng)
     places = np.stack([(column + 0.5) / view.window.columns, (row + 0.5) / view.window.rows], -1)
     musp, beam_width = (
         value if rng.random() < 0.4 and not held_out and np.isfinite(value) else None
         for value in (example.musp, example.beam_width_mm)
     )
     strangers = [
-        view_of(stranger(rng, mask.shape), mask, example.spacing_mm, card).channels
+        view_of(stranger(rng, mask.shape), mask, spacing, card).channels
         for _ in range(_STRANGERS * held_out)
     ]
     return ({"strangers": torch.stack(strangers)} if held_out else {}) | {
         "channels": view.channels,
         "places": torch.tensor(2 * places - 1, dtype=torch.float32),
-        "pixels": pixel_features(torch.from_numpy(view.values.ravel()[chosen]), card.noise_floor),
-        "tissue": torch.from_numpy(tissue),
-        "log_mua": torch.from_numpy(np.log(view.window.cut(mua).ravel()[chosen])),
+        "pixels": pixel_features(torch.from_numpy(view.values[row, column]), card.noise_floor),
+        "tissue": torch.from_numpy(tissues[row, column].astype(int)),
+        "log_mua": torch.from_numpy(np.log(view.window.cut(mua)[row, column])),
         "log_scale": torch.tensor(np.log(example.scale * view.level), dtype=torch.float32),
         "given": torch.tensor(rng.random() < 0.4 and not held_out),
         "optics": optics_of(musp, beam_width),
         "overview": overview_of(image),
         "medium": resized((labels > 0)[None], FINDER_SHAPE),
     }
+
+
+def _balanced(tissues: np.ndarray, stray: float, rng: np.random.Generator) -> np.ndarray:
+    """Rows and columns drawn equally from each tissue, then moved by about `stray` pixels.
+
+    That makes both sides of an edge count alike. Without it, a small tissue spreads into a
+    large one wherever its edge is in doubt.
+    """
+    sizes = np.bincount(tissues.ravel())
+    tissue = rng.choice(np.flatnonzero(sizes[1:]) + 1, _PIXELS)
+    ranks = (sizes.cumsum() - sizes)[tissue] + rng.integers(sizes[tissue])
+    drawn = np.array(np.divmod(np.argsort(tissues, None, "stable")[ranks], tissues.shape[1]))
+    moved = drawn + rng.normal(0, stray, drawn.shape).round().astype(int)
+    moved = moved.clip(0, np.subtract(tissues.shape, 1)[:, None])
+    return np.where(tissues[tuple(moved)] > 0, moved, drawn)
 
 
 def _errors(network: EAPNet, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,15 +1,19 @@
 """The table of networks, and the presets that train them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from torch import nn
 
 from . import absorption_task, published_task, structure_task
+from .absorption import AbsorptionModel
 from .card import Card
 from .eapnet import EAPNet
+from .model import Model
 from .published import PaperEAPNet, PaperUNet
+from .published_model import PublishedModel
+from .structure import StructureModel
 from .task import Task
 from .visibility import VisibilityNet
 
@@ -30,51 +34,67 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Architecture:
-    """A network, what it learns, and how."""
+    """A network, what it learns and how, and the class that puts it to use."""
 
     build: Callable[[Card], nn.Module]
+    estimates: Literal["absorption", "structure"]
     task: Task
+    model: Callable[..., Model]
     schedule: Schedule
-    card: dict[str, Any] = field(default_factory=dict)
+    presets: dict[str, dict[str, Any]]
+    """The fields of a new card, by the name that `TrainSettings.preset` knows them by."""
 
 
+_PAPER = {"widths": (32, 64, 128, 256), "loss": "balanced"}
 ARCHITECTURES = {
     "eapnet": Architecture(
-        lambda card: EAPNet(card.widths), absorption_task, Schedule(12, 3e-3, 8000)
+        lambda card: EAPNet(card.widths),
+        "absorption",
+        absorption_task,
+        AbsorptionModel,
+        Schedule(12, 3e-3, 8000),
+        {"default": {}},
     ),
     "visibility": Architecture(
         lambda card: VisibilityNet(card.widths),
+        "structure",
         structure_task,
-        Schedule(12, 3e-3, 12_000),
-        {"widths": (32, 48, 64, 96)},
+        StructureModel,
+        Schedule(8, 4e-3, 12_000),
+        {"default": {"widths": (32, 48, 80, 112)}},
     ),
     "paper-eapnet": Architecture(
         lambda card: PaperEAPNet(card.widths, card.attention),
+        "absorption",
         published_task,
+        PublishedModel,
         Schedule(32, 1e-4, plain_adam=True),
-        {"widths": (32, 64, 128, 256), "loss": "balanced"},
+        {
+            "paper": _PAPER,
+            "paper-sigmoid": _PAPER | {"attention": "sigmoid"},
+            "paper-no-attention": _PAPER | {"attention": "none"},
+            "paper-unet": _PAPER | {"attention": "none, and a linear predictor"},
+        },
     ),
     "paper-unet": Architecture(
         lambda card: PaperUNet(card.widths),
+        "structure",
         structure_task,
+        StructureModel,
         Schedule(8, 5e-4, patience=5, plain_adam=True),
-        {"widths": (64, 128, 256, 512, 1024), "loss": "mse"},
+        {"paper": {"widths": (64, 128, 256, 512, 1024), "loss": "mse"}},
     ),
 }
 
-PRESETS: dict[tuple[str, str], dict[str, Any]] = {
-    ("absorption", "default"): {"architecture": "eapnet"},
-    ("absorption", "paper"): {"architecture": "paper-eapnet"},
-    ("absorption", "paper-sigmoid"): {"architecture": "paper-eapnet", "attention": "sigmoid"},
-    ("absorption", "paper-no-attention"): {"architecture": "paper-eapnet", "attention": "none"},
-    ("absorption", "paper-unet"): {
-        "architecture": "paper-eapnet",
-        "attention": "none, and a linear predictor",
-    },
-    ("structure", "default"): {"architecture": "visibility"},
-    ("structure", "paper"): {"architecture": "paper-unet"},
-}
-"""The fields of a card, by what is estimated and by the preset's name."""
+
+def presets_for(estimates: str) -> dict[str, dict[str, Any]]:
+    """The fields of a new card for absorption or for structure, by preset."""
+    return {
+        preset: {"architecture": name, "output_quantity": estimates} | fields
+        for name, one in ARCHITECTURES.items()
+        if one.estimates == estimates
+        for preset, fields in one.presets.items()
+    }
 
 
 def fine_tuning(schedule: Schedule) -> Schedule:

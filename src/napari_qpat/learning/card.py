@@ -30,11 +30,13 @@ class Card(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = VERSION
-    architecture: Literal["eapnet", "paper-eapnet", "visibility", "paper-unet"] = "eapnet"
+    architecture: str = "eapnet"
+    """A key of `architectures.ARCHITECTURES`."""
     widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(
         (32, 64, 96, 128), max_length=6
     )
     input_quantity: str = "pressure"
+    output_quantity: Literal["absorption", "structure"] = "absorption"
     assumes: str
     simulated_only: bool = False
     """Whether its assumptions hold in simulations alone."""
@@ -72,11 +74,6 @@ class Card(BaseModel):
     made_by: tuple[str, ...] = ()
     """The commands, in order."""
     package_version: str = ""
-
-    @property
-    def output_quantity(self) -> str:
-        """What the model estimates."""
-        return "absorption" if self.architecture.endswith("eapnet") else "structure"
 
     @property
     def reach_mm(self) -> Range | None:

@@ -73,7 +73,7 @@ class EAPNet(nn.Module):
         self.from_detail = convolution(_DETAIL, _HIDDEN, 1)
         self.from_pixel = nn.Linear(2, _HIDDEN)
         self.predictor = nn.Sequential(
-            nn.SiLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU(), silent(nn.Linear(_HIDDEN, 4))
+            nn.SiLU(True), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU(True), silent(nn.Linear(_HIDDEN, 4))
         )
         self.finder = UNet(FINDER_CHANNELS, (16, 24, 32, 48), 32)
         self.outline = convolution(16, 4, 1)

@@ -13,6 +13,7 @@ from .eapnet import Encoding
 ENOUGH = 50
 """With fewer held-out examples, no rule is fitted."""
 _RIDGE = 10.0
+_LEAST_POSITIVE = 0.1
 _LIMITS = {"simulation": 0.5, "unknown": 0.75, "scan": 0.9}
 """By an image's origin. A real mouse is less like its simulation than a simulation is."""
 
@@ -20,7 +21,10 @@ _LIMITS = {"simulation": 0.5, "unknown": 0.75, "scan": 0.9}
 def traits(seen: Encoding) -> np.ndarray:
     """For each view, the mean and the spread of every feature."""
     maps = [one.float() for one in (seen.detail, *seen.levels)]
-    parts = [part for one in maps for part in (one.mean((2, 3)), one.std((2, 3)))]
+    parts = []
+    for one in maps:  # torch's own std is several times as slow on these
+        mean = one.mean((2, 3), True)
+        parts += [mean.flatten(1), (one - mean).square_().mean((2, 3)).sqrt()]
     return torch.cat([*parts, seen.summary], 1).cpu().numpy().astype(float)
 
 
@@ -40,6 +44,11 @@ def strangeness(seen: Encoding, card: Card) -> float:
     if not card.strangeness:
         return 0.0
     return float(traits(seen).mean(0) @ card.strangeness[:-1] + card.strangeness[-1])
+
+
+def looks_like_pressure(values: np.ndarray) -> bool:
+    """Whether a medium's values fill it, and stand out upward. Reversed polarity fails this."""
+    return bool(np.mean(values > 0) > _LEAST_POSITIVE and np.vdot(values * values, values) > 0)
 
 
 def is_familiar(seen: Encoding, card: Card, reconstructed: bool) -> bool:

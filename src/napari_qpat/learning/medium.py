@@ -54,8 +54,8 @@ def find_medium(network: EAPNet, image: np.ndarray, device: str) -> np.ndarray:
         window = whole if window.rows >= whole.rows else window
         overview = overview_of(window.cut(image - water) + water).numpy()
         views = torch.from_numpy(np.stack([turned(overview, turn) for turn in range(8)]))
-        logits = network.find(views.to(device)).cpu().numpy()
-        mean = np.mean([turned_back(logit, turn) for turn, logit in enumerate(logits)], 0)
+        logits = network.find(views.to(device)).cpu()
+        mean = torch.stack([turned_back(logit, turn) for turn, logit in enumerate(logits)]).mean(0)
         theirs, own = window.overlap(image.shape)
         mask = np.zeros_like(mask)
         mask[theirs] = resized(mean, (window.rows, window.columns))[0].numpy()[own] > 0

@@ -1,9 +1,7 @@
-"""Loading a model, and what all kinds of model share."""
+"""What all kinds of model share."""
 
 from abc import ABC, abstractmethod
-from functools import cache, lru_cache
-from importlib import import_module
-from pathlib import Path
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,37 +9,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from ..core.device import choose_device, describe_device
+from ..core.analysis_settings import InferSettings
+from ..core.device import describe_device
 from ..core.errors import InputError
 from ..core.images import square_pixel_size
+from ..core.limits import within_memory
 from ..core.results import Result
-from ..core.settings import InferSettings, default
-from .card import Card, checksum, model_path, read_card
-from .storage import load_network
-
-_CLASSES = {
-    "eapnet": ("absorption", "AbsorptionModel"),
-    "paper-eapnet": ("published_model", "PublishedModel"),
-    "visibility": ("structure", "StructureModel"),
-    "paper-unet": ("structure", "StructureModel"),
-}
-"""The module and class that put each architecture to use."""
-
-
-def load_model(name: str | Path, device: str = default(InferSettings, "device")) -> "Model":
-    """Load a shipped model by name, a model file, or a checkpoint of the EAPNet authors.
-
-    No code is run from the file.
-    """
-    path = model_path(name)
-    return _cached(path.resolve(), checksum(path), choose_device(device))
-
-
-@lru_cache(maxsize=4)
-def _cached(path: Path, sha256: str, device: str) -> "Model":
-    card = read_card(path)
-    module, name = _CLASSES[card.architecture]
-    return getattr(import_module(f".{module}", __package__), name)(path, card, sha256, device)
+from .card import Card
 
 
 @cache
@@ -52,13 +26,14 @@ def _numpy_blas() -> ThreadpoolController:
 class Model(ABC):
     """A network with its `card`, on a `device`."""
 
-    def __init__(self, path: Path, card: Card, sha256: str, device: str) -> None:
-        self.name, self.card, self.checksum, self.device = path.stem, card, sha256, device
-        self._network = load_network(path, card).to(device).eval()
+    def __init__(self, name: str, network: Any, card: Card, sha256: str, device: str) -> None:
+        self.name, self.card, self.checksum, self.device = name, card, sha256, device
+        self._network = network
 
     def __repr__(self) -> str:
         return f"Model({self.name!r} on {self.device}: assumes {self.card.assumes})"
 
+    @within_memory("The estimate")
     def predict(
         self,
         image: xr.DataArray,

@@ -7,11 +7,11 @@ import torch
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..core.analysis_settings import InferSettings
 from ..core.errors import InputError
 from ..core.images import laid_on, planes
 from ..core.progress import track
 from ..core.results import UNRELIABLE, Result, values_of
-from ..core.settings import InferSettings
 from .model import Model
 from .view import turned, turned_back
 
@@ -52,7 +52,7 @@ class PublishedModel(Model):
                 *(torch.from_numpy(one).to(self.device) for one in inputs)
             )
             passes = np.stack(
-                [turned_back(one[0], turn) for turn, one in enumerate(outputs.cpu().numpy())]
+                [turned_back(one[0], turn).numpy() for turn, one in enumerate(outputs.cpu())]
             )
             mua = np.where(medium, passes[0], np.nan)
             differing = np.square(passes - mua).sum(0) / max(turns - 1, 1)

@@ -1,5 +1,6 @@
 """From training sets to batches."""
 
+import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -64,8 +65,15 @@ class Samples(torch.utils.data.Dataset):
 
     def batches(self, numbers: range, size: int, device: str) -> Iterator[Batch]:
         """Batches on the device. A GPU is kept fed by the CPU's other cores."""
-        workers = min(cores() - 1, 12) if device != "cpu" and len(numbers) > 1000 else 0
+        # Only forked workers start without running the user's script again.
+        feeding = device != "cpu" and len(numbers) > 1000 and sys.platform == "linux"
+        workers = min(cores() - 1, 12) * feeding
         for batch in DataLoader(
-            self, size, sampler=numbers, num_workers=workers, generator=torch.Generator()
+            self,
+            size,
+            sampler=numbers,
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,
+            generator=torch.Generator(),
         ):
             yield {name: values.to(device) for name, values in batch.items()}

@@ -9,11 +9,11 @@ import torch.nn.functional as F
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..core.analysis_settings import InferSettings
 from ..core.errors import InputError
 from ..core.images import laid_on, planes
 from ..core.progress import track
 from ..core.results import Result, spread_out, values_of
-from ..core.settings import InferSettings
 from ..core.threads import slices
 from .model import Model
 from .structure_task import sampled
@@ -109,10 +109,7 @@ class StructureModel(Model):
             kept = [
                 slice(p.start - w.start, p.stop - w.start) for p, w in zip(parts, wide, strict=True)
             ]
-            features = self._network.shared(
-                image[..., wide[0], wide[1]].contiguous(memory_format=torch.channels_last)
-            )
-            drawn = sampled(self._network, features, samples)
+            drawn = sampled(self._network, image[..., wide[0], wide[1]], samples)
             both[..., parts[0], parts[1]] = torch.stack(drawn, 1)[..., kept[0], kept[1]]
         return both[..., :rows, :columns]
 

@@ -16,8 +16,8 @@ from .card import Card
 from .task import Batch, span
 from .view import turned
 
-_CROP = 128
-_SQUARES_WEIGHT, _SSIM_WEIGHT, _ERROR_WEIGHT = 8.0, 0.8, 0.02
+_CROP = 160
+_SQUARES_WEIGHT, _SSIM_WEIGHT, _ERROR_WEIGHT = 8.0, 1.5, 0.02
 _SSIM_WINDOW = 7
 _SCORED = 48
 """sSSIM needs a search, so it is taken from no more than this many pairs."""
@@ -107,8 +107,7 @@ def calibrated(network: Any, card: Card, batches: Iterable[Batch]) -> Card:
     correlations, errors, forecasts = [], [], []
     similarities: list[float] = []
     for batch in batches:
-        features = network.shared(batch["image"])
-        structure, spread = (part.cpu().numpy() for part in sampled(network, features, 4))
+        structure, spread = (part.cpu().numpy() for part in sampled(network, batch["image"], 4))
         for estimate, std, truth in zip(
             structure, spread, batch["truth"][:, 0].cpu().numpy(), strict=True
         ):
@@ -123,14 +122,21 @@ def calibrated(network: Any, card: Card, batches: Iterable[Batch]) -> Card:
     return card.model_copy(update={"calibration": (factor, factor), "scores": rounded})
 
 
-def sampled(network: Any, features: Tensor, samples: int) -> tuple[Tensor, Tensor]:
-    """The mean of Monte Carlo passes, and their spread joined with the forecast error."""
-    total = squares = forecast = torch.zeros((), device=features.device)
+def sampled(network: Any, image: Tensor, samples: int) -> tuple[Tensor, Tensor]:
+    """The mean of Monte Carlo passes, and their spread joined with the forecast error.
+
+    Every second pass sees the image mirrored.
+    """
+    total = squares = forecast = torch.zeros((), device=image.device)
     rng = torch.Generator().manual_seed(0) if samples > 1 else None  # the same on every run
-    for _ in range(samples):
-        structure, log_error = network.draw(features, rng).unbind(1)
-        total, squares, forecast = total + structure, squares + structure**2, forecast + log_error
+    for mirror in range(min(samples, 2)):
+        seen = image.flip(-1) if mirror else image
+        features = network.shared(seen.contiguous(memory_format=torch.channels_last))
+        for _ in range(mirror, samples, 2):
+            drawn = network.draw(features, rng)
+            structure, log_error = (drawn.flip(-1) if mirror else drawn).unbind(1)
+            total, squares = total + structure, squares + structure**2
+            forecast = forecast + log_error
     mean = total / samples
-    return mean, (
-        (squares / samples - mean**2).clamp(min=0) + (2 * forecast / samples).exp()
-    ).sqrt()
+    variance = (squares / samples - mean**2).clamp(min=0) + (2 * forecast / samples).exp()
+    return mean, variance.sqrt()

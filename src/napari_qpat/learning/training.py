@@ -12,12 +12,13 @@ import torch
 
 from ..core.device import choose_device
 from ..core.errors import InputError
+from ..core.limits import within_memory
 from ..core.progress import Progress, Stopped, report
-from ..core.settings import TrainSettings
+from ..core.training_settings import TrainSettings
 from ..core.version import __version__
 from ..io.writing import check_output
 from ..simulation.sets import TrainingSet
-from .architectures import ARCHITECTURES, PRESETS, Schedule, fine_tuning
+from .architectures import ARCHITECTURES, Schedule, fine_tuning, presets_for
 from .card import SUFFIX, Card, model_path, read_card
 from .checkpoint import Checkpoint
 from .optimiser import optimisers
@@ -30,9 +31,10 @@ _CHECKPOINT_SECONDS = 60
 _WARM_UP_STEPS = 60
 _CHECKS = 25
 """How often, in a whole run, early stopping looks at the held-out examples."""
-_NETWORK_FIELDS = {"architecture", "widths", "attention", "loss"}
+_NETWORK_FIELDS = {"architecture", "output_quantity", "widths", "attention", "loss"}
 
 
+@within_memory("Training")
 def train(data: str | Path | Sequence[str | Path], out: str | Path, **settings: Any) -> Card:
     """Train a model on sets from `simulate` or `collect_pairs`, write it, and return its card.
 
@@ -132,18 +134,16 @@ def _schedule(card: Card, options: TrainSettings, examples: int) -> Schedule:
 
 def _new_card(sets: list[TrainingSet], options: TrainSettings, start: Card | None) -> Card:
     estimates = "structure" if sets[0].settings.kind == "veins" else "absorption"
-    if (preset := PRESETS.get((estimates, options.preset))) is None:
-        raise InputError(f"The preset {options.preset} is for absorption; use default or paper.")
+    if options.preset not in (presets := presets_for(estimates)):
+        raise InputError(
+            f"There is no preset {options.preset} for {estimates}; use {' or '.join(presets)}."
+        )
     if start and (start.output_quantity != estimates or options.preset != "default"):
         raise InputError(
             f"{options.start} is a {start.architecture} for {start.output_quantity}; start from a "
             f"model for {estimates}, and leave the preset out."
         )
-    fields = (
-        start.model_dump(include=_NETWORK_FIELDS)
-        if start
-        else ARCHITECTURES[preset["architecture"]].card | preset
-    )
+    fields = start.model_dump(include=_NETWORK_FIELDS) if start else presets[options.preset]
     if options.loss != "preset":
         if fields["architecture"] != "paper-eapnet":
             raise InputError(

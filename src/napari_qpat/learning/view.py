@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import ndimage
+from scipy.fft import dctn, idctn
 from torch import Tensor
 
 from ..optics.diffusion import Diffusion
@@ -15,7 +16,6 @@ CHANNELS = 8
 FINDER_CHANNELS = 2
 FINDER_SHAPE = (96, 96)
 _TYPICAL_WIDTH_MM = 20.0
-_TREND_MM = 0.5
 
 
 def resized(planes: np.ndarray | Tensor, shape: tuple[int, int]) -> Tensor:
@@ -89,7 +89,7 @@ def view_of(image: np.ndarray, mask: np.ndarray, spacing_mm: float, card: Card) 
     features = [
         torch.ones(shape),
         *pixel_features(small / medium.clamp(min=0.05), card.noise_floor).unbind(-1),
-        small / 2,
+        small.clamp(max=16) / 2,
         *(resized(clues, shape) if card.lit_from_top else _diffused(small, medium)),
         torch.full(shape, 3 * np.log(window.columns * spacing_mm / _TYPICAL_WIDTH_MM)),
     ]
@@ -116,15 +116,25 @@ def _diffused(image: Tensor, medium: Tensor) -> list[Tensor]:
 def _detrended(
     values: np.ndarray, inside: np.ndarray, spacing_mm: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Divide out the smooth fall of an image that spans many decades; also return that fall."""
-    logarithm = np.log(np.maximum(values, 1e-8)) * inside
-    total, weight = (
-        ndimage.gaussian_filter(v, _TREND_MM / spacing_mm, truncate=3)
-        for v in (logarithm, np.float32(1) * inside)
-    )
-    trend = total / np.maximum(weight, 1e-6)
+    """Divide out the smooth fall of an ideal image that spans many decades; also return that fall.
+
+    An edge is one steep step among gentle ones, so a running median of the steps leaves the
+    fluence's own. The fall is the surface that has those.
+    """
+    logarithm = np.log(np.maximum(values, 1e-8))
+    slopes, divergence = [], 0
+    for axis, both in enumerate([inside[1:] & inside[:-1], inside[:, 1:] & inside[:, :-1]]):
+        steps = np.diff(logarithm, axis=axis) * both
+        for along in (axis, 1 - axis):
+            steps = ndimage.median_filter(steps, 5, mode="mirror", axes=[along])
+        slopes.append(steps)
+        divergence += np.diff(steps, axis=axis, prepend=0, append=0)
+    rows, columns = (2 * np.cos(np.pi * np.arange(side) / side) - 2 for side in values.shape)
+    trend = idctn(dctn(divergence) / np.minimum(rows[:, None] + columns, -1e-9))
+    trend += np.median((logarithm - trend)[inside])
+    down = np.pad(slopes[0], ((0, 1), (0, 0)), "edge") / spacing_mm
     steps = np.diff(logarithm, axis=0, append=logarithm[-1:]) / spacing_mm
-    clues = [trend / 2.5 + 1, np.gradient(trend, spacing_mm, axis=0) + 1, np.tanh(steps / 3) * 2]
+    clues = [trend / 2.5 + 1, 2 * np.arcsinh(down + 0.7), np.tanh(steps / 3) * 2]
     return (values / np.exp(trend)).astype(np.float32), np.stack(clues)
 
 
@@ -150,6 +160,7 @@ def turned(array: np.ndarray, turn: int) -> np.ndarray:
     return np.ascontiguousarray(array.swapaxes(-1, -2) if turn & 4 else array)
 
 
-def turned_back(array: np.ndarray, turn: int) -> np.ndarray:
-    """The inverse of `turned`."""
-    return turned(turned(array, turn & 4), turn & 3)
+def turned_back(maps: Tensor, turn: int) -> Tensor:
+    """The inverse of `turned`, for what a network gives."""
+    maps = maps.mT if turn & 4 else maps
+    return maps.flip([axis for axis, bit in ((-2, 2), (-1, 1)) if turn & bit]) if turn & 3 else maps

@@ -9,37 +9,38 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .unet import UNet, convolution, dropped
+from .unet import Residual, UNet, convolution, doubled, dropped
 
-_DROPOUT = 0.1
+_DROPOUT = 0.03
 _HEAD = 16
 
 
 class VisibilityNet(nn.Module):
-    """Takes an image with a root mean square of 1, whose sides are multiples of 2**len(widths)."""
+    """Takes an image with a root mean square of 1, whose sides are multiples of 2**len(widths).
+
+    A wave is five pixels long, so most of the work is done at a quarter of the image's size.
+    """
 
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
-        self.stem = convolution(1, widths[0], 6, 2)
-        self.body = UNet(widths[0], widths[1:])
-        self.lift = convolution(widths[1], widths[0], 1)
-        self.first, self.second = (
-            convolution(widths[0], widths[0]),
-            convolution(widths[0], widths[0]),
+        stem, width, *coarser = widths
+        self.stem = nn.Sequential(
+            convolution(1, stem, 8, 2), nn.ReLU(), convolution(stem, width, 4, 2)
         )
+        self.first, self.second = (nn.Sequential(Residual(width), Residual(width)) for _ in "12")
+        self.body = UNet(width, tuple(coarser))
+        self.lift = convolution(coarser[0], width, 1)
         self.head = nn.Sequential(
-            convolution(widths[0], _HEAD, 1), nn.ReLU(), convolution(_HEAD, 8)
+            convolution(width, 4 * _HEAD, 1), nn.ReLU(), nn.PixelShuffle(2), convolution(_HEAD, 8)
         )
         with torch.no_grad():
             self.head[-1].weight.mul_(0.1)  # type: ignore[operator]
 
     def shared(self, image: Tensor) -> Tensor:
         """All that the passes have in common."""
-        fine = self.first(self.stem(image).relu_()).relu_()
+        fine = self.first(self.stem(image))
         coarse = self.lift(self.body.decode(self.body.encode(fine)))
-        return self.second(
-            (fine + F.interpolate(coarse, scale_factor=2, mode="bilinear")).relu_()
-        ).relu_()
+        return self.second(fine + doubled(coarse)).relu()
 
     def draw(self, features: Tensor, rng: torch.Generator | None) -> Tensor:
         """One pass: the structure from 0 to about 1, and the logarithm of its expected error."""

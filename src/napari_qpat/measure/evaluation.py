@@ -6,6 +6,7 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..core.images import described, laid_on
+from ..core.places import frames_by_place
 
 _CLOSE_ENOUGH = 0.75
 
@@ -52,7 +53,7 @@ def spread_over_repeats(estimate: xr.DataArray) -> xr.DataArray:
     """The standard deviation among frames that are repeated acquisitions of one place."""
     if estimate.sizes.get("frame", 1) < 2:
         raise InputError("The spread over repeats needs two or more frames; give a stack.")
-    if "position" in estimate.coords and float(np.ptp(estimate["position"].values)) > 0.01:
+    if len(frames_by_place(estimate)) > 1:
         raise InputError(
             "The frames are at several positions, so they are no repeats; choose those of one."
         )

@@ -6,10 +6,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
+from ..core.places import frames_by_place
 from ..core.progress import track
 from .table import Measured, parts_of, tissue_table
 
-_SAME_POSITION_MM = 0.02
 _THUMBNAIL = 64
 _NEIGHBOURS = 11
 """A frame is compared with the median of this many round it, which follows slow changes."""
@@ -17,20 +17,10 @@ _FEWEST = 5
 _TIMES_USUAL, _LEAST_UNLIKE = 3.0, 2e-3
 
 
-def frames_at(image: xr.DataArray, frame: int) -> np.ndarray:
-    """The indices of the frames at the position of this one; all, if no positions are stated."""
-    if "position" not in image.coords or image["position"].dims != ("frame",):
-        return np.arange(image.sizes.get("frame", 1))
-    positions = image["position"].values
-    return np.flatnonzero(abs(positions - positions[frame]) <= _SAME_POSITION_MM)
-
-
 def shows_one_slice(image: xr.DataArray) -> bool:
     """Whether one drawing can serve all frames."""
-    count = image.sizes.get("frame", 1)
-    return count == 1 or (
-        len(frames_at(image, 0)) == count and not image.attrs.get("unrelated_frames")
-    )
+    related = len(frames_by_place(image)) == 1 and not image.attrs.get("unrelated_frames")
+    return related or image.sizes.get("frame", 1) == 1
 
 
 def spoiled_frames(image: xr.DataArray) -> xr.DataArray:
@@ -45,7 +35,7 @@ def spoiled_frames(image: xr.DataArray) -> xr.DataArray:
     if "frame" not in image.dims:
         raise InputError("The image has one frame; choose a stack of frames.")
     spoiled = np.zeros(image.shape[:-2], bool)
-    for frames in {tuple(frames_at(image, frame)) for frame in range(len(image))}:
+    for frames in frames_by_place(image):
         for rest in np.ndindex(image.shape[1:-2]) if len(frames) >= _FEWEST else ():
             places = [(frame, *rest) for frame in frames]
             small = np.array([_thumbnail(image.data[p]) for p in track("Finding breaths", places)])
@@ -56,7 +46,7 @@ def spoiled_frames(image: xr.DataArray) -> xr.DataArray:
                 for side in (-(size // 2), 0, size // 2)
             )
             unlike = 1 - np.max([(small * one).sum(1) for one in usual], 0)
-            spoiled[list(frames), *rest] = unlike > _TIMES_USUAL * np.median(unlike) + _LEAST_UNLIKE
+            spoiled[frames, *rest] = unlike > _TIMES_USUAL * np.median(unlike) + _LEAST_UNLIKE
     return (
         image.isel(y=0, x=0, drop=True).copy(data=spoiled).drop_attrs(deep=False).rename("spoiled")
     )

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import map_coordinates
 
 from ..core.errors import InputError
-from ..core.images import pixel_size
+from ..core.images import pixel_size, pixels_to_mm
 from .table import Measured, parts_of
 
 
@@ -26,10 +26,8 @@ def line_profile(image: Measured, start_mm: ArrayLike, end_mm: ArrayLike) -> pd.
         raise InputError(f"The line is {length:g} mm long; draw one across the image.")
     along = np.linspace(0, 1, max(round(length / min(steps)), 1) + 1)
     x, y = (start + along[:, None] * (end - start)).T
-    place, inside = [], np.ones(len(along), bool)
-    for at, axis, step in zip((y, x), (plane["y"].values, plane["x"].values), steps, strict=True):
-        place.append((at - axis[0]) / np.copysign(step, axis[-1] - axis[0]))
-        inside &= (place[-1] >= -0.5) & (place[-1] <= len(axis) - 0.5)
+    place = np.linalg.solve(pixels_to_mm(plane), [y, x, np.ones_like(x)])[:2]
+    inside = np.all((place >= -0.5) & (place <= np.subtract(plane.shape, 0.5)[:, None]), 0)
 
     def sampled(values: ArrayLike) -> np.ndarray:
         return map_coordinates(np.asarray(values, float), place, order=1, mode="nearest")

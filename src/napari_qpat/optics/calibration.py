@@ -1,6 +1,5 @@
 """Measuring a scanner's light on a phantom of known µa and µs′, and keeping the result."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from ..core.progress import track, watch
 from ..core.results import values_of
 from ..io.reading import existing, reading
 from ..io.versions import versioned_json
-from ..io.writing import atomically, check_output
+from ..io.writing import write_json
 from .directions import EDGES
 from .transport import FINE, ROUGH, Accuracy, coefficient, transport
 
@@ -86,11 +85,7 @@ def calibrate_light(
 
 def write_light(light: dict[str, np.ndarray], path: str | Path) -> None:
     """Save a calibration as JSON."""
-    stored = {"qpat_light": VERSION} | {
-        edge: np.asarray(values).tolist() for edge, values in light.items()
-    }
-    with atomically(check_output(path, (".json",))) as draft:
-        draft.write_text(json.dumps(stored, indent=1))
+    write_json({"qpat_light": VERSION} | light, path)
 
 
 def read_light(path: str | Path) -> dict[str, np.ndarray]:

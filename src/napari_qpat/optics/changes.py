@@ -7,12 +7,17 @@ pressure does, over the change of fluence that follows.
 
 import numpy as np
 from scipy import ndimage
+from skimage.transform import downscale_local_mean
 
 from ..core.progress import watch
+from .diffusion import enlarged
 from .directions import EDGES
 from .transport import ROUGH, transport
 
-_ROUNDS = 4
+_STEPS = (1.05, 2.8, 1.4, 1.9)
+"""Over-relaxation of each round, after Chebyshev. It does the work of about ten plain ones."""
+_SIDE = 40
+"""Light is followed on about this many cells a side, since only a ratio of fluences counts."""
 _FAINT = 0.1
 """Below this share of the mean pressure, a pixel follows its surroundings."""
 _SURROUNDINGS_MM = 1.0
@@ -25,29 +30,41 @@ class Baseline:
     def __init__(
         self, pressure: np.ndarray, mua: np.ndarray, musp: float, spacing: float, beam_width: float
     ) -> None:
-        self._medium, self._spacing, self._beam_width = np.isfinite(mua), spacing, beam_width
-        self._mua, self._level = np.nan_to_num(mua), abs(pressure[self._medium]).mean()
-        self._pressure = np.maximum(pressure / self._level, 0) * self._medium
-        self._fluence = self._light(self._mua, musp)
+        medium = np.isfinite(mua)
+        self._mua, self._level = np.nan_to_num(mua), abs(pressure[medium]).mean()
+        self._pressure = (np.maximum(pressure / self._level, 0) * medium).astype(np.float32)
+        self._factor = max(round(max(mua.shape) / _SIDE), 1)
+        self._cell, self._medium = self._factor * spacing, self._coarse(medium)
+        self._beam_width = beam_width
+        self._fluence = self._light(self._coarse(self._mua), musp)
+        self._near = self._surroundings(self._pressure**2)
+
+    def _coarse(self, plane: np.ndarray) -> np.ndarray:
+        return downscale_local_mean(plane.astype(np.float32), self._factor)
+
+    def _fine(self, cells: np.ndarray) -> np.ndarray:
+        return enlarged(cells, self._factor, self._mua.shape)
+
+    def _surroundings(self, plane: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter(self._coarse(plane), _SURROUNDINGS_MM / self._cell)
 
     def _light(self, mua: np.ndarray, musp: float) -> np.ndarray:
         with watch(None):
             fluence = transport(
-                mua, musp * self._medium, self._spacing, list(EDGES), 0.9, self._beam_width, ROUGH
+                mua, musp * self._medium, self._cell, list(EDGES), 0.9, self._beam_width, ROUGH
             )
         return np.maximum(fluence, 1e-9)
 
     def factor(self, pressure: np.ndarray, musp: float) -> np.ndarray:
         """What µa is multiplied by, to give another finite image of the same scale."""
-        product, square = self._pressure * pressure / self._level, self._pressure**2
-        overall = product.sum() / square.sum()
-        near = [
-            ndimage.gaussian_filter(v, _SURROUNDINGS_MM / self._spacing) for v in (product, square)
-        ]
-        nearby = (near[0] + _FAINT**2 * overall) / (near[1] + _FAINT**2)
-        ratio = (product + _FAINT**2 * nearby) / (square + _FAINT**2)
-        factor = ratio = np.clip(ratio, abs(overall) / _MOST_CHANGE, abs(overall) * _MOST_CHANGE)
-        for _ in range(_ROUNDS):
-            dimming = self._fluence / self._light(self._mua * factor, musp)
-            factor = np.minimum(ratio * dimming, _MOST_CHANGE**2)
-        return factor
+        product = self._pressure * (pressure / self._level).astype(np.float32)
+        square = self._pressure**2
+        overall = float(product.sum() / square.sum())
+        nearby = (self._surroundings(product) + _FAINT**2 * overall) / (self._near + _FAINT**2)
+        ratio = (product + _FAINT**2 * self._fine(nearby)) / (square + _FAINT**2)
+        ratio = np.clip(ratio, abs(overall) / _MOST_CHANGE, abs(overall) * _MOST_CHANGE)
+        undimmed, dimming = self._coarse(self._mua * ratio), np.ones_like(self._fluence)
+        for step in _STEPS:
+            lacking = self._fluence / self._light(undimmed * dimming, musp) / dimming
+            dimming = np.clip(dimming * lacking**step, 1 / _MOST_CHANGE, _MOST_CHANGE)
+        return np.minimum(ratio * self._fine(dimming), _MOST_CHANGE**2)

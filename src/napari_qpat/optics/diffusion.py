@@ -1,5 +1,7 @@
 """The diffusion approximation on a coarse grid: quick, and right where light varies slowly."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import linalg, ndimage
 
@@ -76,6 +78,7 @@ class Diffusion:
         return np.stack([self._down @ level, self._down @ slope, self._d_down @ level])
 
 
+@lru_cache(maxsize=16)
 def _interpolation(fine: int, coarse: int, spacing: float) -> tuple[np.ndarray, np.ndarray]:
     """Matrices from `coarse` cells to the values and the derivatives at `fine` pixels."""
 
@@ -86,3 +89,12 @@ def _interpolation(fine: int, coarse: int, spacing: float) -> tuple[np.ndarray, 
     return hats(np.arange(fine) + 0.5), np.diff(hats(np.arange(fine + 1)), axis=0) / np.float32(
         spacing
     )
+
+
+def enlarged(cells: np.ndarray, factor: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Interpolate cells of `factor` pixels a side to an image, which the last may overhang."""
+    down, across = (
+        _interpolation(count * factor, count, 1)[0][:side]
+        for count, side in zip(cells.shape, shape, strict=True)
+    )
+    return down @ cells @ across.T

@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..core.analysis_settings import InvertSettings
 from ..core.device import describe_device
 from ..core.errors import InputError
 from ..core.images import laid_on, square_pixel_size
 from ..core.progress import track
 from ..core.results import UNRELIABLE, Plane, Result, sharing_a_scale
-from ..core.settings import InvertSettings
 from .known import Known
 from .newton import Sample, Solution, solve_plane
 from .transport import Light, coefficient, profiles_of

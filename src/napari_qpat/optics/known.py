@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..core.analysis_settings import KnownSettings
 from ..core.errors import InputError
 from ..core.images import laid_on
 from ..core.results import Plane, coordinate, spread_out, values_of
 from ..core.scan import NOT_QUANTITATIVE
-from ..core.settings import KnownSettings
 
 
 def scattering_factor(image: xr.DataArray, plane: Plane, power: float, at_nm: float) -> float:

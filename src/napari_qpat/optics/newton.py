@@ -68,8 +68,14 @@ def solve_plane(
     musp, spacing, width = sample.musp.astype(np.float32), sample.spacing, sample.beam_width
     accuracy = _accuracy(musp, spacing, width)
     mua, light, sources = np.zeros_like(musp), sample.light, np.zeros((0, *musp.shape), np.float32)
+    shares = np.zeros(0)
     if light is None:
         sources = single_sources(mua, musp, spacing, sample.g, width, ROUGH)
+        # Only the light's shape can be fitted. What reaches the medium stays as much as from
+        # uniform edges, which gives the scale a meaning.
+        shares = sources[:, pressure > 0].sum(1)
+        shares /= shares.sum()
+        sources -= shares[:, None, None] * sources.sum(0)
     strengths = np.ones(len(sources))
     flatness = _Flatness(pressure, spacing)
     clear = None
@@ -84,10 +90,8 @@ def solve_plane(
         found = 0.0
         if len(sources) or (scale is None and known is None):
             found, change = flatness.best(base, taken, sources, strengths - 1)
-            # Only the light's shape can be fitted; its total is 1, which gives the scale a meaning.
-            total = float((strengths + change).mean()) if len(sources) else 1.0
-            base, found = (base + np.tensordot(change, sources, 1)) / total, found / total
-            strengths = (strengths + change) / total
+            before, strengths = strengths, np.maximum(strengths + change - shares @ change, 0)
+            base = base + np.tensordot(strengths - before, sources, 1)
         if scale is not None:
             found = scale * level
         elif known is not None:
@@ -100,7 +104,7 @@ def solve_plane(
     roughness = flatness.roughness(expected)
     # An error of the light grows with the share that absorption has taken. An inferred scale
     # takes up much of that, since it is fitted to the same error.
-    growth = np.maximum(clear / expected, 1) ** (0.5 if scale is None and known is None else 1)
+    growth = np.maximum(clear / expected, 1) ** (0.3 if scale is None and known is None else 1)
     shared = np.hypot(
         np.hypot(_MODEL_ERROR * (10 if width else 1), roughness / 3) * growth, unsettled
     )
@@ -187,4 +191,4 @@ class _Flatness:
         fitted = least_squares(
             misfit, start, slopes, loss="cauchy", f_scale=_FLAT, x_scale="jac", max_nfev=20
         ).x
-        return max(float(fitted[0]), scales[0]), np.maximum(fitted[1:], -1 - so_far)
+        return max(float(fitted[0]), scales[0]), fitted[1:]

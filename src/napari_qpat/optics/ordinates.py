@@ -15,6 +15,7 @@ from .directions import EDGES, Directions
 
 _NOTHING = np.float32(1e-12)
 _MOST_ITERATIONS = 200
+_THINNEST = np.float32(0.3)
 _COARSE_CELL = 0.6
 """In transport lengths."""
 _MOST_COARSE_CELLS = 160
@@ -53,12 +54,14 @@ def solve(
         return source
 
     transport = mua + musp
+    typical = (transport * musp).sum() / musp.sum()
+    # Diffusion would drive a flux without bound through a nearly clear pixel.
+    per_transport = (mus > 0) / np.maximum(transport, _THINNEST * typical)
     # Light in a clear surrounding never scatters, so it is no unknown.
-    per_transport = np.where(mus > 0, 1 / np.maximum(transport, np.float32(1e-3)), 0)
     turbid = (mus > 0).reshape(-1, 1)
     # Diffusion disagrees with the diamond scheme from one pixel to the next, and must not see that.
     pixels = max(3, max(mua.shape) / _MOST_COARSE_CELLS)
-    cell = max(_COARSE_CELL / np.mean(transport[mus > 0]), pixels * spacing)
+    cell = max(_COARSE_CELL / typical, pixels * spacing)
     sideways = wavenumber**2 * per_transport / rays.dimensions
     diffusion = Diffusion(mua + sideways, transport, spacing, cell, rays.dimensions)
     forward = (scattered - musp) * per_transport

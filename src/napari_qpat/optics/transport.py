@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
-from scipy import ndimage
 from skimage.transform import downscale_local_mean
 
+from ..core.analysis_settings import KnownSettings
 from ..core.errors import InputError, in_range
 from ..core.images import described, laid_on, planes, square_pixel_size
 from ..core.limits import require_memory
-from ..core.settings import KnownSettings, default
+from ..core.settings import default
+from .diffusion import enlarged
 from .directions import EDGES, directions
 from .known import scattering_factor
 from .ordinates import solve
@@ -81,6 +82,9 @@ def fluence(
     g = in_range("g", g, 0, 0.99)
     if beam_width_mm is not None:
         beam_width_mm = in_range("beam_width_mm", beam_width_mm, 0.5, 1000, "mm")
+    # Where pixels are far finer than light's own detail, larger cells give the same answer.
+    needed = max(mua.shape[-2:]) * spacing * (absorption.max() + scattering.max()) / FINE.thickest
+    accuracy = replace(FINE, side=max(math.ceil(needed), 256 if beam_width_mm else 384))
     result = np.empty(mua.shape, np.float32)
     for plane in planes(mua):
         result[plane] = transport(
@@ -90,6 +94,7 @@ def fluence(
             light,
             g,
             beam_width_mm,
+            accuracy,
         )
     attrs = described(
         "fluence", light=", ".join(profiles_of(light)), g=g, beam_width_mm=beam_width_mm
@@ -126,9 +131,7 @@ def transport(
         coarse = transport(
             mua, musp, factor * spacing, light, g, beam_width, replace(accuracy, side=None)
         )
-        return ndimage.zoom(coarse, factor, order=1, mode="nearest", grid_mode=True)[
-            :rows, :columns
-        ]
+        return enlarged(coarse, factor, (rows, columns))
     parts = max(math.ceil(spacing * float((mua + musp).max()) / accuracy.thickest), accuracy.parts)
     if beam_width is None:
         rays, modes = directions(2, accuracy.order, g), [(0.0, 1.0)]
@@ -158,7 +161,11 @@ def profiles_of(light: Light) -> dict[str, np.ndarray]:
         light = dict.fromkeys([light] if isinstance(light, str) else light, (1.0,))
     if not light or not set(light) <= set(EDGES):
         raise InputError(f"light is {list(light)}; name one or more of {', '.join(EDGES)}.")
-    return {edge: np.atleast_1d(np.asarray(profile, float)) for edge, profile in light.items()}
+    profiles = {edge: np.ravel(np.asarray(profile, float)) for edge, profile in light.items()}
+    every = np.concatenate(list(profiles.values()))
+    if not (all(map(len, profiles.values())) and every.min() >= 0 and 0 < every.max() < np.inf):
+        raise InputError("light is dark, negative or missing; give each edge's irradiances.")
+    return profiles
 
 
 def _modes(width: float, extent: float, count: int) -> list[tuple[float, float]]:

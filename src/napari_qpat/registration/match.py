@@ -1,6 +1,5 @@
 """Where a photograph lies on an image, and the file that keeps that."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from ..core.ink import ink_of, resampled
 from ..core.threads import spread
 from ..io.reading import existing, reading
 from ..io.versions import versioned_json
-from ..io.writing import atomically, check_output
+from ..io.writing import write_json
 from .appearance import appearance_of
 from .refinement import Refiner
 from .search import candidates
@@ -41,9 +40,7 @@ class Match:
 
     def save(self, path: str | Path) -> None:
         """Write JSON."""
-        stored = {"qpat_transform": VERSION, "matrix": self.matrix.tolist(), "score": self.score}
-        with atomically(check_output(path, (".json",))) as draft:
-            draft.write_text(json.dumps(stored, indent=1))
+        write_json({"qpat_transform": VERSION, "matrix": self.matrix, "score": self.score}, path)
 
     @classmethod
     def load(cls, path: str | Path) -> "Match":

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.grid import Grid
-from ..core.settings import SimulateSettings
+from ..core.probe import Probe
+from ..core.training_settings import SimulateSettings
 from ..io.probes import read_probe
 from ..optics.directions import EDGES
 from ..optics.transport import ROUGH, Accuracy, Light, transport
@@ -50,6 +51,10 @@ def _example(
     )
 
 
+def _probe(settings: SimulateSettings) -> Probe | None:
+    return read_probe(settings.probe) if settings.probe else None
+
+
 def _scanned(
     pressure: np.ndarray,
     grid: Grid,
@@ -57,9 +62,8 @@ def _scanned(
     settings: SimulateSettings,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    probe = read_probe(settings.probe) if settings.probe else None
     rate = settings.sampling_rate_mhz or scanner.RATE_MHZ
-    return scanner.image_of(pressure, grid, flaws, rng, probe, rate)
+    return scanner.image_of(pressure, grid, flaws, rng, _probe(settings), rate)
 
 
 def _field(
@@ -94,9 +98,12 @@ def disc_example(rng: np.random.Generator, settings: SimulateSettings) -> Exampl
         phantom = replace(phantom, musp=phantom.musp * log_uniform(rng, *settings.musp))
     uneven = rng.random() < 0.75 and settings.unevenness
     light = _edge_light(rng, 0.15 * uneven * rng.random()) if uneven else list(EDGES)
-    if rng.random() < {"ideal": 0, "reconstructed": 1}.get(settings.images, 0.6):
+    if rng.random() < {"ideal": 0, "mixed": 0.7}.get(settings.images, 1):
         pressure = initial_pressure(phantom, light, None, replace(_WITHIN_A_PER_CENT, side=128))
-        image = _scanned(pressure, grid, scanner.SIMULATED, settings, rng)
+        if rng.random() < {"time-reversal": 1}.get(settings.images, 0.45):
+            image = scanner.reversed_image_of(pressure, grid, rng, _probe(settings))
+        else:
+            image = _scanned(pressure, grid, scanner.SIMULATED, settings, rng)
     else:
         image = initial_pressure(phantom, light, None, _WITHIN_A_PER_CENT)
         image *= 1 + 0.01 * rng.random() * rng.standard_normal(grid.shape)  # Monte Carlo noise

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.settings import SimulateSettings
+from ..core.training_settings import SimulateSettings
 from .examples import Example, disc_example, ring_example, skin_example
 from .veins import Pair, vein_pair
 
@@ -23,7 +23,9 @@ class Kind:
 _SCANNER = ("probe", "sampling_rate_mhz", "unevenness")
 _PICTURES = ("pictures", "picture_spacing_mm")
 KINDS = {
-    "disc": Kind(disc_example, (*_SCANNER, "musp", "discs", "ideal", "reconstructed")),
+    "disc": Kind(
+        disc_example, (*_SCANNER, "musp", "discs", "ideal", "reconstructed", "time-reversal")
+    ),
     "skin": Kind(skin_example, (*_PICTURES, "musp", "trees", "sparse", "ideal")),
     "ring": Kind(
         ring_example, (*_SCANNER, "musp", "beam_width_mm", "discs", "bodies", "reconstructed")

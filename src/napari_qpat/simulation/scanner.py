@@ -14,6 +14,7 @@ from ..core.grid import Grid
 from ..core.probe import Probe
 from ..core.scan import NOMINAL_SPEED, Scan
 from .phantoms import log_uniform, smooth_noise
+from .reversal import time_reversed
 
 RATE_MHZ = 40.0
 RADIUS_MM = 40.5
@@ -56,7 +57,7 @@ class Flaws:
     model_based: float
     """The share of images from FISTA; the rest are from DAS."""
     dense: float
-    """The share of DAS images that look like time reversal's: smooth, and free of streaks."""
+    """The share of DAS images from a dense array close by: smooth, and free of streaks."""
     clipped: float
     """The share of DAS images whose negative pixels were set to 0."""
     mismatch: tuple[float, float]
@@ -102,7 +103,7 @@ def image_of(
     else:
         image = das(scan, grid, high_mhz=high_mhz, device="cpu").values
         clipped = rng.random() < flaws.clipped
-    if dense:  # it also keeps much of the lowest frequencies, which backprojection loses
+    if dense:  # with some of the longest waves, which backprojection loses and other methods keep
         lost = heard - image
         for _ in range(2):
             lost = ndimage.uniform_filter(lost, round(rng.uniform(4, 10) / grid.spacing_mm))
@@ -117,6 +118,22 @@ def image_of(
         image + flaws.drift * (0.6 if model_based else 1) * rng.random() * image.std() * background
     )
     return np.maximum(image, 0) if clipped else image
+
+
+def reversed_image_of(
+    pressure: np.ndarray, grid: Grid, rng: np.random.Generator, probe: Probe | None = None
+) -> np.ndarray:
+    """As `image_of`, but in two dimensions and by time reversal; of about the pressure's size."""
+    half_width = grid.spacing_mm * len(grid.x) / 2
+    span, radius = rng.choice([270, 270, 360, rng.uniform(180, 340)]), log_uniform(rng, 1.03, 1.65)
+    elements = round(np.deg2rad(span) * radius * len(grid.x) / 2 / log_uniform(rng, 0.5, 1.7))
+    probe = probe or Probe.arc(elements, radius * half_width, span, rng.uniform(0, 360))
+    before, after = rng.uniform(0.02, 0.08, 2) / grid.spacing_mm
+    smooth = ndimage.gaussian_filter(pressure, before)
+    image = time_reversed(smooth, grid, probe, log_uniform(rng, 0.003, 0.1), rng)
+    image = ndimage.gaussian_filter(image, after)
+    image = image * (np.vdot(pressure, pressure) / np.vdot(image, pressure))
+    return np.maximum(image, 0) if rng.random() < SIMULATED.clipped else image
 
 
 def _array(elements: int, grid: Grid, close: bool, rng: np.random.Generator) -> Probe:

@@ -14,8 +14,9 @@ import numpy as np
 from ..acoustics.geometry import probe_facts
 from ..core.cluster import each_result
 from ..core.errors import InputError
-from ..core.settings import SimulateSettings
+from ..core.training_settings import SimulateSettings
 from ..core.version import __version__
+from ..io import hdf5
 from ..io.reading import existing, reading
 from ..io.versions import require_version
 from ..io.writing import atomically, check_output
@@ -73,7 +74,7 @@ def write_set(
     path: Path, rows: Iterable[tuple[int, Example | Pair]], count: int, about: dict[str, Any]
 ) -> None:
     """Write `count` numbered examples, which may come in any order."""
-    with atomically(path) as draft, h5py.File(draft, "w") as file:
+    with atomically(path) as draft, hdf5.writing(draft) as file:
         file.attrs.update(training_set=VERSION, version=__version__, **about)
         for index, example in rows:
             for name, value in asdict(example).items():

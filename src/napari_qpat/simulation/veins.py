@@ -9,7 +9,7 @@ from ..acoustics.operator import QUICK
 from ..core.grid import Grid
 from ..core.probe import Probe
 from ..core.scan import NOMINAL_SPEED, Scan
-from ..core.settings import SimulateSettings
+from ..core.training_settings import SimulateSettings
 from ..io.probes import read_probe
 from . import vessels
 from .phantoms import log_uniform, smooth_noise
@@ -86,7 +86,8 @@ def scan_of(
     if not settings.probe:
         probe = replace(probe, x_mm=probe.x_mm * rng.uniform(0.92, 1.04))
     rate = settings.sampling_rate_mhz or 4 * (probe.center_frequency_mhz or 10)
-    speed, clock = NOMINAL_SPEED + drift * rng.uniform(-4, 4), clock_for(probe, field, rate)
+    # A slightly wrong speed would only shift the image, which no network can tell.
+    speed, clock = NOMINAL_SPEED, clock_for(probe, field, rate)
     rf = np.asarray(record(veins, field, _drifted(probe, rate, drift, rng), clock, speed, QUICK).rf)
     noise = np.float32(abs(rf).max() / log_uniform(rng, 35, 150))
     return Scan(rf + noise * rng.standard_normal(rf.shape, np.float32), probe, rate)

@@ -36,6 +36,11 @@ class _Sheet:
         self._bend = self._bend + wiggle * self._field(scale)
         self._girth = np.exp(swell * self._field(scale).real)
 
+    def fray(self, depth: float, scale: float) -> None:
+        """Move the strokes' edges in and out by about `depth`, every `scale`."""
+        noise = smooth_noise(self.rng, self.ink.shape, int(max(self.ink.shape) / max(scale, 1)))
+        self.ink = np.clip(self.ink + depth * noise * np.hypot(*np.gradient(self.ink)), 0, 1)
+
     def draw(
         self, starts: np.ndarray, ends: np.ndarray, widths: np.ndarray | float, pieces: int
     ) -> None:
@@ -92,6 +97,8 @@ def net(rng: np.random.Generator, shape: tuple[int, int], cell: float, width: fl
             )
             tips = roots + cell * rng.uniform(0.1, 0.5, len(parent)) * np.exp(1j * aside)
             sheet.draw(roots, tips, 0.85 * widths[parent], _PIECES)
+    if irregular:
+        sheet.fray(width * rng.uniform(0, 0.2), width * rng.uniform(0.5, 1.3))
     return sheet.ink
 
 

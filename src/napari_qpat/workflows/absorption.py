@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..core.analysis_settings import InferSettings, InvertSettings
 from ..core.errors import InputError
 from ..core.grid import Grid
-from ..core.images import planes, square_pixel_size
+from ..core.images import planes
 from ..core.results import spread_out, values_of
 from ..core.scan import Scan
-from ..core.settings import InferSettings, InvertSettings
 from ..learning.card import model_path, read_card
 from .inputs import reconstructed
 
@@ -26,7 +26,7 @@ def estimate(
 ) -> xr.Dataset:
     """The result of one step, which records its settings. `frames` are those to return."""
     if isinstance(settings, InferSettings):
-        from ..learning.model import load_model
+        from ..learning.storage import load_model
 
         options = settings.model_dump(exclude={"model", "device"}, exclude_defaults=True)
         model = load_model(settings.model, settings.device)
@@ -88,11 +88,6 @@ def image_for(
 
 def redone_for(image: xr.DataArray, scan: Scan, model: str) -> xr.DataArray:
     """`image_for`, with the field and the settings of a DAS image of that scan."""
-    spacing, settings = square_pixel_size(image), json.loads(image.attrs["settings"])
-    x_mm, y_mm = (
-        (float(image[a][0]) - spacing / 2, float(image[a][-1]) + spacing / 2) for a in "xy"
-    )
-    settings = {
-        name: value for name, value in settings.items() if name not in ("output", "coherence")
-    }
-    return image_for(scan, model, grid=Grid(x_mm, y_mm, spacing), **settings)
+    settings = json.loads(image.attrs["settings"])
+    kept = {name: value for name, value in settings.items() if name not in ("output", "coherence")}
+    return image_for(scan, model, grid=Grid(**json.loads(image.attrs["grid"])), **kept)

@@ -18,7 +18,8 @@ from ..io.reading import existing, reading
 from ..io.tables import write_table
 from ..io.writing import atomically, check_output
 from . import steps
-from .recipes import MeasureSettings, Recipe, read_recipe, write_recipe
+from .recipe_files import read_recipe, write_recipe
+from .recipes import MeasureSettings, Recipe
 from .resuming import WORK, Result, fingerprint, owns, require_replaceable, stamp
 from .scan_jobs import Plan, ScanJobs
 from .study import Overlays, find_inputs, result_names

@@ -14,6 +14,7 @@ from ..core.images import described, plane_coords
 from ..core.probe import Probe
 from ..core.scan import NOMINAL_SPEED, Scan
 from ..io.images import write_images
+from ..io.ipasc import write_scan
 from ..io.tables import write_table
 from ..measure.table import tissue_table
 from ..optics.directions import EDGES
@@ -86,7 +87,7 @@ class Demo:
 
 def run_demo() -> Demo:
     """Simulate, reconstruct, find the medium, estimate µa and measure."""
-    from ..learning.model import load_model  # the sample alone should not wait for torch
+    from ..learning.storage import load_model  # the sample alone should not wait for torch
 
     sample = phantom_sample()
     image = das(sample.scan)
@@ -95,14 +96,15 @@ def run_demo() -> Demo:
 
 
 def write_demo(demo: Demo, folder: Path) -> list[Path]:
-    """Write the images, the table and a figure, and return their paths."""
+    """Write the scan, the images, the table and a figure, and return their paths."""
     from matplotlib.figure import Figure
 
     from .figures import draw_against_truth, draw_image, save_figure
 
-    images, table, picture = paths = [
-        folder / f"demo{suffix}" for suffix in (".nc", ".csv", ".png")
+    scan, images, table, picture = paths = [
+        folder / f"demo{suffix}" for suffix in (".hdf5", ".nc", ".csv", ".png")
     ]
+    write_scan(demo.sample.scan, scan)
     truth = demo.sample.truth
     write_images(
         demo.result.assign(pressure=demo.image, truth=truth, labels=demo.sample.labels), images

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.images import planes
+from ..core.results import spread_out, values_of
+
 _COLORMAPS = {
     "absorption": "inferno",
     "structure": "inferno",
@@ -50,11 +53,7 @@ def limits_of(image: xr.DataArray) -> tuple[float, float]:
     """Finite, rising contrast limits that a few hot pixels do not set."""
     if image.attrs.get("quantity") == "saturation":
         return 0.0, 1.0
-    lead = image.shape[:-2]
-    chosen = np.unique(np.linspace(0, np.prod(lead) - 1, _SURVEYED).astype(int))
-    values = np.array(
-        [image.data[np.unravel_index(n, lead) if lead else ()] for n in chosen], float
-    )
+    values = np.array([values_of(image, plane) for plane in spread_out(planes(image), _SURVEYED)])
     values = values[np.isfinite(values)]
     if not values.size:
         return 0.0, 1.0

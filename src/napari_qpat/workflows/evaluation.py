@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.analysis_settings import InferSettings, InvertSettings
 from ..core.errors import InputError
 from ..core.images import as_image, planes
 from ..core.progress import track, watch
-from ..core.settings import InferSettings, InvertSettings
 from ..io.images import read_images
 from ..measure.evaluation import cgcnr, tissue_scores
 from ..measure.scores import ncc, sssim

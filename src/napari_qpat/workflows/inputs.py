@@ -9,8 +9,8 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..core.grid import Grid
+from ..core.method_settings import METHODS, ApertureSettings
 from ..core.scan import Scan
-from ..core.settings import METHODS, ApertureSettings
 from ..io.images import read_images
 
 

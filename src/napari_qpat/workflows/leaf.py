@@ -9,7 +9,7 @@ from scipy import ndimage
 from ..core.grid import Grid
 from ..core.images import as_image
 from ..core.scan import Scan
-from ..core.settings import SimulateSettings
+from ..core.training_settings import SimulateSettings
 from ..simulation import veins, vessels
 
 PHOTO_SPACING_MM = 0.0125

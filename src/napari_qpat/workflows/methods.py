@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..core.analysis_settings import UnmixSettings
+from ..core.analysis_settings import InferSettings, InvertSettings, UnmixSettings
 from ..core.images import pixel_size
-from ..core.settings import METHODS, InferSettings, InvertSettings, Settings
+from ..core.method_settings import METHODS
+from ..core.settings import Settings
 from ..core.version import __version__
 from .subjects import Subject
 

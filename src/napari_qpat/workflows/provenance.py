@@ -10,14 +10,16 @@ import xarray as xr
 
 from ..core.answers import Answers
 from ..core.errors import InputError
+from ..core.method_settings import METHODS
 from ..core.scan import NO_SPEED, Scan
-from ..core.settings import METHODS, Settings
+from ..core.settings import Settings
 from ..io.images import read_images
 from ..io.probes import PRESETS, read_probe, write_probe
 from ..io.scans import read_scan
 from ..io.writing import check_output
 from .inputs import chosen, split_name
-from .recipes import PATHS, STEPS, SUFFIXES, Recipe, parse_recipe, write_recipe
+from .recipe_files import SUFFIXES, parse_recipe, write_recipe
+from .recipes import PATHS, STEPS, Recipe
 
 _LATER_STEPS = {"infer": "infer", "invert": "invert", "unmix": "unmixing"}
 """The attribute in which each of them records its settings."""

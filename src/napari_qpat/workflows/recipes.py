@@ -1,32 +1,22 @@
-"""Recipes: the steps from a scan to its table, with their settings, as a short YAML file."""
+"""Recipes: the steps from a scan to its table, with their settings."""
 
-import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, Self
 
 import yaml
 from pydantic import Field, model_validator
 
-from ..core.analysis_settings import UnmixSettings
+from ..core.analysis_settings import InferSettings, InvertSettings, UnmixSettings
 from ..core.answers import Answers
-from ..core.errors import InputError
 from ..core.grid import Grid
+from ..core.method_settings import METHODS
 from ..core.scan import SPEED_RANGE
-from ..core.settings import METHODS, InferSettings, InvertSettings, Settings
-from ..io.answers import read_answers
-from ..io.probes import PRESETS, read_probe
-from ..io.reading import existing, reading
-from ..io.versions import require_version
-from ..io.writing import atomically, check_output
-from ..learning.card import model_path, read_card, shipped_models
+from ..core.settings import Settings
+from ..learning.card import model_path
 
 VERSION = 1
-SUFFIXES = (".yaml", ".yml")
-_EXAMPLE = "{version: 1, steps: [{das: {output: envelope}}]}"
-_NULL = "tag:yaml.org,2002:null"
 
 
 class ReadSettings(Answers):
@@ -99,14 +89,9 @@ _STAGES: tuple[dict[str, type[Settings]], ...] = (
 )
 """In the order of the work. A recipe has at most one step of each stage."""
 STEPS = {name: kind for stage in _STAGES for name, kind in stage.items()}
-_STAGE_OF = {name: number for number, stage in enumerate(_STAGES) for name in stage}
+STAGE_OF = {name: number for number, stage in enumerate(_STAGES) for name in stage}
 PATHS = ("answers", "probe", "model", "calibration", "spectra", "masks", "labels")
 """The settings that may name a file or folder."""
-_READERS: dict[str, Callable[[Path], object]] = {
-    "answers": read_answers,
-    "probe": read_probe,
-    "model": read_card,
-}
 
 
 @dataclass(frozen=True)
@@ -132,7 +117,7 @@ class Recipe:
     def with_steps(self, **steps: Settings | None) -> "Recipe":
         """The recipe with these steps added, replaced or, for None, removed."""
         kept = {name: one for name, one in {**self.steps, **steps}.items() if one is not None}
-        return Recipe(dict(sorted(kept.items(), key=lambda step: _STAGE_OF[step[0]])))
+        return Recipe(dict(sorted(kept.items(), key=lambda step: STAGE_OF[step[0]])))
 
     def files(self) -> list[Path]:
         """The models, probes, spectra and other single files that the steps read."""
@@ -153,172 +138,3 @@ class Recipe:
             )
             lines.append(f"  - {name}: {flow.strip()}" if values else f"  - {name}")
         return "\n".join(lines) + "\n"
-
-
-def read_recipe(source: str | Path | Mapping[str, Any] | Recipe) -> Recipe:
-    """Check a recipe's file, or a dictionary of the same form, and the files that it names.
-
-    Paths in a file are relative to its folder. A fault is refused with its line.
-    """
-    if isinstance(source, Recipe):
-        return source
-    if isinstance(source, Mapping):
-        text = json.dumps(dict(source), ensure_ascii=False, default=_plain)  # JSON is YAML
-        return parse_recipe(text, Path.cwd())
-    path = existing(source)
-    if path.is_dir() or path.stat().st_size > 10**6:
-        raise InputError(f"{path} is not a recipe; give a YAML file such as {_EXAMPLE}.")
-    with reading(path):
-        return parse_recipe(path.read_bytes(), path.absolute().parent, path)
-
-
-def _plain(value: Any) -> Any:
-    """numpy's numbers as Python's, and a path as text."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def write_recipe(recipe: Recipe, path: str | Path) -> None:
-    """Save a recipe as YAML."""
-    path = check_output(path, SUFFIXES)
-    with atomically(path) as draft:
-        draft.write_text(recipe.text(path.absolute().parent), "utf-8")
-
-
-def parse_recipe(text: str | bytes, folder: Path | None, file: Path | None = None) -> Recipe:
-    """The recipe in some YAML. Without a `folder`, the files that it names are not looked for."""
-    try:
-        return _Parser(folder, file).recipe(yaml.compose(text, yaml.SafeLoader))
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{file or 'The recipe'}" + (f", line {mark.line + 1}" if mark else "")
-        cause = getattr(error, "problem", None) or getattr(error, "reason", "it nests too deeply")
-        raise InputError(
-            f"{place} is not YAML in UTF-8 ({cause}); indent with spaces, as in {_EXAMPLE}."
-        ) from error
-
-
-@dataclass(frozen=True)
-class _Parser:
-    """Walks YAML's nodes, which know their lines.
-
-    Values reach the settings as the text that was typed, so that YAML's guesses at their type
-    (010 is eight, 1e-3 is text) play no part.
-    """
-
-    folder: Path | None
-    file: Path | None
-
-    def fault(self, node: Any, message: str) -> InputError:
-        line = f", line {node.start_mark.line + 1}" if self.file and node else ""
-        return InputError(f"{self.file or 'The recipe'}{line}: {message}")
-
-    def entries(self, node: Any, form: str) -> dict[str, tuple[Any, Any]]:
-        """The key's and the value's node, for each entry of a mapping."""
-        if not isinstance(node, yaml.MappingNode):
-            raise self.fault(node, f"this should be names with values; write it as {form}.")
-        found = {}
-        for key, value in node.value:
-            if str(key.value) in found:
-                raise self.fault(key, f"{key.value} is given twice; keep one.")
-            found[str(key.value)] = key, value
-        return found
-
-    def recipe(self, root: Any) -> Recipe:
-        top = self.entries(root, _EXAMPLE)
-        if "version" in top:
-            version = top["version"][1]
-            if not (isinstance(version.value, str) and version.value.isdecimal()):
-                raise self.fault(version, f"version is not a whole number; write {VERSION}.")
-            require_version(self.file or Path("The recipe"), version.value, VERSION)
-        for name, (key, _) in top.items():
-            if name not in ("version", "steps"):
-                hint = "list it under steps" if name in STEPS else _use(name, ("version", "steps"))
-                raise self.fault(key, f"{name} is not a key of a recipe; {hint}.")
-        listed = top["steps"][1] if "steps" in top else root
-        if "version" not in top or not isinstance(listed, yaml.SequenceNode):
-            raise self.fault(listed, f"a recipe needs version and a list of steps: {_EXAMPLE}.")
-        steps: dict[str, Settings] = {}
-        for node in listed.value:
-            name, settings = self.step(node)
-            if steps and _STAGE_OF[name] <= _STAGE_OF[last := list(steps)[-1]]:
-                same = _STAGE_OF[name] == _STAGE_OF[last]
-                remedy = "keep one of them" if same else "put it first"
-                raise self.fault(node, f"{name} cannot follow {last}; {remedy}.")
-            steps[name] = settings
-        if fault := _misfit(Recipe(steps)):
-            raise self.fault(listed, fault)
-        return Recipe(steps)
-
-    def step(self, node: Any) -> tuple[str, Settings]:
-        form = "- das: {output: envelope}"
-        bare = isinstance(node, yaml.ScalarNode)
-        entries = {node.value: (node, None)} if bare else self.entries(node, form)
-        if len(entries) != 1:
-            raise self.fault(
-                node, f"give each step its own dash, and indent its settings, as in {form}."
-            )
-        ((name, (_, body)),) = entries.items()
-        if name not in STEPS:
-            hint = f"use {' or '.join(METHODS)}" if name[:5] == "recon" else _use(name, STEPS)
-            raise self.fault(node, f"{name} is not a step; {hint}.")
-        kind = STEPS[name]
-        given = {} if body is None or body.tag == _NULL else self.entries(body, form)
-        values = {}
-        for setting, (key, value) in given.items():
-            if setting not in kind.model_fields:
-                raise self.fault(key, _unknown_setting(name, setting))
-            if value.tag != _NULL:
-                values[setting] = yaml.constructor.BaseConstructor().construct_document(value)
-                try:
-                    values[setting] = self.checked(kind, setting, values[setting])
-                except InputError as error:
-                    raise self.fault(key, f"in {name}, {error}") from None
-        try:
-            return name, kind(**values)
-        except InputError as error:
-            blamed = given.get(str(error).replace(":", " ").split()[0], (node,))[0]
-            raise self.fault(blamed, f"in {name}, {error}") from None
-
-    def checked(self, kind: type[Settings], setting: str, value: Any) -> Any:
-        """A choice that exists, or a file that can be read, by its whole path."""
-        annotation = kind.model_fields[setting].annotation
-        if get_origin(annotation) is Literal:
-            if (choice := str(value).lower()) not in get_args(annotation):
-                raise InputError(f"{setting} is {value!r}; {_use(choice, get_args(annotation))}.")
-            return choice
-        if setting not in PATHS or not isinstance(value, str) or self.folder is None:
-            return value
-        names = {"model": shipped_models(), "probe": list(PRESETS)}.get(setting, [])
-        if value.lower() in names:
-            return value.lower()
-        path = self.folder / Path(value).expanduser()
-        if not path.exists():
-            other = f", or {_use(value.lower(), names)}" if names else ""
-            raise InputError(f"{setting} is {value!r}; {path} does not exist. Correct it{other}.")
-        if setting in _READERS:
-            _READERS[setting](path)
-        return str(path)
-
-
-def _use(name: str, valid: Iterable[str]) -> str:
-    return f"use {' or '.join(get_close_matches(name, list(valid), 1) or valid)}"
-
-
-def _unknown_setting(step: str, setting: str) -> str:
-    owners = [name for name, kind in STEPS.items() if setting in kind.model_fields]
-    hint = _use(setting, STEPS[step].model_fields)
-    if owners:
-        hint = f"it belongs to the step {' or '.join(owners)}"
-    return f"{setting} is not a setting of {step}; {hint}."
-
-
-def _misfit(recipe: Recipe) -> str | None:
-    """Why some steps, each of them right, do not go together."""
-    steps = recipe.steps
-    if "images" not in steps and not recipe.method:
-        return f"no step makes an image; add {' or '.join(METHODS)}, or start with images."
-    if "images" in steps and (extra := {"grid", "focus", *METHODS} & set(steps)):
-        return f"{min(extra)} needs a scan, and this starts from images; remove one of the two."
-    if "medium" in steps and not recipe.estimator:
-        return "medium serves only infer or invert; add one, or remove it."
-    return None

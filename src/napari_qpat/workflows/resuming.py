@@ -20,7 +20,7 @@ import xarray as xr
 from ..core.errors import InputError
 from ..core.progress import track
 from ..core.version import __version__
-from ..io import netcdf
+from ..io import hdf5, netcdf
 from ..io.answers import read_answers
 from ..io.probes import probe_fields
 from ..io.reading import existing, reading
@@ -143,7 +143,7 @@ class Result:
         """Make the result from its parts, and remove them."""
         first, *others = map(self._part, parts)
         whole = self.folder / "whole.nc"
-        with atomically(whole) as draft, netcdf.growing(shutil.copyfile(first, draft)) as file:
+        with atomically(whole) as draft, hdf5.writing(shutil.copyfile(first, draft)) as file:
             for part in track("Joining", others):
                 _append(file, part)
         with atomically(self.path) as draft:

@@ -16,7 +16,8 @@ from ..core.threads import slices
 from ..io.images import read_images
 from ..io.scans import read_scan
 from .inputs import chosen, focused, grid_for, one_image, reconstructed
-from .recipes import Recipe, parse_recipe
+from .recipe_files import parse_recipe
+from .recipes import Recipe
 
 _IMAGES_IN_A_PART = 64
 _SLOW_IMAGES_IN_A_PART = 16

@@ -12,11 +12,11 @@ import xarray as xr
 
 from ..core.analysis_settings import UnmixSettings
 from ..core.errors import InputError
-from ..core.images import STACK_DIMS, pixel_size
+from ..core.images import STACK_DIMS, pixels_to_mm
+from ..core.places import frames_at
 from ..core.tissues import Tissues, name_of, tissue_attrs, tissues_of
 from ..io.absorption_tables import read_tissues
 from ..io.images import read_images
-from ..measure.frames import frames_at
 from ..measure.table import Measured, parts_of, tissue_table
 from .inputs import chosen, one_image, split_name
 
@@ -51,11 +51,7 @@ class Subject:
         """The matrix that takes the image's own ``(y, x, 1)`` to the world's."""
         if self.pixels_to_world is None:
             return np.eye(3)
-        own = np.eye(3)
-        for n, (axis, step) in enumerate(zip("yx", pixel_size(self.image), strict=True)):
-            first, last = self.image[axis].values[[0, -1]]
-            own[n, n], own[n, 2] = np.copysign(step, last - first), first
-        return self.pixels_to_world @ np.linalg.inv(own)
+        return self.pixels_to_world @ np.linalg.inv(pixels_to_mm(self.image))
 
     def at(self, *dims: str) -> Self:
         """Only the plane in view along these dimensions; by default along both."""
