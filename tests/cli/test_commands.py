@@ -119,6 +119,7 @@ def test_demo_without_a_display_writes_files(run, tmp_path, monkeypatch):
     run("demo")
     assert {file.name for file in (tmp_path / "qpat-demo").iterdir()} == {
         "demo.nc",
+        "demo.hdf5",
         "demo.csv",
         "demo.png",
     }
