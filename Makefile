@@ -1,4 +1,4 @@
-# `make demo` and `make test` set up all that they need in .venv.
+# Each target sets up all that it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
 # Only this environment pins torch; the package accepts a range.
@@ -13,7 +13,7 @@ DISPLAY_PACKAGES := xvfb xauth libgl1 libegl1 libgl1-mesa-dri libglx-mesa0 libgl
 	libxcb-xinerama0 libxcb-xfixes0
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint display
+.PHONY: demo test lint docs wheel display
 
 demo: .venv/installed
 	$(BIN)/qpat demo
@@ -26,6 +26,14 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/mkdocs build
+
+# The wheel is built from the sdist, so this tests both.
+wheel: .venv/installed display
+	rm -rf dist && $(BIN)/python -m build
+	$(WITH_DISPLAY) $(BIN)/python .ci/check_install.py $(TORCH) "$$(ls dist/*.whl)[qt]"
 
 # With no display, the viewer's tests need a virtual one and software OpenGL.
 display:
@@ -42,10 +50,10 @@ endif
 	touch $@
 
 # Each remakes a shipped model: the kind of data, the examples, and the steps.
-RECIPE_disc := disc 6400 9600
-RECIPE_skin := skin 5300 5000
+RECIPE_disc := disc 16000 23000
+RECIPE_skin := skin 4900 9000
 RECIPE_ring := ring 8000 10200
-RECIPE_visibility := veins 10000 26000
+RECIPE_visibility := veins 14000 40000
 
 model-%: .venv/installed
 	test -f build/$*.h5 || $(BIN)/qpat simulate --kind $(word 1,$(RECIPE_$*)) \

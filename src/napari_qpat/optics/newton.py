@@ -26,6 +26,8 @@ _FLAT = 0.01
 """Pairs whose log µa differs by much more than this lie across an edge."""
 _LIGHT_SPREAD = 0.3
 """How far a fitted source is expected to be from uniform."""
+_OWN_SHARE = 0.7
+"""Of the roughness, what is a pixel's own noise. Edges and the light's error make up the rest."""
 _MODEL_ERROR = 0.003
 """Of the fluence, as measured against Monte Carlo; ten times that out of the plane."""
 
@@ -104,11 +106,12 @@ def solve_plane(
     roughness = flatness.roughness(expected)
     # An error of the light grows with the share that absorption has taken. An inferred scale
     # takes up much of that, since it is fitted to the same error.
-    growth = np.maximum(clear / expected, 1) ** (0.3 if scale is None and known is None else 1)
+    growth = np.maximum(clear / expected, 1) ** (0.15 if scale is None and known is None else 1)
     shared = np.hypot(
         np.hypot(_MODEL_ERROR * (10 if width else 1), roughness / 3) * growth, unsettled
     )
-    return Solution(mua, expected, found / level, np.hypot(shared, roughness), shared, roughness)
+    spread = np.hypot(shared, _OWN_SHARE * roughness)
+    return Solution(mua, expected, found / level, spread, shared, roughness)
 
 
 def _accuracy(musp: np.ndarray, spacing: float, width: float | None) -> Accuracy:
