@@ -18,6 +18,8 @@ from .view import turned
 
 _CROP = 160
 _SQUARES_WEIGHT, _SSIM_WEIGHT, _ERROR_WEIGHT = 8.0, 1.5, 0.02
+_SHIFT = 0.25
+"""In pixels: how far an error of 1 m/s in the speed of sound moves an edge 8 mm deep."""
 _SSIM_WINDOW = 7
 _SCORED = 48
 """sSSIM needs a search, so it is taken from no more than this many pairs."""
@@ -125,7 +127,7 @@ def calibrated(network: Any, card: Card, batches: Iterable[Batch]) -> Card:
 def sampled(network: Any, image: Tensor, samples: int) -> tuple[Tensor, Tensor]:
     """The mean of Monte Carlo passes, and their spread joined with the forecast error.
 
-    Every second pass sees the image mirrored.
+    Every second pass sees the image mirrored. The spread also allows for a shift in depth.
     """
     total = squares = forecast = torch.zeros((), device=image.device)
     rng = torch.Generator().manual_seed(0) if samples > 1 else None  # the same on every run
@@ -139,4 +141,5 @@ def sampled(network: Any, image: Tensor, samples: int) -> tuple[Tensor, Tensor]:
             forecast = forecast + log_error
     mean = total / samples
     variance = (squares / samples - mean**2).clamp(min=0) + (2 * forecast / samples).exp()
-    return mean, variance.sqrt()
+    shifted = _SHIFT * torch.gradient(mean, dim=-2)[0]
+    return mean, (variance + shifted**2).sqrt()

@@ -14,8 +14,8 @@ from .diffusion import enlarged
 from .directions import EDGES
 from .transport import ROUGH, transport
 
-_STEPS = (1.05, 2.8, 1.4, 1.9)
-"""Over-relaxation of each round, after Chebyshev. It does the work of about ten plain ones."""
+_STEPS = (1.5, 1.5, 1.0)
+"""Over-relaxation of each round. More rounds would amplify the error of the baseline's level."""
 _SIDE = 40
 """Light is followed on about this many cells a side, since only a ratio of fluences counts."""
 _FAINT = 0.1
