@@ -13,7 +13,7 @@ import napari
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 
-from napari_qpat.gui import layers, window
+from napari_qpat.gui import placement, window
 from napari_qpat.gui.jobs import Runner
 
 IMAGES = Path(__file__).parent / "images"
@@ -78,7 +78,7 @@ def organs(session: Session) -> None:
         tools.name.setText(name)
         tools.name.editingFinished.emit()
         for place in places:
-            labels.paint(layers.pixel_at(labels, place), labels.selected_label)
+            labels.paint(placement.pixel_at(labels, place), labels.selected_label)
     tools.complete()
     session.shoot("organs")
     session.measure.tabs.setCurrentWidget(session.measure.unmixing)

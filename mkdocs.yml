@@ -1,0 +1,43 @@
+site_name: napari-qpat
+site_dir: build/site
+strict: true
+exclude_docs: "*.py"
+hooks: [docs/generated.py]
+validation:
+  omitted_files: warn
+  anchors: warn
+
+theme:
+  name: readthedocs
+  highlightjs: false
+
+markdown_extensions: [{toc: {permalink: true, toc_depth: 3}}]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            filters: ["!^_"]
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+nav:
+  - index.md
+  - installation.md
+  - Tutorials: [tutorial.md, viewer.md]
+  - Guide:
+      - formats.md
+      - reconstruction.md
+      - absorption.md
+      - visibility.md
+      - measuring.md
+      - unmixing.md
+      - training.md
+      - batches.md
+  - Reference: [api.md, commands.md, settings.md, models.md, methods.md, figures.md, limits.md]
+  - architecture.md
