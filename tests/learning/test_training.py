@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ import torch.nn.functional as F
 
 import napari_qpat as qpat
 from napari_qpat.learning import absorption_task
+from napari_qpat.learning.architectures import ARCHITECTURES
 from napari_qpat.learning.card import model_path, read_card
 from napari_qpat.learning.eapnet import SpatialAttention
 from napari_qpat.simulation.examples import Example
@@ -87,3 +90,11 @@ def test_attention_is_a_fixed_total_within_the_medium():
     shares = attention(torch.randn(2, 4, 9, 9), medium)
     assert torch.allclose(shares.sum((1, 2, 3)), 0.5 * medium.sum((1, 2, 3)))
     assert not shares[~medium].any()
+
+
+def test_a_new_network_needs_only_a_row(data, tmp_path, monkeypatch):
+    row = replace(ARCHITECTURES["eapnet"], presets={"mine": {"widths": (8, 8)}})
+    monkeypatch.setitem(ARCHITECTURES, "mine", row)
+    qpat.train(data, out := tmp_path / "m.safetensors", preset="mine", steps=1, batch_size=1)
+    card = qpat.load_model(out).card
+    assert (card.architecture, card.widths) == ("mine", (8, 8))
