@@ -163,7 +163,10 @@ class Runner(QWidget):
         except InputError as error:
             self.say(str(error), problem=True)
         finally:
-            self.later(lambda: self._advance(steps)) if more else self._free()
+            if more:
+                self.later(lambda: self._advance(steps))
+            else:
+                self._free()
 
     def _free(self) -> None:
         self._thread, waiting, self._waiting = None, self._waiting, None

@@ -213,9 +213,9 @@ class OpenForm(QDialog):
     def open_scan(self) -> None:
         """Add the scan that the preview shows, and close."""
         if (trial := self.trial) is not None:
-            with suppress(InputError):  # a home that cannot be written must not block the scan
-                write_answers(self.answers(), last_answers_path())
             answers = self.answers()
+            with suppress(InputError):  # a home that cannot be written must not block the scan
+                write_answers(answers, last_answers_path())
 
             def opened() -> list[layers.LayerData]:
                 layer = hooks.scan_layer(trial.scan, self.path)

@@ -1,12 +1,12 @@
 """How each quantity is shown, in the viewer and in figures alike."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..core.images import planes
 from ..core.results import spread_out, values_of
 
 _COLORMAPS = {
@@ -53,7 +53,11 @@ def limits_of(image: xr.DataArray) -> tuple[float, float]:
     """Finite, rising contrast limits that a few hot pixels do not set."""
     if image.attrs.get("quantity") == "saturation":
         return 0.0, 1.0
-    values = np.array([values_of(image, plane) for plane in spread_out(planes(image), _SURVEYED)])
+    lead = image.shape[:-2]
+    chosen = spread_out(range(math.prod(lead)), _SURVEYED)  # without listing every plane
+    values = np.array(
+        [values_of(image, tuple(map(int, np.unravel_index(n, lead)))) for n in chosen]
+    )
     values = values[np.isfinite(values)]
     if not values.size:
         return 0.0, 1.0
