@@ -38,7 +38,7 @@ contributions:
       python_name: napari_qpat.gui.hooks:write_scan_layer
     - id: napari-qpat.read_work
       title: Open saved work
-      python_name: napari_qpat.gui.work:get_reader
+      python_name: napari_qpat.gui.workspace:get_reader
     - id: napari-qpat.body
       title: A simulated breathing body at five wavelengths
       python_name: napari_qpat.gui.samples:body

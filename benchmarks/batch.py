@@ -22,11 +22,11 @@ from distributed import LocalCluster
 from timing import command, seconds
 
 import napari_qpat as qpat
-from napari_qpat.core.cluster import each_result
-from napari_qpat.core.scan import StoredSignals
-from napari_qpat.core.threads import cores, one_core
-from napari_qpat.workflows.batch import run_recipe
-from napari_qpat.workflows.resuming import Result
+from napari_qpat.data.scan import StoredSignals
+from napari_qpat.pipeline.batch import run_recipe
+from napari_qpat.pipeline.resuming import ResultFile
+from napari_qpat.runtime.cluster import each_result
+from napari_qpat.runtime.threads import cores, one_core
 
 RECIPE = "{version: 1, steps: [das]}"
 PROBE, SAMPLES, PART = qpat.read_probe("inVision-256"), 2030, 64
@@ -102,7 +102,7 @@ def on_workers(signals: np.ndarray, recipe: Path, folder: Path) -> None:
 def costs(folder: Path) -> None:
     """What the docs work out a cluster's limits from."""
     path, parts = folder / "warm.hdf5", [slice(n * PART, (n + 1) * PART) for n in range(4)]
-    result = Result(folder / "costs.nc", path, "", "costs")
+    result = ResultFile(folder / "costs.nc", path, "", "costs")
 
     def timed(name: str, work: Callable[[], object]) -> object:
         start, made = time.process_time(), work()

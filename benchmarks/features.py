@@ -19,9 +19,9 @@ from scipy import ndimage
 from timing import command, seconds, show
 
 import napari_qpat as qpat
+from napari_qpat.demo import phantom_sample
 from napari_qpat.simulation import phantoms
-from napari_qpat.workflows.demo import phantom_sample
-from napari_qpat.workflows.leaf import PHOTO_SPACING_MM, leaf_sample
+from napari_qpat.simulation.leaf import PHOTO_SPACING_MM, leaf_sample
 
 ALL = ("top", "bottom", "left", "right")
 Feature = tuple[str, Callable[[], object] | None, str | None]

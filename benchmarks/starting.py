@@ -14,7 +14,7 @@ from pathlib import Path
 from timing import command, run_python, show
 
 import napari_qpat as qpat
-from napari_qpat.workflows.demo import phantom_sample
+from napari_qpat.demo import phantom_sample
 
 _VIEWER = """
 import os, time, napari

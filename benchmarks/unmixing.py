@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import napari_qpat as qpat
-from napari_qpat.optics.unmixing import unmix_regions
+from napari_qpat.quantification.unmixing import unmix_regions
 from napari_qpat.simulation.body import BEAM_WIDTH_MM, ORGANS, body, body_scan
 
 EDGES = ("top", "bottom", "left", "right")

@@ -14,8 +14,8 @@ import numpy as np
 from timing import show
 
 import napari_qpat as qpat
-from napari_qpat.core.training_settings import SimulateSettings
 from napari_qpat.measure.scores import ncc, sssim
+from napari_qpat.settings.simulation import SimulateSettings
 from napari_qpat.simulation import veins
 
 TESTED = 15
@@ -27,7 +27,7 @@ def methods() -> None:
     for seed in range(TESTED):
         rng = np.random.default_rng([900, seed])
         ink = veins.specimen(rng, field, settings)
-        scan, truth = veins.scan_of(ink, field, settings, 0.2, rng), ink[128:384, 128:384]
+        scan, truth = veins.simulate_scan(ink, field, settings, 0.2, rng), ink[128:384, 128:384]
         images = {
             "DAS envelope": qpat.das(scan, grid, "envelope"),
             "L2 FISTA": qpat.fista(scan, grid, 30, l1=0, tv=0, l2=1),

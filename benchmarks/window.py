@@ -26,7 +26,7 @@ Action = tuple[str, Callable[[], object]]
 _SCANS = """
 import sys, numpy as np, napari_qpat as qpat
 from dataclasses import replace
-from napari_qpat.workflows.demo import phantom_sample
+from napari_qpat.demo import phantom_sample
 scan, frames = phantom_sample().scan, int(sys.argv[2])
 rf = scan.rf * np.ones((frames, 1, 1, 1), "f4") * np.array([1, 1.1, 1.2], "f4")[:, None, None]
 stack = replace(scan, rf=rf, wavelengths_nm=[730, 800, 850], positions_mm=np.zeros(frames))

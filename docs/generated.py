@@ -7,11 +7,12 @@ import typer
 
 import napari_qpat as qpat
 from napari_qpat.cli.main import app
-from napari_qpat.core.training_settings import SimulateSettings, TrainSettings
 from napari_qpat.learning.card import shipped_models
-from napari_qpat.learning.model import Model
-from napari_qpat.workflows.recipes import STEPS
-from napari_qpat.workflows.summary import of_file
+from napari_qpat.pipeline.steps import STEPS
+from napari_qpat.quantification.model import Model
+from napari_qpat.reporting.summary import describe_file
+from napari_qpat.settings.simulation import SimulateSettings
+from napari_qpat.settings.training import TrainSettings
 
 
 def _table(header: list[str], rows: Any) -> str:
@@ -34,6 +35,9 @@ def commands() -> list[str]:
 
 
 def settings() -> list[str]:
+    steps = {name: step.settings for name, step in STEPS.items()}
+    steps |= {"simulate": SimulateSettings, "train": TrainSettings}
+
     def default(field: Any) -> str:
         return "" if field.default in (None, (), {}, "") else f"`{field.default}`"
 
@@ -43,13 +47,13 @@ def settings() -> list[str]:
             ["Setting", "Default", "Meaning"],
             ([f"`{n}`", default(f), f.description or ""] for n, f in step.model_fields.items()),
         )
-        for name, step in (STEPS | {"simulate": SimulateSettings, "train": TrainSettings}).items()
+        for name, step in steps.items()
     ]
 
 
 def cards() -> list[str]:
     return [
-        f"## {name}\n\n" + _table(["Field", "Value"], of_file(name).items())
+        f"## {name}\n\n" + _table(["Field", "Value"], describe_file(name).items())
         for name in shipped_models()
     ]
 

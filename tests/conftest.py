@@ -29,6 +29,6 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def demo():
-    from napari_qpat.workflows.demo import run_demo
+    from napari_qpat.demo import run_demo
 
     return run_demo()

@@ -15,7 +15,7 @@ from truths import write_ithera
 
 import napari_qpat as qpat
 from napari_qpat.cli.main import main
-from napari_qpat.workflows.leaf import leaf_sample
+from napari_qpat.simulation.leaf import leaf_sample
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?<!not run -->\n)^```(python|sh|yaml|csv)\n(.*?)^```", re.M | re.S)

@@ -3,6 +3,9 @@
 import numpy as np
 
 import napari_qpat as qpat
+from napari_qpat.data.acquisition import Acquisition
+from napari_qpat.data.history import provenance_attrs
+from napari_qpat.data.provenance import Provenance
 
 RING = qpat.Probe.arc(64, 20.0)
 ARC = qpat.Probe.arc(96, 20.0, 270)
@@ -79,3 +82,8 @@ def small_ithera(folder, source=(3.0, -2.0)):
     reaching = power * np.tile(np.exp(-0.03 * np.array(water)), 3)
     rf = 30_000 + 5e6 * reaching[:, None, None] * blob_signals(RING, [source], speed=1497)
     return write_ithera(folder, rf, RING, [700, 900], power, [5, 5, 5, 5, 6, 6], water)
+
+
+def acquired(**facts):
+    """The attributes of an image whose acquisition has these facts."""
+    return provenance_attrs(Provenance(acquisition=Acquisition(**facts)))

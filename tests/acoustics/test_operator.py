@@ -9,10 +9,12 @@ import torch
 from truths import ARC, LINE, RING, around, blob_scan, blob_signals, ncc
 
 import napari_qpat as qpat
-from napari_qpat.acoustics import das, engines, operator
-from napari_qpat.acoustics.geometry import CELL, Clock, Medium, trace_rays
-from napari_qpat.acoustics.operator import Operator, Weighted
-from napari_qpat.acoustics.torch_engine import TorchEngine
+from napari_qpat.acoustics import operator
+from napari_qpat.acoustics.engines import choice
+from napari_qpat.acoustics.engines.gpu import TorchEngine
+from napari_qpat.acoustics.geometry import CELL, SoundSpeedModel, TimeAxis, trace_rays
+from napari_qpat.acoustics.methods import das
+from napari_qpat.acoustics.operator import Operator, WhitenedOperator
 
 BANDED = {"center_frequency_mhz": 5, "bandwidth": 0.7, "element_width_mm": 0.2}
 PROBES = {
@@ -26,9 +28,9 @@ PROBES = {
 }
 SQUARE = ((-1, 3), (1, 3), (1, 5), (-1, 5))
 MEDIA = {
-    "one speed": Medium(1480),
-    "two speeds": Medium(1480, 1560, SQUARE),
-    "bone": Medium(1480, 3500, SQUARE),
+    "one speed": SoundSpeedModel(1480),
+    "two speeds": SoundSpeedModel(1480, 1560, SQUARE),
+    "bone": SoundSpeedModel(1480, 3500, SQUARE),
 }
 GRID = qpat.Grid((-2, 2.3), (2, 5.7), 0.1)
 TORCH_DEVICES = [
@@ -67,10 +69,12 @@ def test_adjoint_matches_forward(probe, medium, path, through_torch, rng):
         through_torch(path)
     # The recording starts late and ends early, so it cuts the rays' window at both ends.
     clock = (
-        Clock(40, 2.5, 120) if "ring" not in probe and "arc" not in probe else Clock(40, 11, 200)
+        TimeAxis(40, 2.5, 120)
+        if "ring" not in probe and "arc" not in probe
+        else TimeAxis(40, 11, 200)
     )
-    clock = Clock(40, 11, 200) if probe == "measured response" else clock
-    model = Weighted(
+    clock = TimeAxis(40, 11, 200) if probe == "measured response" else clock
+    model = WhitenedOperator(
         Operator(PROBES[probe], GRID, clock, MEDIA[medium], "cpu"), lambda f: 1 / (1 + f)
     )
     put, get = model.engine.put, model.engine.get
@@ -89,8 +93,8 @@ def test_kernels_interpolate_exactly_with_elements_inside_the_grid(spacing, rng)
     """0.1068 mm is the widest pixel that the shuffles take."""
     probe = qpat.Probe(*rng.uniform(-10, 45, (2, 200)) * spacing)
     grid = qpat.Grid((0, 37 * spacing), (0, 35 * spacing), spacing)
-    rays = trace_rays(probe, grid, Clock(40, 0, 1000), Medium(1500))
-    engine = engines.NumbaEngine(rays)
+    rays = trace_rays(probe, grid, TimeAxis(40, 0, 1000), SoundSpeedModel(1500))
+    engine = choice.NumbaEngine(rays)
     delays = (
         abs(grid.x + 1j * grid.y[:, None] - probe.positions[:, None, None]) * 40 / 1.5 - rays.offset
     )
@@ -145,9 +149,9 @@ def test_torch_gives_what_numba_gives(device, memory, through_torch):
 def test_forward_matches_the_exact_wave_of_a_sphere(start):
     grid = around(3, -2, 0.8, 0.04)
     sheet = np.exp(-((grid.x - 3) ** 2 + (grid.y[:, None] + 2) ** 2) / (2 * 0.12**2))
-    ours = Operator(RING, grid, Clock(40, start, 900), Medium(1470), "cpu", operator.EXACT).record(
-        sheet
-    )
+    ours = Operator(
+        RING, grid, TimeAxis(40, start, 900), SoundSpeedModel(1470), "cpu", operator.EXACT
+    ).record(sheet)
     exact = blob_signals(RING, [(3, -2)], speed=1470, start=start)
     # ½·d/dρ of the arc integral √(2π)σ·exp(−ρ²/2σ²), times r₀/r.
     assert np.allclose(ours, exact * 20 * np.sqrt(2 * np.pi) / 0.12, atol=0.05 * ours.max())
@@ -156,7 +160,9 @@ def test_forward_matches_the_exact_wave_of_a_sphere(start):
 def test_directivity_is_about_each_elements_own_normal():
     probe = qpat.Probe([0, 0, 0], [0, 0, 0], 5, None, 0.15, facing_deg=[90, 60, -90])
     grid = around(0, 10, 0.05, 0.02)
-    rf = Operator(probe, grid, Clock(40, 0, 400), Medium(1500), "cpu").record(np.ones(grid.shape))
+    rf = Operator(probe, grid, TimeAxis(40, 0, 400), SoundSpeedModel(1500), "cpu").record(
+        np.ones(grid.shape)
+    )
     oblique = np.cos(np.pi / 6) * np.sinc(0.15 / 0.3 * 0.5)
     assert abs(rf).max(1) / abs(rf).max() == pytest.approx([1, oblique, 0], abs=0.01)
 
@@ -165,7 +171,9 @@ def test_extra_delay_is_the_length_inside_a_concave_outline():
     notched = ((1, -1), (5, -1), (5, 1), (4, 1), (4, -0.5), (2, -0.5), (2, 1), (1, 1))
     grid = qpat.Grid((0.45, 6.45), (-0.05, 0.05), 0.1)
     for outline in (notched, notched[::-1]):
-        rays = trace_rays(qpat.Probe([0], [0]), grid, Clock(1.5, 0, 99), Medium(1500, 750, outline))
+        rays = trace_rays(
+            qpat.Probe([0], [0]), grid, TimeAxis(1.5, 0, 99), SoundSpeedModel(1500, 750, outline)
+        )
         x = 0.5 + 0.1 * CELL * np.arange(rays.extra.shape[-1])
         assert rays.extra[0, 0] == pytest.approx(
             np.clip(x - 1, 0, 1) + np.clip(x - 4, 0, 1), abs=1e-5

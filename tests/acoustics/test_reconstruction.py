@@ -6,7 +6,7 @@ import pytest
 from truths import ARC, LINE, RING, around, blob_scan, blob_signals, centroid, ncc
 
 import napari_qpat as qpat
-from napari_qpat.acoustics.geometry import Clock
+from napari_qpat.acoustics.geometry import TimeAxis
 from napari_qpat.simulation.scanner import record
 
 METHODS = {
@@ -207,7 +207,7 @@ def vessels():
         abs(fine.x + 2.5) < 0.2
     )
     probe = replace(qpat.Probe.arc(128, 20, 270), center_frequency_mhz=5, bandwidth=0.6)
-    scan = record(truth, fine, probe, Clock(40, 0, 900), 1500)
+    scan = record(truth, fine, probe, TimeAxis(40, 0, 900), 1500)
     noise = np.random.default_rng(0).normal(0, scan.rf.max() / 50, scan.rf.shape)
     return (
         replace(scan, rf=scan.rf + noise),

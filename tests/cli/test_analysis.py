@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 import napari_qpat as qpat
+from napari_qpat.data.acquisition import Acquisition
+from napari_qpat.data.history import provenance_attrs
+from napari_qpat.data.provenance import Provenance, ReconstructionStep
 from napari_qpat.simulation.body import ORGANS, body
 
 NAMES = ["=1+1", "{=A1}", "007", "<script>$a_$</script>"]
@@ -15,7 +18,10 @@ NAMES = ["=1+1", "{=A1}", "007", "<script>$a_$</script>"]
 @pytest.fixture(autouse=True)
 def files(run):
     sample = body(qpat.Grid.square(22, 40))
-    made = {"method": "das", "speed_of_sound": 1471.5, "settings": '{"low_mhz": 0.7, "average": 1}'}
+    step = ReconstructionStep(name="das", settings={"low_mhz": 0.7, "average": 1})
+    made = provenance_attrs(
+        Provenance(acquisition=Acquisition(speed_of_sound=1471.5), steps=[step])
+    )
     qpat.write_images(sample.assign(mua=sample.mua.assign_attrs(made)), "body.nc")
     rows = [f"{n},{name},{n}" for n, name in enumerate(NAMES, 1)]
     Path("tissues.csv").write_text("\n".join(["label,name,mua (1/cm)", *rows]))

@@ -5,8 +5,8 @@ from PIL import Image
 from truths import ncc
 
 import napari_qpat as qpat
+from napari_qpat.simulation.leaf import leaf_sample
 from napari_qpat.simulation.sets import TrainingSet
-from napari_qpat.workflows.leaf import leaf_sample
 
 
 def test_register_then_restore(run, tmp_path):

@@ -4,7 +4,7 @@ from truths import ncc
 
 import napari_qpat as qpat
 from napari_qpat.gui import layers
-from napari_qpat.workflows.leaf import leaf_sample
+from napari_qpat.simulation.leaf import leaf_sample
 
 pytestmark = pytest.mark.filterwarnings("error:Inconsistent units")
 

@@ -10,11 +10,11 @@ from qtpy.QtWidgets import QApplication, QPushButton
 from truths import small_ithera
 
 import napari_qpat as qpat
-from napari_qpat.core.progress import Progress, report
-from napari_qpat.core.tissues import Tissue
+from napari_qpat.data.tissues import Tissue
 from napari_qpat.gui import hooks, layers
+from napari_qpat.gui.autosave import Autosave
 from napari_qpat.gui.jobs import Runner
-from napari_qpat.gui.keeper import Keeper
+from napari_qpat.runtime.progress import Progress, report_progress
 from napari_qpat.simulation.body import body
 
 pytestmark = pytest.mark.filterwarnings("error:Inconsistent units")
@@ -250,10 +250,10 @@ def test_labels_are_offered_back_after_a_crash_but_not_while_in_use(user, sample
     labels, file = user.panel.new_labels(), user.panel.keeper.file
     labels.paint((20, 30), 3)
     user.qtbot.waitUntil(file.exists, timeout=30_000)
-    assert Keeper(user.viewer, user.panel.jobs).offer.isHidden()
+    assert Autosave(user.viewer, user.panel.jobs).offer.isHidden()
     left = file.rename(file.with_name("1-0-crashed.qpat"))
     user.viewer.layers.remove(labels)
-    keeper = Keeper(user.viewer, user.panel.jobs)
+    keeper = Autosave(user.viewer, user.panel.jobs)
     assert not keeper.offer.isHidden()
     keeper.restore()
     assert user.wait()["label"].tolist() == [3]
@@ -275,7 +275,7 @@ def test_removing_the_layer_or_closing_the_panel_during_a_run_is_safe(user, samp
     def endless():
         try:
             while not ended.wait(0.01):
-                report(Progress("Working", 0, 1))
+                report_progress(Progress("Working", 0, 1))
         finally:
             ended.set()
 

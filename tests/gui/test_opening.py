@@ -32,7 +32,7 @@ def test_a_bare_array_is_asked_about_once(viewer, drop, qtbot, tmp_path):
         assert centroid(form.trial.image) == pytest.approx(SOURCE, abs=0.03)
         form.open_button.click()
         qtbot.waitUntil(lambda: len(viewer.layers) == count, timeout=60_000)
-        assert centroid(layers.image_of(viewer.layers[-1])) == pytest.approx(SOURCE, abs=0.03)
+        assert centroid(layers.to_image(viewer.layers[-1])) == pytest.approx(SOURCE, abs=0.03)
 
     np.save(tmp_path / "first.npy", RF[::-1, 80:].T)
     form = drop(tmp_path / "first.npy")
@@ -69,7 +69,7 @@ def test_the_signal_view_follows_the_slider_and_leaves_channels_out(viewer, dock
     assert window.view.faults.text() == "Dead: 9."
     window.leave_out.click()
     settle(panel)
-    assert '"excluded": [9]' in layers.image_of(layer).settings
+    assert '"excluded": [9]' in layers.to_image(layer).settings
     window.runner.wait()
     window.close()
 

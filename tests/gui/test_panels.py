@@ -36,14 +36,14 @@ def test_layers_convert_both_ways(dims, viewer, rng):
         {d: [0, 7, 8] for d in dims}
     )
     image = image.assign_coords(x=2 - image.x)
-    back = layers.image_of(layers.add(viewer, [layers.layer_data(image, "a")])[0])
+    back = layers.to_image(layers.add(viewer, [layers.layer_data(image, "a")])[0])
     assert (back.dims, back.attrs) == (image.dims, image.attrs)
     assert all(np.allclose(back[dim], image[dim]) for dim in image.dims)
 
 
 def test_a_layer_in_microns_is_converted(viewer):
     layer = viewer.add_image(np.ones((4, 4)), scale=(50, 100), translate=(1000, 0), units="um")
-    image = layers.image_of(layer)
+    image = layers.to_image(layer)
     assert (image.y.values[1], image.x.values[1]) == pytest.approx((1.05, 0.1))
 
 
@@ -53,10 +53,10 @@ def test_the_slider_redraws_and_auto_focuses(scan_layer, dock, click, settle):
     for speed in (1540, 1560, 1580):
         panel.speed.setValue(speed)
     settle(panel)
-    assert layers.image_of(scan_layer).speed_of_sound == 1580
+    assert layers.to_image(scan_layer).speed_of_sound == 1580
     assert float(scan_layer.data[0, 0].max()) < 0.5 * sharp
     click(panel, "Auto")
-    assert layers.image_of(scan_layer).speed_of_sound == pytest.approx(1497, abs=2)
+    assert layers.to_image(scan_layer).speed_of_sound == pytest.approx(1497, abs=2)
 
 
 def test_a_drawn_field_and_the_frame_in_view_are_reconstructed(
@@ -69,7 +69,7 @@ def test_a_drawn_field_and_the_frame_in_view_are_reconstructed(
     settle(panel)
     panel.method.setCurrentText("fista")
     click(panel, "Reconstruct")
-    image = layers.image_of(viewer.layers["Süd 1 fista"])
+    image = layers.to_image(viewer.layers["Süd 1 fista"])
     assert (image.shape, image.position.item()) == ((1, 2, 40, 30), 6)
     assert viewer.layers["Süd 1 fista"].translate[0] == 2
     assert centroid(image[0, 0]) == pytest.approx([3, -2], abs=0.03)
@@ -83,7 +83,7 @@ def test_stop_keeps_the_image_so_far(viewer, scan_layer, dock, click, qtbot):
     panel.run()
     qtbot.waitUntil(lambda: len(panel.curve.values) > 3, timeout=120_000)
     assert click(panel, "Stop") == "Stopped."
-    assert centroid(layers.image_of(viewer.layers[-1])) == pytest.approx([3, -2], abs=0.03)
+    assert centroid(layers.to_image(viewer.layers[-1])) == pytest.approx([3, -2], abs=0.03)
     assert panel.curve.values[-1] < panel.curve.values[0]
 
 

@@ -13,10 +13,10 @@ from hypothesis.extra.numpy import arrays
 from truths import ARC, LINE, ncc
 
 import napari_qpat as qpat
-from napari_qpat.core.answers import AXES, Answers, Unanswered
-from napari_qpat.io import containers, numpy_files
 from napari_qpat.io.answers import read_answers, write_answers
-from napari_qpat.io.scans import scan_format, seems_scan
+from napari_qpat.io.containers import members, numpy_files
+from napari_qpat.io.scans.opening import scan_format, seems_scan
+from napari_qpat.settings.answers import AXES, Answers, Unanswered
 
 KINDS = ("5", "7", "7.3", "npy", "npz", "packed npz", "h5")
 
@@ -76,7 +76,7 @@ def test_both_versions_of_mat_keep_short_axes_text_and_structs(version, rng, tmp
     assert np.array_equal(scan.rf, values.transpose(3, 2, 1, 0))
     assert (scan.frames, scan.sampling_rate_mhz, scan.speed_of_sound) == (3, 31.25, 1480)
     assert "setup/Fs, taken as Hz" in scan.notes[0]
-    assert containers.contents(path)["note"] == "Süd"
+    assert members.contents(path)["note"] == "Süd"
 
 
 @pytest.mark.parametrize("version", ["7", "7.3"])
@@ -102,7 +102,7 @@ def test_files_that_matlab_itself_wrote_pass_our_checks():
     if not samples:
         pytest.skip("SciPy is installed without its samples")
     for path in samples:
-        found = containers.arrays(path)
+        found = members.arrays(path)
         if path.name.startswith("test3dmatrix"):
             assert np.array_equal(np.ravel(found["test3dmatrix"], "F"), np.arange(1, 25))
 

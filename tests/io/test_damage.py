@@ -35,7 +35,9 @@ def test_any_image_comes_back(suffix, values, tmp_path_factory):
         values = values.repeat(2, axis=-1)
     image = qpat.as_image(values, 0.07, "pressure").assign_attrs(source="a scan")
     qpat.write_images(image, path)
-    xr.testing.assert_identical(qpat.read_images(path).image, image.rename("image"))
+    back = qpat.read_images(path).image
+    del back.attrs["provenance"]  # which says that it was read
+    xr.testing.assert_identical(back, image.rename("image"))
 
 
 @settings(max_examples=12)

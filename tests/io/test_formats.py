@@ -8,8 +8,8 @@ from foreign import RF, SOURCE, write_hdf5, write_mat
 from truths import LINE, RING, around, blob_signals, centroid, small_ithera
 
 import napari_qpat as qpat
-from napari_qpat.core.answers import Unanswered
-from napari_qpat.io.scans import scan_format
+from napari_qpat.io.scans.opening import scan_format
+from napari_qpat.settings.answers import Unanswered
 
 CARTESIAN = np.array([LINE.y_mm, LINE.x_mm]) / 1000
 FILES = {

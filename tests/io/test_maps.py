@@ -13,8 +13,8 @@ import xarray as xr
 from truths import centroid
 
 import napari_qpat as qpat
-from napari_qpat.core.tissues import tissues_of
-from napari_qpat.io import stored
+from napari_qpat.data.tissues import attached_tissues
+from napari_qpat.io.containers import stored
 
 VOLUME = np.arange(5 * 7 * 3, dtype="f4").reshape(5, 7, 3)
 LABELS = np.kron([[0, 1], [2, 7]], np.ones((10, 12))).astype("u1")
@@ -67,7 +67,7 @@ def test_patatos_regions_are_named_labels_on_their_own_frames(tmp_path):
             file["recons/BP/0"].attrs[f"RECONSTRUCTION_FIELD_OF_VIEW_{axis}"] = width
         file["rois/body_/0"].attrs["z"] = file["rois/a kidney_left/0"].attrs["z"] = 6.0
     rois = qpat.read_images(tmp_path / "a.hdf5").rois
-    assert {n: t.name for n, t in tissues_of(rois).items()} == {1: "a kidney_left", 2: "body"}
+    assert {n: t.name for n, t in attached_tissues(rois).items()} == {1: "a kidney_left", 2: "body"}
     assert (rois.quantity, int(rois[0].max()), int((rois[1] > 0).sum())) == ("labels", 0, 41**2)
     assert centroid(rois[1] == 1) == pytest.approx([3, -2])
 

@@ -6,7 +6,7 @@ import pytest
 from truths import ARC
 
 import napari_qpat as qpat
-from napari_qpat.io.tables import as_text
+from napari_qpat.io.tables.text import as_text
 
 
 def test_a_probe_saves_and_loads_whole(tmp_path):

@@ -78,7 +78,7 @@ def test_ipasc_keeps_all_of_a_scan_and_nothing_of_its_operator(folder, tmp_path)
     qpat.write_scan(scan, tmp_path / "copy.hdf5")
     back = qpat.read_scan(tmp_path / "copy.hdf5")
     for field in fields(scan):
-        if field.name not in ("source", "probe"):
+        if field.name not in ("source", "probe", "origin"):
             assert np.array_equal(getattr(back, field.name), getattr(scan, field.name)), field.name
     assert np.allclose(back.probe.positions, probe.positions)
     assert np.array_equal(back.probe.impulse_response, probe.impulse_response)
@@ -107,7 +107,7 @@ def test_ipasc_detectors_are_sorted_by_number(tmp_path):
 def test_a_later_version_is_refused(tmp_path):
     qpat.write_scan(qpat.Scan(np.ones((64, 9)), LINE, 40), tmp_path / "new.hdf5")
     with h5py.File(tmp_path / "new.hdf5", "r+") as file:
-        file["qpat"].attrs["version"] = 2
+        file["qpat"].attrs["version"] = 99
     with pytest.raises(qpat.InputError, match="upgrade"):
         qpat.read_scan(tmp_path / "new.hdf5")
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import napari_qpat as qpat
-from napari_qpat.core.tissues import tissues_of
+from napari_qpat.data.tissues import attached_tissues
 from napari_qpat.io.answers import read_answers
-from napari_qpat.io.work import read_work
-from napari_qpat.optics.calibration import read_light
+from napari_qpat.io.workspace import read_workspace
+from napari_qpat.quantification.light_calibration import read_light
 from napari_qpat.simulation.sets import TrainingSet
 
 FIRST = Path(__file__).with_name("stored") / "1"
@@ -22,7 +22,7 @@ def test_images(suffix):
     assert np.array_equal(images.mua, np.arange(24).reshape(2, 1, 3, 4))
     assert images.mua.units == "1/mm"
     assert [*images.y.values, *images.position.values] == [0.25, 0.75, 1.25, 1, 2]
-    assert tissues_of(images.labels) == {1: qpat.Tissue(name="Leber µ", reference=0.2)}
+    assert attached_tissues(images.labels) == {1: qpat.Tissue(name="Leber µ", reference=0.2)}
 
 
 def test_a_scan():
@@ -44,7 +44,7 @@ def test_text_formats():
 
 
 def test_saved_work():
-    (layer,) = read_work(FIRST / "work.qpat")["layers"]
+    (layer,) = read_workspace(FIRST / "work.qpat")["layers"]
     assert np.array_equal(layer["data"], np.eye(3, 4))
     assert layer["options"]["name"] == "tissues"
 

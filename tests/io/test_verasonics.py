@@ -4,7 +4,7 @@ from foreign import SOURCE, workspace, write_mat
 from truths import around, centroid
 
 import napari_qpat as qpat
-from napari_qpat.core.answers import Unanswered
+from napari_qpat.settings.answers import Unanswered
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import napari_qpat as qpat
-from napari_qpat.learning import published_task
 from napari_qpat.learning.architectures import presets_for
 from napari_qpat.learning.card import Card
 from napari_qpat.learning.storage import new_network
+from napari_qpat.learning.tasks import published
 from napari_qpat.simulation.examples import Example
 
 
@@ -49,11 +49,9 @@ def test_the_papers_losses_on_a_case_worked_by_hand(loss, expected, rng):
     labels = np.array([[1, 1, 1, 2, 0]], np.uint8)
     mua = np.array([[1, 1, 1, 4, 0]], np.float32)
     card = Card(assumes="", loss=loss)
-    sample = published_task.sample_of(
-        Example(mua, mua, labels, labels > 0, 0.1, 1), card, rng, False
-    )
+    sample = published.sample_of(Example(mua, mua, labels, labels > 0, 0.1, 1), card, rng, False)
     batch = {name: values[None] for name, values in sample.items()}
-    total, _ = published_task.loss(lambda image, _: (0 * image + 2, None), batch, card)
+    total, _ = published.loss(lambda image, _: (0 * image + 2, None), batch, card)
     assert float(total) == pytest.approx(expected)
 
 

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 
 import napari_qpat as qpat
-from napari_qpat.learning import absorption_task
 from napari_qpat.learning.architectures import ARCHITECTURES
 from napari_qpat.learning.card import model_path, read_card
-from napari_qpat.learning.eapnet import SpatialAttention
+from napari_qpat.learning.networks.eapnet import SpatialAttention
+from napari_qpat.learning.tasks import absorption
 from napari_qpat.simulation.examples import Example
 
 
@@ -65,7 +65,7 @@ def test_a_small_tissue_counts_as_much_as_a_large_one(rng):
     labels[10:13, 40:43] = 2
     mua = np.float32(0.1) * labels
     example = Example(mua, mua, labels, labels > 0, 0.3, 1.0)
-    sample = absorption_task.sample_of(example, read_card(model_path("disc")), rng, True)
+    sample = absorption.sample_of(example, read_card(model_path("disc")), rng, True)
     assert (sample["tissue"] == 2).float().mean() == pytest.approx(0.5, abs=0.05)
     assert np.allclose(sample["log_mua"].exp(), 0.1 * sample["tissue"])
 
@@ -73,7 +73,7 @@ def test_a_small_tissue_counts_as_much_as_a_large_one(rng):
 def test_both_sides_of_an_edge_count_alike(rng):
     labels = np.ones((128, 128), np.uint8)
     labels[:, :12] = 2
-    _, columns = absorption_task._balanced(labels, 3, rng)
+    _, columns = absorption._balanced(labels, 3, rng)
     within, beyond = (np.sum(columns == column) for column in (11, 12))
     assert 0.6 < beyond / within < 1.2  # a tenth, if pixels stayed where they were drawn
 
@@ -81,7 +81,7 @@ def test_both_sides_of_an_edge_count_alike(rng):
 def test_training_samples_features_where_inference_does():
     features, places = torch.randn(2, 5, 8, 12), 2 * torch.rand(2, 50, 2) - 1
     expected = F.grid_sample(features, places[:, None], padding_mode="border", align_corners=False)
-    assert torch.allclose(absorption_task._at(features, places), expected[:, :, 0].mT, atol=0.01)
+    assert torch.allclose(absorption._at(features, places), expected[:, :, 0].mT, atol=0.01)
 
 
 def test_attention_is_a_fixed_total_within_the_medium():

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 import napari_qpat as qpat
-from napari_qpat.core.places import frames_at
+from napari_qpat.data.positions import frames_at
 from napari_qpat.measure.frames import spoiled_frames, time_course
 from napari_qpat.measure.profiles import line_profile
 from napari_qpat.measure.segmentation import complete_labels, grow_region, shape_region

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 import napari_qpat as qpat
-from napari_qpat.core.tissues import Tissue
+from napari_qpat.data.tissues import Tissue
 
 IMAGE = qpat.as_image(np.array([[1.0, 3.0, 9.0], [8.0, np.nan, 5.0]]), 0.5)
 LABELS = np.array([[2, 2, 0], [2, 7, 7]])

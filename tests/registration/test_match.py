@@ -4,10 +4,10 @@ from PIL import Image
 from scipy import ndimage
 
 import napari_qpat as qpat
-from napari_qpat.core.ink import ink_of
-from napari_qpat.io.photos import read_photo
+from napari_qpat.io.images.photos import read_photo
+from napari_qpat.registration.ink import extract_ink
 from napari_qpat.simulation import vessels
-from napari_qpat.workflows.leaf import PHOTO_SPACING_MM, leaf_sample
+from napari_qpat.simulation.leaf import PHOTO_SPACING_MM, leaf_sample
 
 CORNERS = np.array([[5.5, -2.5, 1], [5.5, 2.5, 1], [10.5, -2.5, 1], [10.5, 2.5, 1]]).T
 
@@ -61,7 +61,9 @@ def test_a_blurred_patch_is_found_in_a_whole_leaf_with_the_right_sign(near, rng)
 def test_ink_is_evenly_lit_with_a_zero_background_and_keeps_greys():
     ink = np.zeros((400, 600))
     ink[:, 50::100], ink[:, 100::100] = 1, 0.5
-    found = ink_of(np.linspace(100, 240, 600) * (1 - 0.8 * ndimage.maximum_filter(ink, 5)), 0.02)
+    found = extract_ink(
+        np.linspace(100, 240, 600) * (1 - 0.8 * ndimage.maximum_filter(ink, 5)), 0.02
+    )
     assert found[200, [150, 450, 200, 500, 225]] == pytest.approx([1, 1, 0.5, 0.5, 0], abs=0.06)
 
 

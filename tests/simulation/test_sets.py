@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_qpat as qpat
-from napari_qpat.core.threads import one_core
+from napari_qpat.runtime.threads import one_core
 from napari_qpat.simulation import phantoms
 from napari_qpat.simulation.reversal import time_reversed
 from napari_qpat.simulation.sets import TrainingSet

@@ -11,11 +11,11 @@ import torch
 from truths import ARC, around, blob_scan
 
 import napari_qpat as qpat
-from napari_qpat.acoustics.engines import NumbaEngine
-from napari_qpat.core import device
-from napari_qpat.io.work import write_work
-from napari_qpat.learning.eapnet import EAPNet
-from napari_qpat.workflows.leaf import PHOTO_SPACING_MM, leaf_sample
+from napari_qpat.acoustics.engines.choice import NumbaEngine
+from napari_qpat.io.workspace import write_workspace
+from napari_qpat.learning.networks.eapnet import EAPNet
+from napari_qpat.runtime import device
+from napari_qpat.simulation.leaf import PHOTO_SPACING_MM, leaf_sample
 
 SHORTAGES = [
     torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB"),
@@ -71,7 +71,7 @@ def writers(demo, discs):
         "a.mat": lambda path: qpat.write_images(demo.result, path),
         "a.hdf5": lambda path: qpat.write_scan(demo.sample.scan, path),
         "a.json": lambda path: qpat.write_probe(demo.sample.scan.probe, path),
-        "a.qpat": lambda path: write_work({"labels": demo.image.values}, path),
+        "a.qpat": lambda path: write_workspace({"labels": demo.image.values}, path),
         "a.h5": lambda path: qpat.simulate(path, kind="disc", images="ideal", count=2, pixels=32),
         "a.safetensors": lambda path: qpat.train(discs, path, steps=0),
     }

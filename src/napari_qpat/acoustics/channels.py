@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.errors import in_range
-from ..core.scan import Scan
+from ..data.scan import Scan
+from ..errors import in_range
 
 _FLASH_US = 2.0
 """The laser's own pick-up saturates most amplifiers for about this long, which is no fault."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import next_fast_len
 
-from ..core.errors import InputError
-from ..core.method_settings import SignalSettings
-from ..core.probe import Probe
-from .engines import Array, Engine
-from .geometry import Clock
+from ..data.probe import Probe
+from ..errors import InputError
+from ..settings.reconstruction import SignalSettings
+from .engines.choice import Array, Engine
+from .geometry import TimeAxis
 
 HILBERT = -1j
 """The gain that gives the imaginary part of the analytic signal."""
@@ -19,7 +19,7 @@ _DRIFT_MHZ = 0.03
 """A real amplifier drifts after the laser's flash, which would lift the whole image."""
 
 
-def fading(frequency: np.ndarray, whole: float, gone: float) -> np.ndarray:
+def raised_cosine(frequency: np.ndarray, whole: float, gone: float) -> np.ndarray:
     """A raised cosine that is 1 on one side of `whole` and 0 beyond `gone`."""
     return 0.5 + 0.5 * np.cos(np.pi * np.clip((frequency - whole) / (gone - whole), 0, 1))
 
@@ -33,9 +33,9 @@ def band_pass(frequency: np.ndarray, settings: SignalSettings, rate_mhz: float) 
                 f"low_mhz is {low:g} and the scan holds nothing above {rate_mhz / 2:g} MHz; "
                 "lower it."
             )
-        gain *= fading(frequency, low, low / 2)
+        gain *= raised_cosine(frequency, low, low / 2)
     if high := settings.high_mhz:
-        gain *= fading(frequency, high, 1.25 * high)
+        gain *= raised_cosine(frequency, high, 1.25 * high)
     return gain
 
 
@@ -50,7 +50,7 @@ def to_pressure(frequency: np.ndarray, probe: Probe) -> np.ndarray:
         return gain
     response = probe.response(frequency)
     power = abs(response) ** 2
-    gain *= fading(frequency, _DRIFT_MHZ, _DRIFT_MHZ / 2)
+    gain *= raised_cosine(frequency, _DRIFT_MHZ, _DRIFT_MHZ / 2)
     return gain * response.conj() / (power + _WEAKEST_RESPONSE**2 * power.max())
 
 
@@ -58,23 +58,25 @@ def to_pressure(frequency: np.ndarray, probe: Probe) -> np.ndarray:
 class Resampling:
     """From a recording's clock to the one that the rays use, by way of the spectrum."""
 
-    recorded: Clock
+    recorded: TimeAxis
     length: int
     """The recording's length once padded, so that its end does not wrap onto its start."""
     resampled: int
     """The number of samples that take the place of `length`."""
 
     @classmethod
-    def by(cls, factor: float, recorded: Clock) -> "Resampling":
+    def by(cls, factor: float, recorded: TimeAxis) -> "Resampling":
         """Raise the rate by about `factor`."""
         length = next_fast_len(recorded.samples + recorded.samples // 16, real=True)
         return cls(recorded, length, next_fast_len(max(round(factor * length), 2), real=True))
 
     @property
-    def clock(self) -> Clock:
+    def clock(self) -> TimeAxis:
         """The clock after resampling."""
         factor, recorded = self.resampled / self.length, self.recorded
-        return Clock(recorded.rate_mhz * factor, recorded.start_us, int(recorded.samples * factor))
+        return TimeAxis(
+            recorded.rate_mhz * factor, recorded.start_us, int(recorded.samples * factor)
+        )
 
     @property
     def frequency(self) -> np.ndarray:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError
-from ..core.grid import Grid
-from ..core.method_settings import ApertureSettings
-from ..core.progress import track, watch
-from ..core.scan import Scan
-from .das import das
+from ..data.grid import Grid
+from ..data.scan import Scan
+from ..errors import InputError
+from ..runtime.progress import track, watch
+from ..settings.reconstruction import ApertureSettings
+from .methods.das import das
 
 SEARCHED = (1380, 1680)
 """From fat to cartilage, in m/s."""
@@ -33,6 +33,7 @@ def focus(
         **settings | {"sample_speed": scan.speed_of_sound if inside else None}
     )
     pulse = scan.single(scan.frames // 2 if frame is None else frame)
+    pulse = replace(pulse, pulse_energy=None, water_transmission=None)  # sharpness has no scale
     usual = scan.suggested_grid()
     grid = grid or usual
     # Pixels finer than the probe resolves would only cost time.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.errors import InputError
-from ..core.grid import Grid
-from ..core.jit import kernel
-from ..core.limits import require_memory
-from ..core.probe import Probe
+from ..data.grid import Grid
+from ..data.probe import Probe
+from ..errors import InputError
+from ..runtime.jit import kernel
+from ..runtime.limits import require_memory
 
 CELL = 8
 """Pixels between the nodes of the tables of weights and extra delays."""
@@ -21,7 +21,7 @@ _MARGIN = 24
 
 
 @dataclass(frozen=True)
-class Medium:
+class SoundSpeedModel:
     """The speed of sound in m/s, and a second one inside an outline of (x, y) corners."""
 
     speed: float
@@ -30,7 +30,7 @@ class Medium:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeAxis:
     """When a trace's samples were taken."""
 
     rate_mhz: float
@@ -69,13 +69,17 @@ class Rays:
 
 
 def trace_rays(
-    probe: Probe, grid: Grid, clock: Clock, medium: Medium, weighting: Weighting | None = None
+    probe: Probe,
+    grid: Grid,
+    clock: TimeAxis,
+    medium: SoundSpeedModel,
+    weighting: Weighting | None = None,
 ) -> Rays:
     """Lay straight rays from every pixel to every element."""
     per_mm = 1000 * clock.rate_mhz / medium.speed
     step = CELL * grid.spacing_mm
     y, x = (axis[0] + step * np.arange((len(axis) - 1) // CELL + 2) for axis in (grid.y, grid.x))
-    nearest, furthest = reach(probe, x, y)
+    nearest, furthest = distance_range(probe, x, y)
     weights = extra = None
     if weighting or medium.sample_speed:
         require_memory(48 * len(probe) * x.size * y.size, "The grid", "use fewer pixels")
@@ -112,9 +116,9 @@ def trace_rays(
     )
 
 
-def require_reach(probe: Probe, grid: Grid, clock: Clock, speed: float) -> None:
+def require_reach(probe: Probe, grid: Grid, clock: TimeAxis, speed: float) -> None:
     """Refuse a grid from which no recorded sample can have come."""
-    nearest, furthest = reach(probe, grid.x, grid.y)
+    nearest, furthest = distance_range(probe, grid.x, grid.y)
     begin, end = ((clock.start_us + n / clock.rate_mhz) * speed / 1000 for n in (0, clock.samples))
     if nearest > end or furthest < begin:
         raise InputError(
@@ -124,7 +128,7 @@ def require_reach(probe: Probe, grid: Grid, clock: Clock, speed: float) -> None:
         )
 
 
-def reach(probe: Probe, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+def distance_range(probe: Probe, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """The least and greatest distance from any element to a rectangle."""
     nearest = np.clip(probe.x_mm, x[0], x[-1]) + 1j * np.clip(probe.y_mm, y[0], y[-1])
     corners = (x[[0, -1]] + 1j * y[[0, -1], None]).reshape(4, 1)
@@ -146,25 +150,7 @@ def _lengths_inside(outline: np.ndarray, elements: np.ndarray, nodes: np.ndarray
                 side_a = dx[node] * a.imag - dy[node] * a.real
                 side_b = dx[node] * b.imag - dy[node] * b.real
                 if (side_a > 0) != (side_b > 0):
-                    reach = min(max(area / (side_b - side_a), 0.0), 1.0)
-                    inside[node] += reach if side_b > 0 else -reach
+                    distance_range = min(max(area / (side_b - side_a), 0.0), 1.0)
+                    inside[node] += distance_range if side_b > 0 else -distance_range
         lengths[e] = (np.abs(inside) * np.abs(rays)).reshape(nodes.shape)
     return lengths
-
-
-def probe_facts(probe: Probe) -> dict[str, float]:
-    """What an image records of its probe, for models and registration to check and to use."""
-    facts = {"center_frequency_mhz": probe.center_frequency_mhz, "bandwidth": probe.bandwidth}
-    if probe.impulse_response is not None and probe.response_rate_mhz:
-        frequency = np.linspace(0, probe.response_rate_mhz / 2, 500)
-        gain = abs(probe.response(frequency))
-        low, high = frequency[gain >= gain.max() / 2][[0, -1]]
-        facts = {
-            "center_frequency_mhz": (low + high) / 2,
-            "bandwidth": 2 * (high - low) / (high + low or 1),
-        }
-    if probe.is_linear:
-        middle = probe.positions.mean()
-        aperture = 2 * abs(probe.positions - middle).max()
-        facts |= {"aperture_mm": aperture, "probe_x_mm": middle.real, "probe_y_mm": middle.imag}
-    return {name: round(float(value), 4) for name, value in facts.items() if value is not None}

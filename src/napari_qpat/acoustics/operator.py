@@ -17,11 +17,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.fft import next_fast_len
 
-from ..core.grid import Grid
-from ..core.probe import Probe
-from .engines import Array, engine_on
-from .filters import Resampling, fading, sharpening
-from .geometry import CELL, Clock, Medium, trace_rays
+from ..data.grid import Grid
+from ..data.probe import Probe
+from .engines.choice import Array, engine_on
+from .filters import Resampling, raised_cosine, sharpening
+from .geometry import CELL, SoundSpeedModel, TimeAxis, trace_rays
 
 QUICK, EXACT = 2.2, 8.06
 """Samples per pixel of the operator's own clock.
@@ -43,8 +43,8 @@ class Operator:
         self,
         probe: Probe,
         grid: Grid,
-        clock: Clock,
-        medium: Medium,
+        clock: TimeAxis,
+        medium: SoundSpeedModel,
         device: str,
         per_pixel: float = QUICK,
     ) -> None:
@@ -77,7 +77,7 @@ class Operator:
     def resolved(self, frequency: np.ndarray) -> np.ndarray:
         """1 for waves that the grid resolves, and 0 where single pixels would be heard."""
         highest = self._speed / self.grid.spacing_mm / 2
-        return fading(frequency, 0.8 * highest, 1.3 * highest)
+        return raised_cosine(frequency, 0.8 * highest, 1.3 * highest)
 
     def gain(self, frequency: np.ndarray) -> np.ndarray:
         """From scattered pixels to the recorded signal: all of the model but the rays."""
@@ -104,7 +104,7 @@ class Operator:
         return engine.get(engine.irfft(spectra, length)[:, : resampling.recorded.samples])
 
 
-class Weighted:
+class WhitenedOperator:
     """The operator followed by a `weight` at each frequency, on the rays' window.
 
     A solver sees only `forward`, `adjoint` and `data`.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from .engines import Array
+from .engines.choice import Array
 
 _DUAL_STEPS = 2
 """Per iteration. Each starts from the last, so few are enough."""

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.errors import InputError
-from ..core.grid import Grid
-from ..core.method_settings import SignalSettings
-from ..core.probe import Probe
-from ..core.scan import Scan
-from .das import das
-from .filters import fading
-from .signals import Pulses
+from ..data.grid import Grid
+from ..data.probe import Probe
+from ..data.scan import Scan
+from ..errors import InputError
+from ..settings.reconstruction import SignalSettings
+from .filters import raised_cosine
+from .methods.das import das
+from .signals import PreprocessedSignals
 
 _TAPS = 128
 _LEAST_AGREEMENT = 0.3
@@ -25,7 +25,7 @@ def estimate_response(scan: Scan, grid: Grid | None = None) -> Probe:
     are averaged. Traces are aligned on the source and averaged too, and the time derivative that
     the wave itself brings is divided out. The response has a peak gain of 1.
     """
-    pulses = Pulses(scan, SignalSettings())
+    pulses = PreprocessedSignals(scan, SignalSettings())
     traces = np.mean([pulses.read(range(n, n + 1))[:, 0] for n in range(len(pulses))], 0)
     mean = Scan(traces, scan.probe, scan.sampling_rate_mhz, scan.speed_of_sound, scan.start_us)
     grid = grid or scan.suggested_grid()
@@ -41,7 +41,7 @@ def estimate_response(scan: Scan, grid: Grid | None = None) -> Probe:
     length = scan.samples + 2 * _TAPS
     shift = np.exp(2j * np.pi * np.outer(delays - _TAPS // 2, np.fft.rfftfreq(length)))
     aligned = np.fft.irfft(np.fft.rfft(traces[used], length) * shift, length)[:, :_TAPS]
-    aligned *= fading(abs(np.arange(_TAPS) - _TAPS // 2), _TAPS / 4, _TAPS / 2)
+    aligned *= raised_cosine(abs(np.arange(_TAPS) - _TAPS // 2), _TAPS / 4, _TAPS / 2)
     wave = aligned.mean(0)
     if np.sum(wave**2) <= _LEAST_AGREEMENT * np.mean(np.sum(aligned**2, 1)):
         raise InputError(

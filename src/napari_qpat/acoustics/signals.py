@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ..core.errors import InputError, warn
-from ..core.jit import reordering_kernel
-from ..core.method_settings import SignalSettings
-from ..core.places import numbered
-from ..core.scan import Scan
-from ..core.threads import slices
-from .geometry import Clock
+from ..data.positions import number_positions
+from ..data.scan import Scan
+from ..errors import InputError, warn
+from ..runtime.jit import reordering_kernel
+from ..runtime.threads import slices
+from ..settings.reconstruction import SignalSettings
+from .geometry import TimeAxis
 
 
-class Pulses:
+class PreprocessedSignals:
     """The pulses that become images: corrected, averaged, and without offset or bad channels.
 
     They are numbered through frames and wavelengths, wavelength fastest.
@@ -21,7 +21,7 @@ class Pulses:
         if not isinstance(scan, Scan):
             raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
         self.scan, self.settings = scan, settings
-        self.clock = Clock(scan.sampling_rate_mhz, scan.start_us, scan.samples)
+        self.clock = TimeAxis(scan.sampling_rate_mhz, scan.start_us, scan.samples)
         self._elements = _elements_used(len(scan.probe), settings.excluded)
         self.probe = scan.probe.subset(self._elements) if settings.excluded else scan.probe
         self.groups = _groups_of_frames(scan, settings.average)
@@ -62,7 +62,7 @@ def _groups_of_frames(scan: Scan, most: int) -> list[slice]:
     """Runs of at most `most` consecutive frames at one position."""
     if most == 1 or scan.positions_mm is None:
         return slices(scan.frames, most)
-    groups, start, places = [], 0, numbered(scan.positions_mm)
+    groups, start, places = [], 0, number_positions(scan.positions_mm)
     for frame, place in enumerate(places):
         if frame - start == most or place != places[start]:
             groups.append(slice(start, frame))

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.analysis_settings import UnmixSettings
-from ..core.errors import InputError
+from ..errors import InputError
+from ..settings.unmixing import UnmixSettings
 from .options import Out, Spacing, Stack, with_settings
 from .terminal import show_facts, show_table
 
@@ -31,9 +31,9 @@ def measure(
     stack: Stack = None,
 ) -> None:
     """Make the table of tissues."""
-    from ..io.spreadsheets import SUFFIXES, export_table
+    from ..io.tables.spreadsheets import SUFFIXES, export_table
     from ..measure.frames import with_spoiled
-    from ..workflows.subjects import mean_errors, read_subject
+    from ..reporting.subjects import mean_errors, read_subject
 
     _check(out, SUFFIXES, image, labels, truth, tissues)
     subject = read_subject(image, labels, truth, tissues, spacing_mm=spacing_mm, stack=stack)
@@ -55,10 +55,10 @@ def unmix(
     **settings: Any,
 ) -> None:
     """Unmix pressure or µa into absorbers, with sO₂ and total haemoglobin."""
-    from ..io.images import WRITABLE, write_images
-    from ..io.spreadsheets import SUFFIXES, export_table
-    from ..optics.unmixing import unmix
-    from ..workflows.subjects import read_subject
+    from ..io.images.files import WRITABLE, write_images
+    from ..io.tables.spreadsheets import SUFFIXES, export_table
+    from ..quantification.unmixing import unmix
+    from ..reporting.subjects import read_subject
 
     options = UnmixSettings(**settings)
     for path, suffixes in ((out, WRITABLE), (table, SUFFIXES)):
@@ -92,8 +92,8 @@ def report(
     """Write images, tables, plots and methods as one HTML file."""
     from dataclasses import replace
 
-    from ..workflows.report import SUFFIXES, write_report
-    from ..workflows.subjects import read_subject
+    from ..reporting.report import SUFFIXES, write_report
+    from ..reporting.subjects import read_subject
 
     options = UnmixSettings(**settings)
     _check(out, SUFFIXES, image, labels, truth, tissues, options.spectra)
@@ -107,11 +107,11 @@ def report(
 
 
 def _check(out: Path | None, suffixes: tuple[str, ...], *inputs: str | Path | None) -> None:
+    from ..io.images.choosing import split_variable
     from ..io.writing import check_output
-    from ..workflows.inputs import split_name
 
     if out:
-        check_output(out, suffixes, [split_name(one)[0] for one in inputs if one])
+        check_output(out, suffixes, [split_variable(one)[0] for one in inputs if one])
 
 
 COMMANDS = (measure, unmix, report)

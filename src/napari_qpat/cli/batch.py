@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..core.progress import Progress, watch
+from ..runtime.progress import Progress, watch
 
 _LOG_SECONDS = 30
 
@@ -29,7 +29,7 @@ def run(
     """
     from contextlib import nullcontext
 
-    from ..workflows.batch import RUNNING, Countdown, Outcome, run_recipe
+    from ..pipeline.batch import RUNNING, Countdown, Outcome, run_recipe
 
     countdown, logged = Countdown(), time.monotonic()
 
@@ -63,8 +63,8 @@ def recipe(
     out: Annotated[Path | None, Option(help="A .yaml to write; by default it is shown.")] = None,
 ) -> None:
     """Give the recipe behind a result."""
-    from ..workflows.provenance import recipe_in_file
-    from ..workflows.recipe_files import write_recipe
+    from ..pipeline.recipe_files import write_recipe
+    from ..pipeline.replay import recipe_in_file
 
     found = recipe_in_file(result)
     if out:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.analysis_settings import InferSettings, InvertSettings
-from ..core.settings import default
+from ..settings.absorption import InferSettings, InvertSettings
+from ..settings.base import default
 from .options import Out, Spacing, Stack, with_settings
 from .terminal import show_facts
 
@@ -25,28 +25,30 @@ def _estimate(
     spacing_mm: float | None,
     stack: str | None,
 ) -> None:
-    from ..io.images import WRITABLE, write_images
-    from ..io.scans import read_scan, scan_format
+    from ..data.history import describe_provenance, read_provenance
+    from ..io.images.choosing import read_one_image, split_variable
+    from ..io.images.files import WRITABLE, write_images
+    from ..io.scans.opening import read_scan, scan_format
     from ..io.writing import check_output
     from ..learning.card import model_path, read_card
-    from ..workflows.absorption import estimate, image_for
-    from ..workflows.inputs import one_image, split_name
-    from ..workflows.summary import of_image
+    from ..pipeline.model_input import image_for
+    from ..quantification.estimate import estimate
+    from ..reporting.summary import describe_image
 
     model = getattr(settings, "model", default(InferSettings, "model"))
-    check_output(out, WRITABLE, [split_name(one)[0] for one in (image, mask, labels) if one])
-    path, variable = split_name(image)
+    check_output(out, WRITABLE, [split_variable(one)[0] for one in (image, mask, labels) if one])
+    path, variable = split_variable(image)
     if not variable and scan_format(path):
         source = image_for(read_scan(path), model, spacing_mm)
     else:
         wanted = read_card(model_path(model)).input_quantity
-        source = one_image(image, [wanted], spacing_mm=spacing_mm, stack=stack)
-    medium = one_image(mask, ["mask", "labels"], stack=stack) if mask else None
-    regions = one_image(labels, ["labels"], stack=stack) if labels else None
+        source = read_one_image(image, [wanted], spacing_mm=spacing_mm, stack=stack)
+    medium = read_one_image(mask, ["mask", "labels"], stack=stack) if mask else None
+    regions = read_one_image(labels, ["labels"], stack=stack) if labels else None
     result = estimate(source, settings, medium, regions)
     write_images(result, out)
-    attrs = result["estimate"].attrs
-    facts = {"Wrote": str(out), "Estimate": of_image(result["estimate"])}
+    attrs = describe_provenance(read_provenance(result["estimate"]))
+    facts = {"Wrote": str(out), "Estimate": describe_image(result["estimate"])}
     facts["Reliable"] = (
         f"{float(result['reliable'].sum() / result['mask'].sum()):.0%} of the medium"
     )
@@ -95,14 +97,14 @@ def calibrate(
     spacing_mm: Spacing = None,
 ) -> None:
     """Measure a scanner's light, and save it (.json) for qpat invert."""
+    from ..io.images.choosing import read_one_image
     from ..io.writing import check_output
-    from ..optics.calibration import calibrate_light, write_light
-    from ..workflows.inputs import one_image
+    from ..quantification.light_calibration import calibrate_light, write_light
 
     check_output(out, (".json",))
     pressure, absorption = (
-        one_image(image, ["pressure"], spacing_mm=spacing_mm),
-        one_image(mua, ["absorption"]),
+        read_one_image(image, ["pressure"], spacing_mm=spacing_mm),
+        read_one_image(mua, ["absorption"]),
     )
     light = calibrate_light(pressure, absorption, musp * (absorption > 0), g, beam_width_mm)
     write_light(light, out)

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..core.errors import InputError, InputWarning
-from ..core.version import __version__
+from ..errors import InputError, InputWarning
+from ..version import __version__
 from . import analysis, batch, images, models, photos, scans
 from .terminal import progress_bars, show_table
 
@@ -52,7 +52,7 @@ def demo(
     out: Annotated[Path | None, typer.Option(help="Write files here and open no viewer.")] = None,
 ) -> None:
     """Take a simulated phantom from its scan to µa per tissue."""
-    from ..workflows.demo import run_demo, write_demo
+    from ..demo import run_demo, write_demo
 
     with progress_bars():
         stages = run_demo()

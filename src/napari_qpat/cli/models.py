@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.training_settings import SimulateSettings, TrainSettings
+from ..settings.simulation import SimulateSettings
+from ..settings.training import TrainSettings
 from .options import Out, Spacing, with_settings
 from .terminal import show_facts, show_table
 
@@ -46,9 +47,9 @@ def evaluate(
     out: Annotated[Path | None, Option(help="A .csv to write the scores to.")] = None,
 ) -> None:
     """Score models on a data set."""
-    from ..io.tables import write_table
+    from ..io.tables.text import write_table
     from ..io.writing import check_output
-    from ..workflows.evaluation import evaluate
+    from ..quantification.evaluation import evaluate
 
     if out:
         check_output(out, (".csv",))

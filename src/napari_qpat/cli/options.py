@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from typer import Option
 
-from ..core.settings import Settings
+from ..settings.base import Settings
 
 Out = Annotated[Path, Option(help="The file to write.", show_default=False)]
 Spacing = Annotated[float | None, Option(help="The pixel size, where the file states none.")]

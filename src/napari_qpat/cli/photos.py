@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..core.errors import InputError
+from ..errors import InputError
 from .options import Out, Spacing, Stack
 from .terminal import show_facts, show_table
 
@@ -24,18 +24,18 @@ def register(
     spacing_mm: Spacing = None,
 ) -> None:
     """Lay a photograph on an image. Exits with 1, and writes nothing, if they do not match."""
-    from ..core.images import as_image
-    from ..io.images import WRITABLE, write_images
-    from ..io.photos import read_photo
+    from ..data.images import as_image
+    from ..io.images.choosing import read_one_image, split_variable
+    from ..io.images.files import WRITABLE, write_images
+    from ..io.images.photos import read_photo
     from ..io.writing import check_output
     from ..registration.match import MATCHED, Photograph, register
-    from ..workflows.inputs import one_image, split_name
 
-    inputs = [photo, split_name(image)[0]]
+    inputs = [photo, split_variable(image)[0]]
     check_output(out, (".json",), inputs)
     if truth:
         check_output(truth, WRITABLE, inputs)
-    plane = one_image(image, ["envelope", "modulated", "structure"], spacing_mm=spacing_mm)
+    plane = read_one_image(image, ["envelope", "modulated", "structure"], spacing_mm=spacing_mm)
     picture = Photograph.of(as_image(read_photo(photo), photo_spacing_mm))
     match = register(picture, plane, near=near)
     show_facts(
@@ -72,9 +72,9 @@ def pairs(
     stack: Stack = None,
 ) -> None:
     """Make a training set (.h5) from experiments."""
-    from ..core.grid import Grid
+    from ..data.grid import Grid
     from ..io.probes import read_positions, read_probe
-    from ..workflows.pairs import Specimen, collect_pairs, convert_pairs
+    from ..learning.pairs import Specimen, collect_pairs, convert_pairs
 
     if len(sources) == 1 and spacing_mm:
         show_facts(

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.answers import Answers
-from ..core.errors import InputError
-from ..core.method_settings import METHODS
-from ..core.settings import whole_numbers
+from ..errors import InputError
+from ..pipeline.steps import METHODS
+from ..settings.answers import Answers
+from ..settings.base import whole_numbers
+from ..settings.field import FocusSettings
 from .options import Out, Spacing, Stack, with_settings
 from .terminal import show_facts
 
@@ -20,9 +21,9 @@ Keep = Annotated[Path | None, Option(help="Save the answers for the next file (.
 
 def _answers(saved: Path | None, settings: dict[str, Any]) -> Answers:
     """Take the options about the scan out of `settings`, and lay them over the saved ones."""
-    from ..io.scans import gathered
+    from ..io.scans.opening import merge_answers
 
-    return gathered(saved, **{n: settings.pop(n, None) for n in Answers.model_fields})
+    return merge_answers(saved, **{n: settings.pop(n, None) for n in Answers.model_fields})
 
 
 def _check_outputs(
@@ -50,9 +51,9 @@ def info(
     **settings: Any,
 ) -> None:
     """Say what a file holds, what it lacks, and which channels are dead or clipped."""
-    from ..workflows.summary import of_file
+    from ..reporting.summary import describe_file
 
-    show_facts(of_file(file, _answers(answers, settings)))
+    show_facts(describe_file(file, _answers(answers, settings)))
 
 
 @with_settings(Answers)
@@ -66,22 +67,22 @@ def convert(
     **settings: Any,
 ) -> None:
     """Write a scan as IPASC (.hdf5), or a file's images as .nc, .ome.tif or .mat."""
-    from ..io import ipasc
-    from ..io.images import WRITABLE, read_images, write_images
-    from ..io.scans import read_scan
-    from ..workflows.summary import of_image, of_scan
+    from ..io.images.files import WRITABLE, read_images, write_images
+    from ..io.scans import ipasc
+    from ..io.scans.opening import read_scan
+    from ..reporting.summary import describe_image, describe_scan
 
     inputs = [file, answers, settings.get("probe")]
     _check_outputs(out, ipasc.SUFFIXES + WRITABLE, save_answers, inputs)
     given = _answers(answers, settings)
     if out.suffix.lower() in ipasc.SUFFIXES:
         ipasc.write_scan(scan := read_scan(file, answers=given), out)
-        facts = of_scan(scan) | _keep(given, save_answers)
+        facts = describe_scan(scan) | _keep(given, save_answers)
     elif given.given() or save_answers:
         raise InputError(f"{out} would hold images; write .hdf5, or use qpat reconstruct.")
     else:
         write_images(images := read_images(file, spacing_mm, stack), out)  # type: ignore[arg-type]
-        facts = {str(name): of_image(image) for name, image in images.items()}
+        facts = {str(name): describe_image(image) for name, image in images.items()}
     show_facts({"Wrote": str(out)} | facts)
 
 
@@ -105,11 +106,13 @@ def reconstruct(
     **settings: Any,
 ) -> None:
     """Turn a scan into images (.nc, .ome.tif or .mat)."""
-    from ..io.images import WRITABLE, write_images
+    from ..data.history import describe_provenance, read_provenance
+    from ..io.images.files import WRITABLE, write_images
     from ..io.probes import read_positions
-    from ..io.scans import read_scan
-    from ..workflows.inputs import focused, grid_for, only_frames, reconstructed
-    from ..workflows.summary import of_image
+    from ..io.scans.opening import read_scan
+    from ..pipeline.reconstruction import apply_focus, grid_for, record_focus, run_method
+    from ..pipeline.selection import only_frames, record_selection
+    from ..reporting.summary import describe_image
 
     _check_outputs(out, WRITABLE, save_answers, [scan, answers, settings.get("probe"), outline])
     given = _answers(answers, settings)
@@ -117,26 +120,25 @@ def reconstruct(
     grid = grid_for(signals, x_mm, y_mm, spacing_mm)
     if outline:
         settings["outline_mm"] = read_positions(outline)[:, :2].tolist()
+    unfocused = signals
     if focus:
-        signals, settings = focused(signals, grid, settings)
+        signals, settings = apply_focus(signals, grid, settings)
     chosen = whole_numbers(frames or "")
-    image = reconstructed(
-        signals, method, grid, lazy=1 if chosen else _IMAGES_AT_A_TIME, **settings
-    )
-    image = only_frames(image, chosen) if chosen else image
+    image = run_method(signals, method, grid, lazy=1 if chosen else _IMAGES_AT_A_TIME, **settings)
+    if focus:
+        image = record_focus(image, unfocused, FocusSettings())
+    if chosen:
+        image = record_selection(only_frames(image, chosen))
     write_images(image, out)
-    facts = {"Wrote": str(out), "Image": of_image(image)} | _keep(given, save_answers)
+    facts = {"Wrote": str(out), "Image": describe_image(image)} | _keep(given, save_answers)
     facts["Speed of sound"] = f"{signals.speed_of_sound:g} m/s" + (
         f"; {settings['sample_speed']} m/s in the sample" if outline else ""
     )
-    show_facts(
-        facts
-        | {
-            k.capitalize(): image.attrs[k]
-            for k in ("corrections", "device", "notes")
-            if k in image.attrs
-        }
-    )
+    made = describe_provenance(read_provenance(image))
+    for name in ("corrections", "device", "notes"):
+        if name in made:
+            facts[name.capitalize()] = made[name]
+    show_facts(facts)
 
 
 def probe(
@@ -162,7 +164,7 @@ def probe(
     """Describe a probe once, and save it as .json."""
     from dataclasses import replace
 
-    from ..core.probe import Probe
+    from ..data.probe import Probe
     from ..io.probes import read_probe, write_probe
     from ..io.writing import check_output
 
@@ -186,7 +188,7 @@ def probe(
     made = replace(made, **band, **given(element_width_mm=element_width_mm))
     if response_from:
         from ..acoustics.response import estimate_response
-        from ..io.scans import read_scan
+        from ..io.scans.opening import read_scan
 
         made = estimate_response(read_scan(response_from, made))
     write_probe(made, out)

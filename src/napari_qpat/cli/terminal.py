@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..core.progress import Progress, watch
+from ..runtime.progress import Progress, watch
 
 
 @contextmanager

@@ -9,16 +9,17 @@ import xarray as xr
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QButtonGroup, QColorDialog, QLineEdit, QPushButton, QSpinBox, QWidget
 
-from ..core.errors import InputError
-from ..core.images import carried_onto, described, has_spacing, laid_on
-from ..core.limits import require_memory
-from ..core.places import frames_at
-from ..core.tissues import Tissue, colour_of, name_of
-from ..io.absorption_tables import read_tissues
+from ..data.images import has_spacing, quantity_attrs
+from ..data.overlays import align_to, warp_to
+from ..data.positions import frames_at
+from ..data.tissues import Tissue, tissue_colour, tissue_name
+from ..errors import InputError
+from ..io.images.choosing import read_one_image
+from ..io.tables.absorption import read_tissues
 from ..measure.frames import shows_one_slice
-from ..measure.table import place_of
-from ..workflows.inputs import one_image
-from ..workflows.subjects import Subject
+from ..measure.table import plane_columns
+from ..reporting.subjects import Subject
+from ..runtime.limits import require_memory
 from . import layers, placement
 from .choices import Following, LayerChoice
 from .jobs import Runner
@@ -89,13 +90,13 @@ class Annotator(QWidget):
         By default each frame has its own only if the frames show different slices.
         """
         base = self._base()
-        image = layers.image_of(base).isel(wavelength=0, missing_dims="ignore", drop=True)
+        image = layers.to_image(base).isel(wavelength=0, missing_dims="ignore", drop=True)
         if shows_one_slice(image) if per_frame is None else not per_frame:
             image = image.isel(frame=0, missing_dims="ignore", drop=True)
         require_memory(4 * image.size, "A drawing for each frame", "use fewer frames")
         blank = xr.DataArray(np.zeros(image.shape, np.uint16), image.coords, image.dims)
         return self._add(
-            layers.layer_data(blank.assign_attrs(described("labels")), "tissues", base)
+            layers.layer_data(blank.assign_attrs(quantity_attrs("labels")), "tissues", base)
         )
 
     def load(self, path: str | Path) -> None:
@@ -105,14 +106,14 @@ class Annotator(QWidget):
             self._runner.start(lambda: read_tissues(path), lambda new: self._change(layer, new))
             return
         base = self._base()
-        image = layers.image_of(base)
+        image = layers.to_image(base)
 
         def work() -> xr.DataArray:
-            mask = one_image(path, ["labels", "mask"])
+            mask = read_one_image(path, ["labels", "mask"])
             if not np.array_equal(mask, np.round(np.nan_to_num(mask))) or mask.min() < 0:
                 raise InputError(f"{path} is not a mask; give an image of whole numbers.")
-            laid_on(mask[(0,) * (mask.ndim - 2)].reset_coords(drop=True), image, str(path))
-            return mask.assign_attrs(described("labels"))
+            align_to(mask[(0,) * (mask.ndim - 2)].reset_coords(drop=True), image, str(path))
+            return mask.assign_attrs(quantity_attrs("labels"))
 
         def show(mask: xr.DataArray) -> None:
             like = None if has_spacing(mask) else base
@@ -155,19 +156,19 @@ class Annotator(QWidget):
     def _referred(self) -> None:
         if self.reference.isModified():
             self.reference.setModified(False)
-            value, place = self.reference.value(), place_of(self._subject().at().image, ())
+            value, place = self.reference.value(), plane_columns(self._subject().at().image, ())
             self._edit(reference=value, reference_nm=value and place.get("wavelength_nm"))
 
     def _ask_colour(self) -> None:
         layer = self._labels.required(_NO_LABELS)
-        now = QColor(colour_of(layer.selected_label, layers.tissues_in(layer)))
+        now = QColor(tissue_colour(layer.selected_label, layers.tissues_in(layer)))
         if (picked := QColorDialog.getColor(now, self)).isValid():
             self._edit(colour=picked.name())
 
     def _labels_chosen(self) -> None:
         layer = self._labels.layer
         self.setEnabled(layer is not None)
-        self._to_frames.setVisible(bool(layer and layers.image_of(layer).sizes.get("frame", 1) > 1))
+        self._to_frames.setVisible(bool(layer and layers.to_image(layer).sizes.get("frame", 1) > 1))
         for following in (self._following, self._modes):
             following.follow([layer])
         self._show_tool(None)
@@ -178,12 +179,14 @@ class Annotator(QWidget):
         tissues, label = (layers.tissues_in(layer), layer.selected_label) if layer else ({}, 1)
         self.tissue.clear()
         for one in sorted({label, *tissues}):
-            self.tissue.addItem(f"{one}: {name_of(one, tissues)}" if one else "0: no tissue", one)
+            self.tissue.addItem(
+                f"{one}: {tissue_name(one, tissues)}" if one else "0: no tissue", one
+            )
         self.tissue.setCurrentIndex(self.tissue.findData(label))
         tissue = tissues.get(label, Tissue())
         self.name.setText(tissue.name)
         self.reference.setText(f"{tissue.reference:g}" if tissue.reference else "")
-        self.colour.setStyleSheet(f"background: {colour_of(label, tissues)}")
+        self.colour.setStyleSheet(f"background: {tissue_colour(label, tissues)}")
 
     def use(self, tool: str) -> None:
         """Put the Brush, the Shape or the Seed under the mouse."""
@@ -252,13 +255,13 @@ class Annotator(QWidget):
             self._runner.guarded(lambda: self.grow((row, column)))()
 
     def _subject(self) -> Subject:
-        return placement.subject_of(self._viewer, self._base())
+        return placement.to_subject(self._viewer, self._base())
 
     def _picture(self, layer: Any) -> Callable[[], np.ndarray]:
         """The work that gives the plane in view, on the pixels of a labels layer."""
-        subject, grid = self._subject().at(), layers.image_of(layer)
+        subject, grid = self._subject().at(), layers.to_image(layer)
         matrix = placement.pixels_between(layer, self._base())
-        return lambda: carried_onto(subject.loaded().image, grid, matrix).values
+        return lambda: warp_to(subject.loaded().image, grid, matrix).values
 
     def grow(self, seed: tuple[int, int]) -> None:
         """Mark the region round one ``(row, column)`` of the labels."""
@@ -302,8 +305,8 @@ class Annotator(QWidget):
         """Give the frames at the position in view this frame's labels."""
         layer = self._labels.required(_NO_LABELS)
         frame = placement.plane_index(self._viewer, layer)[0]
-        image = layers.image_of(self._base())
-        stack = image if image.sizes.get("frame") == len(layer.data) else layers.image_of(layer)
+        image = layers.to_image(self._base())
+        stack = image if image.sizes.get("frame") == len(layer.data) else layers.to_image(layer)
         frames, drawn = frames_at(stack, frame), layer.data[frame]
         require_memory(
             48 * len(frames) * np.count_nonzero(drawn), "Copying", "make one drawing for all frames"

@@ -9,12 +9,12 @@ import xarray as xr
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QPlainTextEdit, QWidget
 
-from ..core.errors import InputError
-from ..core.progress import Progress
-from ..workflows.batch import RUNNING, Countdown, Outcome, Study, run_recipe
-from ..workflows.provenance import export_recipe, recipe_of
-from ..workflows.recipe_files import read_recipe
-from ..workflows.recipes import Recipe
+from ..errors import InputError
+from ..pipeline.batch import RUNNING, Countdown, Outcome, Study, run_recipe
+from ..pipeline.recipe_files import read_recipe, write_recipe
+from ..pipeline.recipes import Recipe
+from ..pipeline.replay import recipe_of
+from ..runtime.progress import Progress
 from . import layers
 from .choices import LayerChoice
 from .panel import Panel, is_image
@@ -105,31 +105,35 @@ class BatchPanel(Panel):
             self.steps.setToolTip(recipe.text())
             self.runner.say("")
 
-    def _image(self) -> xr.DataArray:
-        return layers.image_of(self.layer.required("Open a scan or an image first."))
+    def _image(self) -> xr.DataArray | xr.Dataset:
+        return layers.to_measured(self.layer.required("Open a scan or an image first."))
 
     def export(self, path: str | Path) -> None:
         """Save the recipe behind the chosen layer, and take it for the next run."""
         if self.runner.busy:
             raise InputError("A batch is running; export once it has ended.")
         image = self._image()
-        origin: tuple[Any, ...] = ()
-        for layer in (*self.viewer.layers, self.layer.layer):
-            scan = getattr(layers.about(layer), "scan", None)
-            if scan and scan.source == image.attrs.get("source") and "method" in image.attrs:
-                origin = scan, layer.metadata.get("path"), layer.metadata.get("answers")
-        self.runner.start(
-            lambda: export_recipe(image, path, *origin),
-            lambda recipe: self._exported(recipe, Path(path)),
-        )
+
+        def work() -> Recipe:
+            recipe = recipe_of(image)
+            write_recipe(recipe, path)
+            return recipe
+
+        self.runner.start(work, lambda recipe: self._exported(recipe, Path(path)))
 
     def _exported(self, recipe: Recipe, path: Path) -> None:
         self.open(path)
         said = [f"Wrote {path.name}."]
         if speed := recipe.settings("read").speed_of_sound:
             said.append(f"It uses {speed:g} m/s for every scan.")
-        if recipe.estimator and "medium" not in recipe.steps:
-            said.append("It holds no drawn medium or regions; the step medium can name them.")
+        if "medium" in recipe.steps:
+            said.append(
+                "It holds the mask or labels that you gave, which serve only this scan. For "
+                "others, name a folder with a file for each in its step medium."
+            )
+        if "select" in recipe.steps:
+            said.append("It keeps only this layer's frames; delete its step select to use all.")
+        said += recipe.caveats
         self.runner.say(" ".join(said))
 
     def run(self) -> None:

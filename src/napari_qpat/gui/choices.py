@@ -11,7 +11,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from ..core.errors import InputError
+from ..errors import InputError
 from .widgets import choice, form
 
 

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from ..core.settings import Settings
+from ..settings.base import Settings
 from .choices import LayerChecks, LayerChoice
 from .widgets import choice, form
 

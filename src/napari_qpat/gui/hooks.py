@@ -8,16 +8,16 @@ from typing import Any
 import xarray as xr
 
 from ..acoustics.channels import channels
-from ..core.answers import Unanswered
-from ..core.errors import InputError, warn
-from ..core.scan import Scan
-from ..io.containers import container_of
-from ..io.images import all_images, image_format, project_of, write_images
-from ..io.ipasc import write_scan
+from ..data.scan import Scan
+from ..errors import InputError, warn
+from ..io.containers.members import container_kind
+from ..io.images.files import all_images, image_format, project_format, write_images
 from ..io.reading import reading
-from ..io.scans import read_scan, seems_scan
+from ..io.scans.ipasc import write_scan
+from ..io.scans.opening import read_scan, seems_scan
 from ..io.writing import check_output
-from ..workflows.inputs import reconstructed
+from ..pipeline.reconstruction import run_method
+from ..settings.answers import Unanswered
 from .layers import KEY, LayerData, image_from, layer_data, result_layers
 
 _MODEL_RESULT = ("estimate", "uncertainty", "shared_uncertainty", "reliable", "mask")
@@ -39,8 +39,8 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
 def _is_ours(path: Path) -> bool:
     """HDF5 holds all sorts of things, so any but those that we know are left to other plugins."""
     with reading(path):
-        if path.is_dir() or (container_of(path) == "HDF5" and path.suffix.lower() != ".nc"):
-            return seems_scan(path) or bool(project_of(path))
+        if path.is_dir() or (container_kind(path) == "HDF5" and path.suffix.lower() != ".nc"):
+            return seems_scan(path) or bool(project_format(path))
         return bool(image_format(path)) or seems_scan(path)
 
 
@@ -81,7 +81,7 @@ def read_layers(path: str | Path) -> list[LayerData]:
         warn(f"{scan.source} has faulty channels; see Signals in the Reconstruct panel. {faults}")
     beside = []
     try:
-        if scan.frames * scan.wavelengths <= _MOST_WITH_MAPS and project_of(path):
+        if scan.frames * scan.wavelengths <= _MOST_WITH_MAPS and project_format(path):
             beside = image_layers(path)
     except InputError as error:
         warn(f"The signals were opened without their images. {error}")
@@ -106,7 +106,7 @@ def image_layers(path: str | Path) -> list[LayerData]:
 
 def scan_layer(scan: Scan, path: str | Path | None = None) -> LayerData:
     """A scan as its DAS image, reconstructed a plane at a time as the sliders move."""
-    image = reconstructed(scan, "das", lazy=True, device="cpu")
+    image = run_method(scan, "das", lazy=True, device="cpu")
     layer = layer_data(image, scan.source.partition(".")[0] or "scan", scan=scan)
     if path is not None:
         layer[1]["metadata"]["path"] = str(Path(path).resolve())

@@ -5,11 +5,12 @@ from typing import Any
 
 import xarray as xr
 
-from ..core.analysis_settings import InferSettings, InvertSettings
-from ..core.errors import InputError
-from ..core.images import described, has_spacing
-from ..core.settings import default
+from ..data.history import read_provenance
+from ..data.images import has_spacing, quantity_attrs
+from ..errors import InputError
 from ..learning.card import CHECKPOINT_SUFFIXES, SUFFIX, model_path, read_card, shipped_models
+from ..settings.absorption import InferSettings, InvertSettings
+from ..settings.base import default
 from . import layers, placement
 from .choices import LayerChoice
 from .forms import SettingsForm
@@ -63,16 +64,13 @@ class InferPanel(Panel):
 
     def _image_chosen(self) -> None:
         layer = self.image.layer
-        self.show_row(self.spacing, layer is not None and not has_spacing(layers.image_of(layer)))
+        self.show_row(self.spacing, layer is not None and not has_spacing(layers.to_image(layer)))
         self.show_row(self.quantity, layer is not None and quantity(layer) is None)
         self.quantity.setCurrentIndex(0)
         self.medium.layer = None  # one image's outline must not be used for the next
-        known = layer and layers.about(layer)
-        suited = {"line": "visibility", "arc": "ring"}.get(
-            known.attrs.get("probe_shape", "") if known else ""
-        )
-        if suited and self.model.currentText() in ("ring", "visibility"):
-            self.model.setCurrentText(suited)
+        probe = read_provenance(layer and layers.about(layer)).acquisition.summary
+        if probe and self.model.currentText() in ("ring", "visibility"):
+            self.model.setCurrentText("visibility" if probe.linear else "ring")
 
     def _open_model(self) -> None:
         patterns = " ".join(f"*{suffix}" for suffix in (SUFFIX, *CHECKPOINT_SUFFIXES))
@@ -108,16 +106,17 @@ class InferPanel(Panel):
         if quantity(layer) is None:
             if self.quantity.currentText() == _UNSTATED:
                 raise InputError(f"{layer.name} does not say what it holds; choose that above.")
-            layers.set_quantity(layer, described(self.quantity.currentText()))
+            layers.set_quantity(layer, quantity_attrs(self.quantity.currentText()))
             self.show_row(self.quantity, False)
-        image, scan = layers.image_of(layer), getattr(layers.about(layer), "scan", None)
+        image, scan = layers.to_image(layer), getattr(layers.about(layer), "scan", None)
         named = self.labels.layer if options.known_mua or options.grueneisen else None
         mask, labels = (
-            one and placement.overlay_of(one, layer).copy() for one in (self.medium.layer, named)
+            one and placement.to_overlay(one, layer).copy() for one in (self.medium.layer, named)
         )
 
         def work() -> xr.Dataset:
-            from ..workflows.absorption import estimate, redone_for
+            from ..pipeline.model_input import redone_for
+            from ..quantification.estimate import estimate
 
             source = redone_for(image, scan, model["model"]) if scan and model else image
             return estimate(source, options, mask, labels)

@@ -10,8 +10,8 @@ from typing import Any
 from qtpy.QtCore import QCoreApplication, Qt, QTimer, Signal
 from qtpy.QtWidgets import QGridLayout, QProgressBar, QPushButton, QWidget
 
-from ..core.errors import InputError
-from ..core.progress import Progress, Stopped, watch
+from ..errors import InputError
+from ..runtime.progress import Progress, Stopped, watch
 from .widgets import note
 
 _UPDATE_SECONDS = 0.1

@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.errors import InputError
-from ..core.images import (
+from ..data.images import (
     STACK_DIMS,
-    dims_of,
+    default_dims,
     has_spacing,
     pixels_to_mm,
     plane_coords,
     stack_coords,
 )
-from ..core.scan import Scan
-from ..core.tissues import Tissues, colour_of, name_of, tissue_attrs, tissues_of
-from ..workflows.display import colormap_of, limits_of, trusted
+from ..data.scan import Scan
+from ..data.tissues import Tissues, attached_tissues, tissue_attrs, tissue_colour, tissue_name
+from ..errors import InputError
+from ..reporting.display import choose_colormap, contrast_limits, reliable_only
 
 KEY = "qpat"
 LayerData = tuple[Any, dict[str, Any], str]
@@ -75,10 +75,14 @@ def layer_data(image: xr.DataArray, name: str, like: Any = None, **known: Any) -
         options["scale"] = [step if dim in image.dims else _EVERY_STEP for dim, step in steps]
     options["axis_labels"] = axes
     if image.attrs.get("quantity") == "labels":
-        options |= tissue_look(tissues_of(image)) | {"opacity": 0.4}
+        options |= tissue_look(attached_tissues(image)) | {"opacity": 0.4}
     if image.attrs.get("quantity") in ("labels", "mask"):
         return np.array(data, np.uint16 if data.dtype == np.uint16 else np.int32), options, "labels"
-    look = {"colormap": colormap_of(image), "contrast_limits": limits_of(image), "rgb": False}
+    look = {
+        "colormap": choose_colormap(image),
+        "contrast_limits": contrast_limits(image),
+        "rgb": False,
+    }
     return data, options | look, "image"
 
 
@@ -87,14 +91,17 @@ def tissue_look(tissues: Tissues) -> dict[str, Any]:
     from napari.utils.colormaps import CyclicLabelColormap
 
     count = min(max([_COLOUR_CYCLE, *tissues]), 2**16 - 2)
-    colours = ["transparent", *(colour_of(label, tissues) for label in range(1, count + 1))]
-    names = {"index": [0, *tissues], "name": ["", *(name_of(label, tissues) for label in tissues)]}
+    colours = ["transparent", *(tissue_colour(label, tissues) for label in range(1, count + 1))]
+    names = {
+        "index": [0, *tissues],
+        "name": ["", *(tissue_name(label, tissues) for label in tissues)],
+    }
     return {"colormap": CyclicLabelColormap(colors=colours), "features": names}
 
 
 def tissues_in(layer: Any) -> Tissues:
     """The tissues that a labels layer names."""
-    return tissues_of(about(layer))
+    return attached_tissues(about(layer))
 
 
 def set_tissues(layer: Any, tissues: Tissues) -> None:
@@ -129,8 +136,8 @@ def result_layers(result: xr.Dataset, name: str, like: Any = None) -> list[Layer
     what = "structure" if result["estimate"].attrs.get("quantity") == "structure" else "µa"
     extras = [extra for extra in ("attention", "fluence") if extra in result]
     hidden = [layer_data(result[extra], f"{name} {extra}", like) for extra in extras]
-    hidden.append(layer_data(trusted(result, "uncertainty"), f"{name} {what} std", like))
-    estimate = layer_data(trusted(result, "estimate"), f"{name} {what}", like, result=result)
+    hidden.append(layer_data(reliable_only(result, "uncertainty"), f"{name} {what} std", like))
+    estimate = layer_data(reliable_only(result, "estimate"), f"{name} {what}", like, result=result)
     outline = layer_data(medium, f"{name} medium", like)
     for _, options, _ in [*hidden, *[outline] * bool(medium.all())]:
         options["visible"] = False
@@ -158,10 +165,10 @@ def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
     if placed.get("rgb") or placed.get("multiscale") or not 2 <= data.ndim <= 4:
         raise InputError(f"{name} is not a grey image or stack at one scale; choose another layer.")
     data = data.data if isinstance(data, xr.DataArray) else data
-    known = placed["metadata"].get(KEY) or About(dims_of(data.ndim), {}, {})
+    known = placed["metadata"].get(KEY) or About(default_dims(data.ndim), {}, {})
     if data.ndim == 4 and len(known.dims) == 3:
         data = data[:, 0] if "frame" in known.dims else data[0]
-    dims = known.dims if len(known.dims) == data.ndim else dims_of(data.ndim)
+    dims = known.dims if len(known.dims) == data.ndim else default_dims(data.ndim)
     sizes = dict(zip(dims, data.shape, strict=True))
     coords = {
         k: c for k, c in known.coords.items() if all(sizes.get(d) == n for d, n in c.sizes.items())
@@ -169,15 +176,15 @@ def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
     return xr.DataArray(data, coords | in_mm(placed, data.shape), dims, name, known.attrs)
 
 
-def image_of(layer: Any) -> xr.DataArray:
+def to_image(layer: Any) -> xr.DataArray:
     """A layer as an image. It has no coordinates while the layer is in pixels."""
     keys = ("name", "metadata", "scale", "translate", "units", "rgb", "multiscale")
     return image_from(layer.data, {key: getattr(layer, key, None) for key in keys})
 
 
-def measured_of(layer: Any) -> xr.DataArray | xr.Dataset:
+def to_measured(layer: Any) -> xr.DataArray | xr.Dataset:
     """A layer as an image, or as the whole result that it is the estimate of."""
-    image, known = image_of(layer), about(layer)
+    image, known = to_image(layer), about(layer)
     if known and known.result is not None and has_spacing(image):
         return known.result.assign_coords(y=image["y"], x=image["x"])
     return image
@@ -193,7 +200,7 @@ def set_spacing(layer: Any, spacing_mm: float) -> None:
 
 def set_quantity(layer: Any, attrs: dict[str, Any]) -> None:
     """Record what a layer holds."""
-    known = about(layer) or About(dims_of(layer.ndim), {}, {})
+    known = about(layer) or About(default_dims(layer.ndim), {}, {})
     layer.metadata[KEY] = replace(known, attrs=known.attrs | attrs)
 
 

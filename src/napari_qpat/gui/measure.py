@@ -9,16 +9,17 @@ import xarray as xr
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QMenu, QTabWidget, QToolButton, QVBoxLayout, QWidget
 
-from ..core.device import describe_device
-from ..core.images import has_spacing
+from ..data.history import read_provenance
+from ..data.images import has_spacing
 from ..io.writing import check_output
 from ..measure.table import PLACE_COLUMNS, is_comparable
-from ..workflows.subjects import Subject, joined, mean_errors
+from ..reporting.subjects import Subject, join_tables, mean_errors
+from ..runtime.device import describe_device
 from . import layers, placement
 from .annotate import Annotator
+from .autosave import Autosave
 from .choices import Following, LayerChecks, LayerChoice
 from .jobs import Runner
-from .keeper import Keeper
 from .panel import Panel, is_image, is_labels, quantity
 from .plot_tab import PlotTab
 from .table_view import TableExport, TableView
@@ -57,7 +58,7 @@ class MeasurePanel(Panel):
         )
         self.truth = LayerChoice(self.viewer, is_image, "none", self._is_truth)
         self.annotator = Annotator(self.viewer, self.jobs, self.labels, self._base)
-        self.keeper, self.view = Keeper(self.viewer, self.jobs), TableView()
+        self.keeper, self.view = Autosave(self.viewer, self.jobs), TableView()
         self._table = TableExport(self.jobs, self._table_job, self._output)
         self.unmixed = TableExport(self.jobs, self._unmixing_job, self._output)
         self.unmixing = UnmixTab(
@@ -134,13 +135,15 @@ class MeasurePanel(Panel):
         ]
         return (
             quantity(layer) == "absorption"
-            and "model" not in own
+            and not read_provenance(layers.about(layer)).estimation
             and own.get("source", "") in sources
         )
 
     def _is_subject(self, layer: Any) -> bool:
         """Whether a new layer is what the user wants measured, and not a truth or a map of ours."""
-        aside = (quantity(layer) or "").endswith(_ASIDE) or "unmixing" in _attrs(layer)
+        aside = (quantity(layer) or "").endswith(_ASIDE) or bool(
+            read_provenance(layers.about(layer)).unmixing
+        )
         return layer.visible and not aside and not self._is_truth(layer)
 
     def _outdated(self, event: Any = None) -> None:
@@ -175,10 +178,10 @@ class MeasurePanel(Panel):
         for layer in [base, *(one for one in self.also.layers if one != base)]:
             self.put_in_mm(layer, self.spacing)
             scored = truth not in (None, layer) and is_comparable(
-                *map(layers.image_of, (layer, truth))
+                *map(layers.to_image, (layer, truth))
             )
             found.append(
-                placement.subject_of(
+                placement.to_subject(
                     self.viewer, layer, self.labels.layer, truth if scored else None
                 )
             )
@@ -186,7 +189,7 @@ class MeasurePanel(Panel):
 
     def _refresh(self) -> None:
         layer = self.image.layer
-        self.show_row(self.spacing, layer is not None and not has_spacing(layers.image_of(layer)))
+        self.show_row(self.spacing, layer is not None and not has_spacing(layers.to_image(layer)))
         if layer is None:
             self._clear()
             self.runner.say(_NO_IMAGE)
@@ -217,12 +220,14 @@ class MeasurePanel(Panel):
             show(table)
             if "sssim" in table:  # which takes a second, so it follows
                 self._scorer.start(
-                    lambda: joined(planes, Subject.table),
+                    lambda: join_tables(planes, Subject.table),
                     lambda whole: asked == self._round and show(whole),  # type: ignore[func-returns-value]
                     queue=True,
                 )
 
-        self.runner.start(lambda: joined(planes, lambda one: one.table(True)), show_quick, True)
+        self.runner.start(
+            lambda: join_tables(planes, lambda one: one.table(True)), show_quick, True
+        )
 
     def _show(self, view: TableView, table: pd.DataFrame, subject: Subject) -> None:
         view.show_table(table.drop(columns=list(PLACE_COLUMNS), errors="ignore"), subject.tissues)
@@ -256,7 +261,7 @@ class MeasurePanel(Panel):
 
     def _table_job(self) -> Callable[[], pd.DataFrame]:
         subjects = self.subjects()
-        return lambda: joined(subjects, Subject.table)
+        return lambda: join_tables(subjects, Subject.table)
 
     def _unmixing_job(self) -> Callable[[], pd.DataFrame]:
         subject, settings = self.subjects()[0], self.unmixing.settings()
@@ -282,10 +287,10 @@ class MeasurePanel(Panel):
     def unmix(self) -> None:
         """Add maps of sO₂ and of each absorber."""
         base, settings = self._base(), self.unmixing.settings()
-        measured = layers.measured_of(base)
+        measured = layers.to_measured(base)
 
         def work() -> xr.Dataset:
-            from ..optics.unmixing import unmix
+            from ..quantification.unmixing import unmix
 
             return unmix(measured, **settings.model_dump())
 
@@ -305,7 +310,7 @@ class MeasurePanel(Panel):
         unmixing = self.unmixing.settings() if spectral and len(self.unmixing.view.table) else None
 
         def work() -> None:
-            from ..workflows.report import write_report
+            from ..reporting.report import write_report
 
             write_report(subjects, out, line, unmixing)
 

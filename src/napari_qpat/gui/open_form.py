@@ -19,15 +19,15 @@ from qtpy.QtWidgets import (
 )
 
 from ..acoustics.channels import Channels, channels
-from ..core.answers import Answers, Unanswered
-from ..core.errors import InputError
-from ..core.probe import Probe
-from ..core.scan import Scan
+from ..data.probe import Probe
+from ..data.scan import Scan
+from ..errors import InputError
 from ..io.answers import last_answers_path, read_answers, write_answers
-from ..io.scans import read_scan, scan_format, signal_arrays
+from ..io.scans.opening import read_scan, scan_format, signal_arrays
 from ..io.writing import check_output
-from ..workflows.display import limits_of
-from ..workflows.inputs import reconstructed
+from ..pipeline.reconstruction import run_method
+from ..reporting.display import contrast_limits
+from ..settings.answers import Answers, Unanswered
 from . import hooks, layers
 from .chart import Chart
 from .jobs import Runner
@@ -147,7 +147,7 @@ class OpenForm(QDialog):
                 scan = read_scan(self.path, answers=answers)
             except Unanswered as error:
                 return dict(error.questions)
-            image = reconstructed(scan.single(0), "das", device="cpu")
+            image = run_method(scan.single(0), "das", device="cpu")
             return _Trial(scan, image, channels(scan))
 
         self.runner.start(work, lambda outcome: self._show(outcome, answers))
@@ -179,7 +179,7 @@ class OpenForm(QDialog):
             elements.plot(probe.x_mm[0], probe.y_mm[0], "*", color="#f0b030", markersize=11)
         if image is not None:
             x, y = image["x"].values[[0, -1]], image["y"].values[[0, -1]]
-            low, high = limits_of(image)
+            low, high = contrast_limits(image)
             picture.imshow(image.values, "gray", vmin=low, vmax=high, extent=(*x, *y[::-1]))
             elements.fill(x[[0, 1, 1, 0]], y[[0, 0, 1, 1]], color="gray", alpha=0.3)
         elements.set_aspect("equal", "datalim")

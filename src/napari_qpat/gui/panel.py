@@ -9,9 +9,9 @@ from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QCheckBox, QFrame, QScrollArea, QVBoxLayout, QWidget
 from superqt import QCollapsible
 
-from ..core.device import idle_card
-from ..core.errors import InputError, in_range
-from ..core.images import has_spacing
+from ..data.images import has_spacing
+from ..errors import InputError, in_range
+from ..runtime.device import idle_card
 from . import layers
 from .jobs import Runner
 from .widgets import NumberEdit, form, note, tipped
@@ -115,7 +115,7 @@ class Panel(QWidget):
 
     def put_in_mm(self, layer: Any, spacing: NumberEdit) -> None:
         """Give a layer in pixels the size that was typed, and so the layers that lie on it."""
-        if has_spacing(layers.image_of(layer)):
+        if has_spacing(layers.to_image(layer)):
             return
         if spacing.value() is None:
             raise InputError(f"{layer.name} states no pixel size; type it above.")
@@ -125,7 +125,7 @@ class Panel(QWidget):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Inconsistent units")  # only until the loop ends
             for one in same:
-                if not has_spacing(layers.image_of(one)):
+                if not has_spacing(layers.to_image(one)):
                     layers.set_spacing(one, size)
         self.show_row(spacing, False)
         self.viewer.fit_to_view()

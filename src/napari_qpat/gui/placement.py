@@ -5,24 +5,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.images import (
-    STACK_DIMS,
-    carried_onto,
-)
-from ..workflows.subjects import Subject
-from .layers import image_of, measured_of, mm_per
+from ..data.images import STACK_DIMS
+from ..data.overlays import warp_to
+from ..reporting.subjects import Subject
+from .layers import mm_per, to_image, to_measured
 
 
-def overlay_of(layer: Any, base: Any) -> xr.DataArray:
+def to_overlay(layer: Any, base: Any) -> xr.DataArray:
     """Labels or a truth, as an image that can be laid on the layer `base`."""
-    overlay, image = image_of(layer), image_of(base)
+    overlay, image = to_image(layer), to_image(base)
     overlay = _as_stacked(overlay, image)
     if not (_is_turned(layer) or _is_turned(base)):
         return overlay
     matrix = pixels_between(base, layer)
     if np.allclose(matrix, np.eye(3)) and overlay.shape[-2:] == image.shape[-2:]:
         return overlay
-    return carried_onto(overlay, image, matrix)
+    return warp_to(overlay, image, matrix)
 
 
 def _is_turned(layer: Any) -> bool:
@@ -53,18 +51,18 @@ def pixel_at(layer: Any, point_mm: Any) -> np.ndarray:
     return np.linalg.solve(pixels_to_world(layer), [*point_mm, 1])[:2]
 
 
-def subject_of(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -> Subject:
+def to_subject(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -> Subject:
     """A layer to measure, with the layers that are to be laid on it."""
-    dims = image_of(layer).dims
+    dims = to_image(layer).dims
 
     def laid(other: Any) -> xr.DataArray | None:
         if other is None:
             return None
         beyond = {dim: i for dim, i in current_plane(viewer, other).items() if dim not in dims}
-        return overlay_of(other, layer).isel(beyond, drop=True, missing_dims="ignore")
+        return to_overlay(other, layer).isel(beyond, drop=True, missing_dims="ignore")
 
     view, placed = current_plane(viewer, layer), pixels_to_world(layer)
-    return Subject(layer.name, measured_of(layer), laid(labels), laid(truth), view, placed)
+    return Subject(layer.name, to_measured(layer), laid(labels), laid(truth), view, placed)
 
 
 def _as_stacked(overlay: xr.DataArray, image: xr.DataArray) -> xr.DataArray:
@@ -82,6 +80,6 @@ def plane_index(viewer: Any, layer: Any) -> tuple[int, ...]:
 
 def current_plane(viewer: Any, layer: Any) -> dict[str, int]:
     """The frame and wavelength of a layer that the sliders are at."""
-    index, dims = plane_index(viewer, layer), image_of(layer).dims[:-2]
+    index, dims = plane_index(viewer, layer), to_image(layer).dims[:-2]
     names = STACK_DIMS if layer.ndim == 4 else dims
     return {str(dim): i for dim, i in zip(names, index, strict=True) if dim in dims}

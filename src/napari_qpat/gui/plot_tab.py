@@ -9,10 +9,10 @@ from qtpy.QtCore import Signal
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QLabel, QSizePolicy, QVBoxLayout, QWidget
 
-from ..core.analysis_settings import UnmixSettings
-from ..core.errors import InputError
-from ..io import spreadsheets
-from ..workflows.subjects import Subject
+from ..errors import InputError
+from ..io.tables import spreadsheets
+from ..reporting.subjects import Subject
+from ..settings.unmixing import UnmixSettings
 from . import layers, placement
 from .choices import Following
 from .jobs import Runner
@@ -107,7 +107,7 @@ class PlotTab(QWidget):
         unmixing = self._unmixing() if kind == "sO₂ over time" else None
 
         def work() -> Any:
-            from ..workflows import plots
+            from ..reporting import plots
 
             if kind == "Profile":
                 return plots.profile_plot(subjects, *line)

@@ -5,8 +5,8 @@ from typing import Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QWidget
 
-from ..core.errors import InputError
-from ..core.probe import Probe
+from ..data.probe import Probe
+from ..errors import InputError
 from ..io.probes import PRESETS, read_probe
 from .widgets import NumberEdit, choice
 

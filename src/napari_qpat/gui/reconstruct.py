@@ -13,17 +13,19 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 from superqt import QLabeledDoubleSlider
 
 from ..acoustics.channels import in_ranges
-from ..core.answers import Unanswered
-from ..core.errors import InputError
-from ..core.grid import Grid
-from ..core.method_settings import METHODS, DasSettings
-from ..core.probe import Probe
-from ..core.progress import Progress
-from ..core.scan import Scan
-from ..core.settings import Settings, whole_numbers
+from ..data.grid import Grid
+from ..data.probe import Probe
+from ..data.scan import Scan
+from ..errors import InputError
 from ..io.probes import PRESETS, read_probe
-from ..workflows import summary
-from ..workflows.inputs import focused, grid_for, only_frames, reconstructed
+from ..pipeline.reconstruction import apply_focus, grid_for, run_method
+from ..pipeline.selection import only_frames
+from ..pipeline.steps import METHODS
+from ..reporting import summary
+from ..runtime.progress import Progress
+from ..settings.answers import Unanswered
+from ..settings.base import Settings, whole_numbers
+from ..settings.reconstruction import DasSettings
 from . import hooks, layers, placement
 from .choices import LayerChoice
 from .curve import Curve
@@ -157,13 +159,13 @@ class ReconstructPanel(Panel):
         if (layer := self.scan.layer) is None or layer not in self.viewer.layers:
             self.facts.setText("Drop a scan on the window, or open a sample from the File menu.")
             return
-        image, plane = layers.image_of(layer), placement.current_plane(self.viewer, layer)
+        image, plane = layers.to_image(layer), placement.current_plane(self.viewer, layer)
         if self._signals is not None and self._signals.isVisible():
             frame = int(image["frame"][plane["frame"]]) if "frame" in plane else 0
             self._signals.show_pulse(_scan_of(layer), frame, plane.get("wavelength", 0))
         lines = [
             image.attrs["probe"],
-            summary.of_plane(image.isel(plane)),
+            summary.describe_plane(image.isel(plane)),
             f"Corrected for: {image.attrs['corrections']}",
             image.attrs.get("notes"),
         ]
@@ -222,7 +224,7 @@ class ReconstructPanel(Panel):
         scan, grid, settings = self._job(DasSettings, probe)
 
         def work() -> layers.LayerData:
-            image = reconstructed(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
+            image = run_method(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
             return layers.layer_data(image, layer.name, scan=scan)
 
         def show(data: layers.LayerData) -> None:
@@ -244,7 +246,7 @@ class ReconstructPanel(Panel):
             else:
                 self.speed.setValue(found[0].speed_of_sound)
 
-        self.runner.start(lambda: focused(pulse, grid, settings), show)
+        self.runner.start(lambda: apply_focus(pulse, grid, settings), show)
 
     def run(self) -> None:
         """Reconstruct the frame in view, or all frames, into a new layer."""
@@ -255,7 +257,7 @@ class ReconstructPanel(Panel):
         whole = self.whole.isChecked() or frame is None
 
         def work() -> xr.DataArray:
-            image = reconstructed(scan, method, grid, lazy=not whole, **settings)
+            image = run_method(scan, method, grid, lazy=not whole, **settings)
             return (
                 image
                 if whole
@@ -280,7 +282,7 @@ class ReconstructPanel(Panel):
             yield
         self.curve.show_values(self.runner.losses)
         yield from self.show_results([layers.layer_data(image, self._name)])
-        self.runner.say(f"{summary.of_image(image)}. Made on {image.attrs['device']}.")
+        self.runner.say(f"{summary.describe_image(image)}. Made on {image.attrs['device']}.")
 
 
 def _scan_of(layer: Any) -> Any:

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 from napari.layers import Image
 
-from ..core.errors import InputError
-from ..core.images import as_image, pixels_to_mm
-from ..io.photos import SUFFIXES, read_photo
+from ..data.images import as_image, pixels_to_mm
+from ..errors import InputError
+from ..io.images.photos import SUFFIXES, read_photo
 from . import layers, placement
 from .choices import LayerChoice
 from .panel import Panel, is_image, quantity
@@ -123,7 +123,7 @@ class RegisterPanel(Panel):
             self.image.required("Open an image first."),
             self.photo.required("Open a photograph first."),
         )
-        plane = layers.image_of(base).isel(placement.current_plane(self.viewer, base))
+        plane = layers.to_image(base).isel(placement.current_plane(self.viewer, base))
         return base, photo, as_image(np.asarray(photo.data), self._rough_spacing()), plane
 
     def run(self) -> None:
@@ -152,7 +152,7 @@ class RegisterPanel(Panel):
         self.score.setText(f"Score {match.score:.2f} of 1: {verdict}.")
         if not (match.matched or trusted):
             return
-        to_mm = pixels_to_mm(layers.image_of(base))
+        to_mm = pixels_to_mm(layers.to_image(base))
         photo.scale, photo.translate, photo.rotate, photo.units = (1, 1), (0, 0), 0, "mm"
         photo.affine = placement.pixels_to_world(base) @ np.linalg.solve(to_mm, match.matrix)
         photo.opacity, photo.visible, self.match = 0.5, True, match

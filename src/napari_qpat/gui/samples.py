@@ -8,7 +8,7 @@ from .layers import LayerData, layer_data
 
 def phantom() -> list[LayerData]:
     """The demo's scan, with its true µa and its tissues."""
-    from ..workflows.demo import phantom_sample
+    from ..demo import phantom_sample
 
     return sample_layers(phantom_sample())
 
@@ -23,14 +23,14 @@ def sample_layers(sample: Any) -> list[LayerData]:
 
 def leaf() -> list[LayerData]:
     """A leaf's scan, its true structure, and its photograph beside them, yet to be registered."""
-    from ..workflows.inputs import reconstructed
-    from ..workflows.leaf import PHOTO_SPACING_MM, leaf_sample
+    from ..pipeline.reconstruction import run_method
+    from ..simulation.leaf import PHOTO_SPACING_MM, leaf_sample
     from .register import photo_layer
 
     sample = leaf_sample()
     truth = layer_data(sample.truth, "true structure")
     truth[1]["visible"] = False
-    image = reconstructed(sample.scan, "das", sample.grid, output="envelope", device="cpu")
+    image = run_method(sample.scan, "das", sample.grid, output="envelope", device="cpu")
     photo = photo_layer(sample.photo, "photograph", PHOTO_SPACING_MM, (4, 3.5))
     return [truth, photo, layer_data(image, "leaf", scan=sample.scan)]
 

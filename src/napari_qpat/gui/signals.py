@@ -6,7 +6,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QDialog, QLabel, QSpinBox, QVBoxLayout, QWidget
 
 from ..acoustics.channels import Channels, channels
-from ..core.scan import Scan
+from ..data.scan import Scan
 from .chart import Chart
 from .jobs import Runner
 from .widgets import button, note, row

@@ -9,10 +9,10 @@ from qtpy.QtCore import QAbstractTableModel, Qt, Signal
 from qtpy.QtGui import QColor, QKeySequence
 from qtpy.QtWidgets import QAbstractItemView, QApplication, QTableView, QWidget
 
-from ..core.tissues import Tissues, colour_of
-from ..io.spreadsheets import SUFFIXES, export_table
-from ..io.tables import as_text
-from ..workflows.display import cell_text, heading_of
+from ..data.tissues import Tissues, tissue_colour
+from ..io.tables.spreadsheets import SUFFIXES, export_table
+from ..io.tables.text import as_text
+from ..reporting.display import cell_text, column_heading
 from .jobs import Runner
 from .widgets import ask_save, button, row
 
@@ -50,14 +50,16 @@ class _Model(QAbstractTableModel):
         if role == _Role.DisplayRole:
             return cell_text(self.cells[index.row(), index.column()])
         if role == _Role.DecorationRole and self.table.columns[index.column()] == "label":
-            return QColor(colour_of(self.cells[index.row(), index.column()], self.tissues))
+            return QColor(tissue_colour(self.cells[index.row(), index.column()], self.tissues))
         return None
 
     def headerData(self, section: int, orientation: Any, role: Any = _Role.DisplayRole) -> Any:
         if orientation != Qt.Orientation.Horizontal or section >= self.columnCount():
             return None
         name = str(self.table.columns[section])
-        return {_Role.DisplayRole: heading_of(name), _Role.ToolTipRole: _TIPS.get(name)}.get(role)
+        return {_Role.DisplayRole: column_heading(name), _Role.ToolTipRole: _TIPS.get(name)}.get(
+            role
+        )
 
 
 class TableView(QTableView):

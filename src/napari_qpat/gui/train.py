@@ -4,10 +4,10 @@ from typing import Any
 
 from qtpy.QtWidgets import QLineEdit
 
-from ..core.errors import InputError
-from ..core.progress import Progress
-from ..core.training_settings import TrainSettings
+from ..errors import InputError
 from ..learning.card import SUFFIX, Card, shipped_models
+from ..runtime.progress import Progress
+from ..settings.training import TrainSettings
 from .curve import Curve
 from .forms import SettingsForm
 from .infer import offered

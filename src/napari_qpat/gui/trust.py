@@ -7,10 +7,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 from superqt import QLabeledDoubleSlider
 
-from ..core.errors import InputError
-from ..core.results import stable_part
-from ..measure.evaluation import absolute_error, spread_over_repeats
-from ..workflows.display import trusted
+from ..errors import InputError
+from ..measure.comparison import absolute_error, spread_over_repeats
+from ..quantification.result import hide_unstable
+from ..reporting.display import reliable_only
 from . import layers, placement
 from .choices import LayerChoice
 from .panel import Panel, is_image
@@ -45,7 +45,7 @@ class TrustSection(QWidget):
         """Turn to a new estimate."""
         self._layer = None
         self.limit.setValue(1)
-        self._layer, self._result = layer, layers.measured_of(layer)
+        self._layer, self._result = layer, layers.to_measured(layer)
         self._against_truth.setVisible(self._result["estimate"].attrs["quantity"] == "structure")
         self.show()
 
@@ -61,8 +61,8 @@ class TrustSection(QWidget):
         whole, limit = self._result, self.limit.value()
 
         def work() -> Any:
-            result = stable_part(whole, limit)
-            return result, trusted(result, "estimate").values
+            result = hide_unstable(whole, limit)
+            return result, reliable_only(result, "estimate").values
 
         def show(outcome: Any) -> None:
             layer.metadata[layers.KEY] = replace(layer.metadata[layers.KEY], result=outcome[0])
@@ -87,7 +87,7 @@ class TrustSection(QWidget):
     def show_error(self) -> None:
         """Add the absolute error against the chosen truth."""
         estimate = self._estimate()
-        truth = placement.overlay_of(
+        truth = placement.to_overlay(
             self.truth.required("Choose the truth's layer first."), self._layer
         )
         self._add(lambda: absolute_error(estimate, truth), "error")

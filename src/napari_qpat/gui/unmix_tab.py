@@ -8,9 +8,9 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QVBoxLayout, QWidget
 from superqt import QCollapsible
 
-from ..core.analysis_settings import UnmixSettings
-from ..core.settings import default
 from ..optics.spectra import built_in_spectra
+from ..settings.base import default
+from ..settings.unmixing import UnmixSettings
 from . import layers
 from .forms import SettingsForm
 from .table_view import TableView

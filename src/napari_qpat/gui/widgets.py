@@ -18,7 +18,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from ..core.errors import InputError
+from ..errors import InputError
 
 
 def note(text: str = "") -> QLabel:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from ..core.errors import InputError
-from ..workflows.demo import Demo
+from ..demo import Demo
+from ..errors import InputError
 from . import layers, samples
 
 PANELS = ("Reconstruct", "Register", "Infer", "Measure", "Train", "Batch")

@@ -1,12 +1,13 @@
 """Answers about a rig, saved as JSON for its next file."""
 
+from dataclasses import fields
 from pathlib import Path
 
 from platformdirs import user_config_path
 
-from ..core.answers import Answers
-from ..core.errors import InputError
-from ..core.probe import Probe
+from ..data.probe import Probe
+from ..errors import InputError
+from ..settings.answers import Answers
 from .probes import PRESETS, probe_fields, read_probe
 from .reading import existing, reading
 from .versions import versioned_json
@@ -24,6 +25,11 @@ def with_probe(answers: Answers) -> Answers:
     """The answers with a `Probe` in place of a probe's name or file."""
     if answers.probe is None or isinstance(answers.probe, Probe):
         return answers
+    if isinstance(answers.probe, dict):
+        names = [field.name for field in fields(Probe)]
+        if not {"x_mm", "y_mm"} <= set(answers.probe) <= set(names):
+            raise InputError(f"probe needs x_mm and y_mm, and may have {', '.join(names[2:])}.")
+        return answers.updated(probe=Probe(**answers.probe))
     if not isinstance(answers.probe, str | Path):
         kind = type(answers.probe).__name__
         raise InputError(f"probe is a {kind}; give a qpat.Probe, a preset's name or a file.")
@@ -35,9 +41,7 @@ def read_answers(path: str | Path) -> Answers:
     path = existing(path)
     with reading(path):
         stored = versioned_json(path, "qpat_answers", VERSION, "save some with --save-answers")
-        if isinstance(probe := stored.get("probe"), dict):
-            stored["probe"] = Probe(**probe)
-        elif isinstance(probe, str) and probe.lower() not in PRESETS:
+        if isinstance(probe := stored.get("probe"), str) and probe.lower() not in PRESETS:
             stored["probe"] = path.parent / probe
         return with_probe(Answers(**stored))
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError
-from ..core.probe import Probe
-from .containers import arrays, container_of
+from ..data.probe import Probe
+from ..errors import InputError
+from .containers.members import arrays, container_kind
+from .containers.stored import Array
 from .reading import existing, reading
-from .stored import Array
-from .tables import MM_PER_UNIT, read_table
+from .tables.text import MM_PER_UNIT, read_table
 from .versions import versioned_json
 from .writing import write_json
 
@@ -112,7 +112,7 @@ def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:
     """A table of points as ``(point, 2 or 3)`` in mm."""
     path = existing(path)
     with reading(path):
-        if container_of(path) and path.suffix.lower() not in (".csv", ".txt", ".tsv", ".xlsx"):
+        if container_kind(path) and path.suffix.lower() not in (".csv", ".txt", ".tsv", ".xlsx"):
             return _array_positions(path, unit)
     table = read_table(path)
     if table.header:

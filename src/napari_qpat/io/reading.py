@@ -11,8 +11,8 @@ from pathlib import Path
 from tokenize import TokenError
 from zipfile import BadZipFile
 
-from ..core.errors import InputError
-from ..core.limits import require_memory
+from ..errors import InputError
+from ..runtime.limits import require_memory
 
 _DAMAGE = (
     OSError,

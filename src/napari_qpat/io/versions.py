@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
+from ..errors import InputError
 
 
 def versioned_json(path: Path, key: str, known: int, remedy: str) -> dict[str, Any]:

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 from torch import nn
 
-from . import absorption_task, published_task, structure_task
-from .absorption import AbsorptionModel
+from ..quantification.model import Model
+from ..quantification.network import AbsorptionModel
+from ..quantification.published import PublishedModel
+from ..quantification.structure import StructureModel
 from .card import Card
-from .eapnet import EAPNet
-from .model import Model
-from .published import PaperEAPNet, PaperUNet
-from .published_model import PublishedModel
-from .structure import StructureModel
-from .task import Task
-from .visibility import VisibilityNet
+from .networks.eapnet import EAPNet
+from .networks.published import PaperEAPNet, PaperUNet
+from .networks.visibility import VisibilityNet
+from .tasks import absorption, published, structure
+from .tasks.protocol import Task
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ ARCHITECTURES = {
     "eapnet": Architecture(
         lambda card: EAPNet(card.widths),
         "absorption",
-        absorption_task,
+        absorption,
         AbsorptionModel,
         Schedule(12, 3e-3, 8000),
         {"default": {}},
@@ -58,7 +58,7 @@ ARCHITECTURES = {
     "visibility": Architecture(
         lambda card: VisibilityNet(card.widths),
         "structure",
-        structure_task,
+        structure,
         StructureModel,
         Schedule(8, 4e-3, 12_000),
         {"default": {"widths": (32, 48, 80, 112)}},
@@ -66,7 +66,7 @@ ARCHITECTURES = {
     "paper-eapnet": Architecture(
         lambda card: PaperEAPNet(card.widths, card.attention),
         "absorption",
-        published_task,
+        published,
         PublishedModel,
         Schedule(32, 1e-4, plain_adam=True),
         {
@@ -79,7 +79,7 @@ ARCHITECTURES = {
     "paper-unet": Architecture(
         lambda card: PaperUNet(card.widths),
         "structure",
-        structure_task,
+        structure,
         StructureModel,
         Schedule(8, 5e-4, patience=5, plain_adam=True),
         {"paper": {"widths": (64, 128, 256, 512, 1024), "loss": "mse"}},

@@ -3,7 +3,6 @@
 The file is safetensors, and the card is JSON in its header, so loading runs no code from it.
 """
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +10,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError, safe_open
 
-from ..core.errors import InputError
+from ..errors import InputError
 from ..io.reading import existing, reading
 from ..io.versions import require_version
 
@@ -133,9 +132,3 @@ def read_card(path: Path) -> Card:
             ) from error
         require_version(path, card["format_version"], VERSION)
         return Card.model_validate(card)
-
-
-def checksum(path: Path) -> str:
-    """The SHA-256 of a file, which results record."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

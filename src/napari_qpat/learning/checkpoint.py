@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..core.errors import InputError
+from ..errors import InputError
 from ..io.writing import atomically
 from .storage import load_tensors
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from .card import Card
-from .eapnet import Encoding
+from .networks.eapnet import Encoding
 
 ENOUGH = 50
 """With fewer held-out examples, no rule is fitted."""

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from ..core.errors import InputError
-from ..core.threads import cores
+from ..errors import InputError
+from ..runtime.threads import cores
 from ..simulation.sets import TrainingSet
 from .architectures import ARCHITECTURES
 from .card import Card
-from .task import Batch
+from .tasks.protocol import Batch
 
 Rows = Sequence[tuple[TrainingSet, int]]
 _MOST_HELD_OUT = 256

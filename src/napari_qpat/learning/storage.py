@@ -1,6 +1,5 @@
 """Models and their networks, to and from files."""
 
-from functools import lru_cache
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -9,16 +8,11 @@ import torch
 from safetensors.torch import load_file, save
 from torch import nn
 
-from ..core.analysis_settings import InferSettings
-from ..core.device import choose_device
-from ..core.errors import InputError
-from ..core.limits import within_memory
-from ..core.settings import default
+from ..errors import InputError
 from ..io.reading import reading
 from ..io.writing import atomically
 from .architectures import ARCHITECTURES
-from .card import CHECKPOINT_SUFFIXES, Card, checksum, model_path, read_card
-from .model import Model
+from .card import CHECKPOINT_SUFFIXES, Card
 
 
 def new_network(card: Card) -> Any:
@@ -73,20 +67,3 @@ def save_network(path: Path, network: nn.Module, card: Card) -> None:
     with atomically(path) as draft:
         # save_file would make the file private to its owner.
         draft.write_bytes(save(weights, {"card": card.model_dump_json()}))
-
-
-@within_memory("Loading the model")
-def load_model(name: str | Path, device: str = default(InferSettings, "device")) -> Model:
-    """Load a shipped model by name, a model file, or a checkpoint of the EAPNet authors.
-
-    No code is run from the file.
-    """
-    path = model_path(name)
-    return _cached(path.resolve(), checksum(path), choose_device(device))
-
-
-@lru_cache(maxsize=4)
-def _cached(path: Path, sha256: str, device: str) -> Model:
-    card = read_card(path)
-    network = load_network(path, card).to(device).eval()
-    return ARCHITECTURES[card.architecture].model(path.stem, network, card, sha256, device)

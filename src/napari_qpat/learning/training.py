@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..core.device import choose_device
-from ..core.errors import InputError
-from ..core.limits import within_memory
-from ..core.progress import Progress, Stopped, report
-from ..core.training_settings import TrainSettings
-from ..core.version import __version__
+from ..errors import InputError
 from ..io.writing import check_output
+from ..runtime.device import choose_device
+from ..runtime.limits import within_memory
+from ..runtime.progress import Progress, Stopped, report_progress
+from ..settings.training import TrainSettings
 from ..simulation.sets import TrainingSet
+from ..version import __version__
 from .architectures import ARCHITECTURES, Schedule, fine_tuning, presets_for
 from .card import SUFFIX, Card, model_path, read_card
 from .checkpoint import Checkpoint
@@ -25,7 +25,7 @@ from .optimiser import optimisers
 from .precision import mixed_precision
 from .samples import Samples, split
 from .storage import load_network, new_network, save_network
-from .task import span
+from .tasks.protocol import span
 
 _CHECKPOINT_SECONDS = 60
 _WARM_UP_STEPS = 60
@@ -108,7 +108,7 @@ def train(data: str | Path | Sequence[str | Path], out: str | Path, **settings: 
                 check()
             checkpoint.save(_CHECKPOINT_SECONDS)
             try:
-                report(Progress("Training", done, steps, error))
+                report_progress(Progress("Training", done, steps, error))
             except Stopped:
                 checkpoint.save()
                 raise

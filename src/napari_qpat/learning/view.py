@@ -75,7 +75,7 @@ def pixel_features(values: Tensor, noise_floor: float) -> Tensor:
     return torch.stack([logarithm / 2, torch.asinh(values)], -1)
 
 
-def view_of(image: np.ndarray, mask: np.ndarray, spacing_mm: float, card: Card) -> View:
+def prepare_view(image: np.ndarray, mask: np.ndarray, spacing_mm: float, card: Card) -> View:
     """Prepare an image whose values within `mask` are finite and not all zero."""
     shape, window = card.view_shape, Window.around(mask, card.view_shape)
     level = float(abs(image[mask]).mean(dtype=float))
@@ -138,7 +138,7 @@ def _detrended(
     return (values / np.exp(trend)).astype(np.float32), np.stack(clues)
 
 
-def optics_of(musp: float | None, beam_width_mm: float | None) -> Tensor:
+def encode_optics(musp: float | None, beam_width_mm: float | None) -> Tensor:
     """Whether µs′ and the beam's width are known, and their logarithms if so."""
     known = ((musp, 1.0), (beam_width_mm, 12.0))
     return torch.tensor(
@@ -147,7 +147,7 @@ def optics_of(musp: float | None, beam_width_mm: float | None) -> Tensor:
     )
 
 
-def overview_of(image: np.ndarray) -> Tensor:
+def prepare_overview(image: np.ndarray) -> Tensor:
     """The finder's input: a whole square image, on a logarithmic and a linear scale."""
     small = resized(image[None] / (abs(image).max() or 1), FINDER_SHAPE)[0]
     small = small / small.abs().mean().clamp(min=1e-12)

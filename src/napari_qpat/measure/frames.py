@@ -5,10 +5,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core.errors import InputError
-from ..core.places import frames_by_place
-from ..core.progress import track
-from .table import Measured, parts_of, tissue_table
+from ..data.history import read_provenance
+from ..data.positions import frames_by_position
+from ..errors import InputError
+from ..runtime.progress import track
+from .table import Measured, result_variables, tissue_table
 
 _THUMBNAIL = 64
 _NEIGHBOURS = 11
@@ -19,7 +20,7 @@ _TIMES_USUAL, _LEAST_UNLIKE = 3.0, 2e-3
 
 def shows_one_slice(image: xr.DataArray) -> bool:
     """Whether one drawing can serve all frames."""
-    related = len(frames_by_place(image)) == 1 and not image.attrs.get("unrelated_frames")
+    related = len(frames_by_position(image)) == 1 and not read_provenance(image).unrelated_frames
     return related or image.sizes.get("frame", 1) == 1
 
 
@@ -35,7 +36,7 @@ def spoiled_frames(image: xr.DataArray) -> xr.DataArray:
     if "frame" not in image.dims:
         raise InputError("The image has one frame; choose a stack of frames.")
     spoiled = np.zeros(image.shape[:-2], bool)
-    for frames in frames_by_place(image):
+    for frames in frames_by_position(image):
         for rest in np.ndindex(image.shape[1:-2]) if len(frames) >= _FEWEST else ():
             places = [(frame, *rest) for frame in frames]
             small = np.array([_thumbnail(image.data[p]) for p in track("Finding breaths", places)])
@@ -79,4 +80,4 @@ def with_spoiled(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFrame:
 
 def time_course(image: Measured, labels: ArrayLike | None) -> pd.DataFrame:
     """The tissue table of a stack, with a column `spoiled` that flags the frames of a breath."""
-    return with_spoiled(tissue_table(image, labels), parts_of(image)["estimate"])
+    return with_spoiled(tissue_table(image, labels), result_variables(image)["estimate"])

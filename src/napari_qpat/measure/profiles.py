@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.ndimage import map_coordinates
 
-from ..core.errors import InputError
-from ..core.images import pixel_size, pixels_to_mm
-from .table import Measured, parts_of
+from ..data.images import pixel_size, pixels_to_mm
+from ..errors import InputError
+from .table import Measured, result_variables
 
 
 def line_profile(image: Measured, start_mm: ArrayLike, end_mm: ArrayLike) -> pd.DataFrame:
@@ -16,7 +16,7 @@ def line_profile(image: Measured, start_mm: ArrayLike, end_mm: ArrayLike) -> pd.
     The columns are `distance_mm`, `x_mm`, `y_mm`, `value`, `unit` and, for a model's result,
     `uncertainty`. Values are NaN beyond the image and where it is not reliable.
     """
-    parts = parts_of(image)
+    parts = result_variables(image)
     plane, steps = parts["estimate"], pixel_size(parts["estimate"])
     if plane.ndim > 2:
         raise InputError("A profile crosses one plane; choose a frame and a wavelength first.")

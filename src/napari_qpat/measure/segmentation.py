@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from ..core.errors import InputError
+from ..errors import InputError
 
 _SMOOTHING_PIXELS = 1.0
 _EDGE_STIFFNESS = 5000

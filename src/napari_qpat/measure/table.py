@@ -8,10 +8,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core.errors import InputError
-from ..core.images import laid_on, pixel_size, planes
-from ..core.progress import track
-from ..core.tissues import Tissue, Tissues, name_of, tissues_of
+from ..data.images import pixel_size, plane_indices
+from ..data.overlays import align_to
+from ..data.tissues import Tissue, Tissues, attached_tissues, tissue_name
+from ..errors import InputError
+from ..runtime.progress import track
 from .scores import mre, ncc, psnr_db, sssim
 
 _CORRELATED_MM2 = 1.0
@@ -63,25 +64,28 @@ def tissue_table(
         `psnr_db`, which are blank for a region with `pinned` pixels, whose µa was given. For
         structure it adds `ncc` and `sssim` instead, over unreliable pixels too, as the paper does.
     """
-    parts, tissues = parts_of(image), tissues_of(labels) if tissues is None else tissues
+    parts, tissues = (
+        result_variables(image),
+        attached_tissues(labels) if tissues is None else tissues,
+    )
     medium, image = parts.pop("mask", None), parts["estimate"]
     area = float(np.prod(pixel_size(image)))
     if labels is None:
         labels = np.ones(image.shape[-2:], bool) if medium is None else medium != 0
         tissues = {1: Tissue(name="all")}
-    regions, scores = laid_on(labels, image, "labels"), _scores_for(image, truth, tissues)
-    whole = {name: laid_on(parts.pop(name), image, name) for name in {"pinned"} & set(parts)}
+    regions, scores = align_to(labels, image, "labels"), _scores_for(image, truth, tissues)
+    whole = {name: align_to(parts.pop(name), image, name) for name in {"pinned"} & set(parts)}
     if truth is not None:
-        whole["truth"] = laid_on(truth, image, "truth")
+        whole["truth"] = align_to(truth, image, "truth")
     rows = []
-    for plane in track("Measuring", planes(image)):
+    for plane in track("Measuring", plane_indices(image)):
         flat = {name: np.asarray(part.data[plane]).ravel() for name, part in parts.items()}
         flat |= {name: part[plane].ravel() for name, part in whole.items()}
         usable = np.isfinite(flat["estimate"]) & (flat.pop("reliable", 1) != 0)
-        pinned, place = flat.pop("pinned", None), place_of(image, plane)
-        for label, pixels in regions_of(regions[plane]):
+        pinned, place = flat.pop("pinned", None), plane_columns(image, plane)
+        for label, pixels in split_regions(regions[plane]):
             used = pixels[usable[pixels]]
-            row = {"label": label, "name": name_of(label, tissues), **place}
+            row = {"label": label, "name": tissue_name(label, tissues), **place}
             row |= {"area_mm2": area * len(pixels), "reliable_share": len(used) / len(pixels)}
             if len(used):
                 inside = {name: part[used].astype(float) for name, part in flat.items()}
@@ -93,13 +97,13 @@ def tissue_table(
             if "ncc" in scores:
                 row |= _likeness(flat, pixels, image.shape[-2:], quick)
             rows.append(row)
-    columns = ["label", *["name"] * bool(tissues), *place_of(image, planes(image)[0])]
+    columns = ["label", *["name"] * bool(tissues), *plane_columns(image, plane_indices(image)[0])]
     columns += ["area_mm2", "mean", *["mean_uncertainty"] * ("uncertainty" in parts)]
     columns += [*scores, "median", "std", "reliable_share"]
     return pd.DataFrame(rows, columns=columns).assign(unit=image.attrs.get("units", ""))
 
 
-def parts_of(image: Measured) -> dict[str, xr.DataArray]:
+def result_variables(image: Measured) -> dict[str, xr.DataArray]:
     """An image as `estimate`, with whatever a result adds to it."""
     if isinstance(image, xr.DataArray):
         return {"estimate": image}
@@ -113,7 +117,7 @@ def parts_of(image: Measured) -> dict[str, xr.DataArray]:
     return {name: image[name] for name in names if name in image}
 
 
-def place_of(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]:
+def plane_columns(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]:
     """Which frame and wavelength a plane is, by its coordinates where it has them."""
     index = dict(zip(image.dims, plane, strict=False))
     place = {}
@@ -126,7 +130,7 @@ def place_of(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]:
     return place
 
 
-def regions_of(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def split_regions(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each non-zero label with the flat indices of its pixels."""
     pixels = np.flatnonzero(labels != 0)
     values = labels.ravel()[pixels]

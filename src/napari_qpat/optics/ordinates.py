@@ -7,9 +7,9 @@ which BiCGSTAB solves for, with diffusion as its preconditioner.
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, bicgstab
 
-from ..core.errors import InputError
-from ..core.jit import reordering_kernel
-from ..core.progress import Progress, report
+from ..errors import InputError
+from ..runtime.jit import reordering_kernel
+from ..runtime.progress import Progress, report_progress
 from .diffusion import Diffusion
 from .directions import EDGES, Directions
 
@@ -80,7 +80,7 @@ def solve(
         return result
 
     def residual(change: np.ndarray) -> np.ndarray:
-        report(Progress("Following the light", 0, 0))
+        report_progress(Progress("Following the light", 0, 0))
         radiance = corrected(change)
         again = swept(radiance @ rays.scattering)
         again *= turbid

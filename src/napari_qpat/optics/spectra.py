@@ -6,9 +6,9 @@ from importlib.resources import files
 
 import numpy as np
 
-from ..core.analysis_settings import UnmixSettings
-from ..core.errors import InputError
-from ..io.absorption_tables import Spectrum, read_spectra
+from ..errors import InputError
+from ..io.tables.absorption import Spectrum, read_spectra
+from ..settings.unmixing import UnmixSettings
 
 HAEMOGLOBINS = ("hbo2", "hb")
 BLOOD_G_PER_L = 150.0

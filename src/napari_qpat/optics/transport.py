@@ -8,15 +8,16 @@ import numpy as np
 import xarray as xr
 from skimage.transform import downscale_local_mean
 
-from ..core.analysis_settings import KnownSettings
-from ..core.errors import InputError, in_range
-from ..core.images import described, laid_on, planes, square_pixel_size
-from ..core.limits import require_memory
-from ..core.settings import default
+from ..data.images import plane_indices, quantity_attrs, square_pixel_size
+from ..data.overlays import align_to
+from ..errors import InputError, in_range
+from ..runtime.limits import require_memory
+from ..settings.absorption import PriorSettings
+from ..settings.base import default
 from .diffusion import enlarged
 from .directions import EDGES, directions
-from .known import scattering_factor
 from .ordinates import solve
+from .scattering import scattering_factor
 
 Light = Sequence[str] | Mapping[str, Sequence[float] | np.ndarray]
 """The lit edges, or for each its irradiance at evenly spaced points from end to end."""
@@ -52,7 +53,7 @@ def fluence(
     beam_width_mm: float | None = None,
     *,
     scatter_power: float = 0.0,
-    musp_at_nm: float = default(KnownSettings, "musp_at_nm"),
+    musp_at_nm: float = default(PriorSettings, "musp_at_nm"),
 ) -> xr.DataArray:
     """Solve the radiative transfer equation.
 
@@ -86,7 +87,7 @@ def fluence(
     needed = max(mua.shape[-2:]) * spacing * (absorption.max() + scattering.max()) / FINE.thickest
     accuracy = replace(FINE, side=max(math.ceil(needed), 256 if beam_width_mm else 384))
     result = np.empty(mua.shape, np.float32)
-    for plane in planes(mua):
+    for plane in plane_indices(mua):
         result[plane] = transport(
             absorption[plane],
             scattering[plane] * scattering_factor(mua, plane, scatter_power, musp_at_nm),
@@ -96,8 +97,8 @@ def fluence(
             beam_width_mm,
             accuracy,
         )
-    attrs = described(
-        "fluence", light=", ".join(profiles_of(light)), g=g, beam_width_mm=beam_width_mm
+    attrs = quantity_attrs(
+        "fluence", light=", ".join(edge_profiles(light)), g=g, beam_width_mm=beam_width_mm
     )
     return xr.DataArray(result, mua.coords, mua.dims, "fluence", attrs)
 
@@ -106,7 +107,7 @@ def coefficient(
     given: xr.DataArray | np.ndarray | float, image: xr.DataArray, name: str
 ) -> np.ndarray:
     """A number or a map of µa or µs′, checked, with the shape of `image`."""
-    values = laid_on(
+    values = align_to(
         np.full(image.shape[-2:], given) if np.ndim(given) == 0 else given, image, name
     )
     if not 0 <= values.min() <= values.max() < np.inf:
@@ -145,7 +146,7 @@ def transport(
     )
     mua, musp = (v.astype(np.float32).repeat(parts, 0).repeat(parts, 1) for v in (mua, musp))
     irradiance = {}
-    for edge, profile in profiles_of(light).items():
+    for edge, profile in edge_profiles(light).items():
         count = mua.shape[edge in ("top", "bottom")]
         along = (np.arange(count) + 0.5) / count
         irradiance[edge] = np.interp(along, np.linspace(0, 1, len(profile)), profile)
@@ -156,7 +157,7 @@ def transport(
     return np.maximum(np.reshape(total, (rows, parts, columns, parts)).mean((1, 3)), 0)
 
 
-def profiles_of(light: Light) -> dict[str, np.ndarray]:
+def edge_profiles(light: Light) -> dict[str, np.ndarray]:
     if not isinstance(light, Mapping):
         light = dict.fromkeys([light] if isinstance(light, str) else light, (1.0,))
     if not light or not set(light) <= set(EDGES):

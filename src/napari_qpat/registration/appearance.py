@@ -10,8 +10,9 @@ import numpy as np
 import scipy.fft
 import xarray as xr
 
-from ..core.images import square_pixel_size
-from ..core.scan import NOMINAL_SPEED
+from ..data.history import read_provenance
+from ..data.images import square_pixel_size
+from ..data.scan import NOMINAL_SPEED
 
 _USUAL_BANDWIDTH = 0.65
 
@@ -45,34 +46,37 @@ class Appearance:
         return ink if gain is None else abs(scipy.fft.ifft2(scipy.fft.fft2(ink) * gain))
 
 
-def appearance_of(image: xr.DataArray) -> Appearance:
+def expected_appearance(image: xr.DataArray) -> Appearance:
     """From one plane, and what its attributes say of the probe."""
-    spacing, attrs = square_pixel_size(image), image.attrs
+    spacing, provenance = square_pixel_size(image), read_provenance(image)
+    probe, reconstruction = provenance.acquisition.summary, provenance.reconstruction
     values = np.nan_to_num(np.asarray(image, float).reshape(image.shape[-2:]), posinf=0, neginf=0)
     values = (values / (abs(values).max() or 1)).astype(np.float32)
-    quantity = attrs.get("quantity")
+    quantity = image.attrs.get("quantity")
     if (
-        attrs.get("probe_shape") != "line"
+        not (probe and probe.linear)
         or quantity in ("structure", "absorption")
-        or attrs.get("method") == "fista"
+        or (reconstruction and reconstruction.name == "fista")
     ):
         return Appearance(values, spacing)
     spectrum, ky = scipy.fft.fft(values, axis=0), np.fft.fftfreq(len(values), spacing)
-    frequency = attrs.get("center_frequency_mhz")
-    wavenumber = frequency and 1000 * frequency / attrs.get("speed_of_sound", NOMINAL_SPEED)
+    frequency = probe.center_frequency_mhz
+    wavenumber = frequency and 1000 * frequency / (
+        provenance.acquisition.speed_of_sound or NOMINAL_SPEED
+    )
     if quantity != "envelope":
         power = (abs(spectrum) ** 2).sum(1)
         wavenumber = wavenumber or float(abs(ky) @ power / (power.sum() or 1))
         values = abs(scipy.fft.ifft(spectrum * (2 * (ky > 0))[:, None], axis=0)).astype(np.float32)
     wavenumber = min(wavenumber or 0.2 / spacing, 0.35 / spacing)
     angles = Appearance.angles
-    if "aperture_mm" in attrs:
+    if probe.aperture_mm and probe.middle_mm:
         ends = (
             float(image["x"].mean())
-            - attrs["probe_x_mm"]
-            + np.array([-0.5, 0.5]) * attrs["aperture_mm"]
+            - probe.middle_mm[0]
+            + np.array([-0.5, 0.5]) * probe.aperture_mm
         )
-        depth = float(image["y"].mean()) - attrs["probe_y_mm"]
+        depth = float(image["y"].mean()) - probe.middle_mm[1]
         low, high = np.sort(np.arctan(ends / (depth or spacing)))
         angles = (low, high)
-    return Appearance(values, spacing, wavenumber, attrs.get("bandwidth", _USUAL_BANDWIDTH), angles)
+    return Appearance(values, spacing, wavenumber, probe.bandwidth or _USUAL_BANDWIDTH, angles)

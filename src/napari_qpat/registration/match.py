@@ -7,14 +7,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core.errors import InputError
-from ..core.images import described, pixels_to_mm, square_pixel_size
-from ..core.ink import ink_of, resampled
-from ..core.threads import spread
+from ..data.images import pixels_to_mm, quantity_attrs, square_pixel_size
+from ..errors import InputError
 from ..io.reading import existing, reading
 from ..io.versions import versioned_json
 from ..io.writing import write_json
-from .appearance import appearance_of
+from ..runtime.threads import parallel_for
+from .appearance import expected_appearance
+from .ink import extract_ink, resampled
 from .refinement import Refiner
 from .search import candidates
 
@@ -67,14 +67,14 @@ class Photograph:
         if isinstance(photo, Photograph):
             return photo
         spacing = square_pixel_size(photo, "The photograph")
-        return cls(ink_of(np.squeeze(photo.values), spacing), spacing)
+        return cls(extract_ink(np.squeeze(photo.values), spacing), spacing)
 
     def on(self, image: xr.DataArray, match: Match) -> xr.DataArray:
         """The ink on an image's pixels, as its ground truth."""
         values = resampled(
             self.ink, np.linalg.solve(match.matrix, pixels_to_mm(image)), image.shape[-2:]
         )
-        attrs = described("structure", registration_score=round(match.score, 3))
+        attrs = quantity_attrs("structure", registration_score=round(match.score, 3))
         return xr.DataArray(
             values, {"y": image["y"].variable, "x": image["x"].variable}, ("y", "x"), "truth", attrs
         )
@@ -111,7 +111,7 @@ def register(
         raise InputError(
             f"The image has shape {image.shape}; give one plane of 32 pixels a side or more."
         )
-    seen, ink, origin = appearance_of(image), picture.ink, np.eye(3)
+    seen, ink, origin = expected_appearance(image), picture.ink, np.eye(3)
     if near is not None and points is None:
         reach = 1.8 * max(image.shape[-2:]) * seen.spacing / picture.spacing_mm
         top, left = origin[:2, 2] = np.clip(
@@ -139,7 +139,9 @@ def _refined(
 ) -> list[tuple[float, np.ndarray]]:
     """Each pose refined, with its score, best first."""
     scored = {}
-    spread(lambda n: scored.update({n: refiner.refine(poses[n], blur, steps)}), range(len(poses)))
+    parallel_for(
+        lambda n: scored.update({n: refiner.refine(poses[n], blur, steps)}), range(len(poses))
+    )
     return [scored[n] for n in sorted(scored, key=lambda n: (-scored[n][0], n))]
 
 

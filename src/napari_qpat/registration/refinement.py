@@ -4,9 +4,9 @@ import numpy as np
 import scipy.fft
 from scipy import ndimage
 
-from ..core.ink import resampled
 from ..measure.scores import ncc
 from .appearance import Appearance
+from .ink import resampled
 from .search import contrast, shrinking
 
 _MOST_DISTORTION = 1.45

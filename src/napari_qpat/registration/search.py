@@ -7,11 +7,11 @@ import numpy as np
 import scipy.fft
 from scipy import ndimage
 
-from ..core.ink import resampled
-from ..core.jit import reordering_kernel
-from ..core.progress import track
-from ..core.threads import spread
+from ..runtime.jit import reordering_kernel
+from ..runtime.progress import track
+from ..runtime.threads import parallel_for
 from .appearance import Appearance
+from .ink import resampled
 
 _SIDE = 52
 """The image is searched for at this many pixels across."""
@@ -105,7 +105,7 @@ def candidates(ink: np.ndarray, ink_spacing: float, image: Appearance) -> list[n
             found.append((float(score[best]) / scale, angle, mirror, scale, matrix))
 
     for angles in track("Searching", np.array_split(_ANGLES, 10)):
-        spread(search, [(angle, mirror) for angle in angles for mirror in (1, -1)])
+        parallel_for(search, [(angle, mirror) for angle in angles for mirror in (1, -1)])
     corners = np.array([[0, 0, 1], [2 * centre[0], 0, 1], [0, 2 * centre[1], 1]]).T
     distinct: list[np.ndarray] = []
     for *_, matrix in sorted(found, key=lambda one: one[:4], reverse=True):

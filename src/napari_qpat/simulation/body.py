@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from ..acoustics.geometry import Clock
-from ..core.grid import Grid
-from ..core.images import described, plane_coords
-from ..core.probe import Probe
-from ..core.progress import track
-from ..core.scan import NOMINAL_SPEED, Scan
-from ..core.tissues import Tissue, tissue_attrs
+from ..acoustics.geometry import TimeAxis
+from ..data.grid import Grid
+from ..data.images import plane_coords, quantity_attrs
+from ..data.probe import Probe
+from ..data.scan import NOMINAL_SPEED, Scan
+from ..data.tissues import Tissue, tissue_attrs
 from ..optics.directions import EDGES
 from ..optics.spectra import BLOOD_G_PER_L, HAEMOGLOBINS, built_in_spectra, mixing_matrix
 from ..optics.transport import ROUGH, transport
+from ..runtime.progress import track
 from .scanner import RADIUS_MM, RATE_MHZ, record, with_noise
 
 WAVELENGTHS_NM = (700.0, 730.0, 760.0, 800.0, 850.0)
@@ -46,9 +46,9 @@ def body(grid: Grid, wavelengths: Sequence[float] = WAVELENGTHS_NM, size: float 
     plane = ("y", "x")
     return xr.Dataset(
         {
-            "labels": (plane, labels, described("labels", **names)),
-            "so2": (plane, so2[labels], described("saturation")),
-            "mua": (("wavelength", *plane), mua[:, labels], described("absorption")),
+            "labels": (plane, labels, quantity_attrs("labels", **names)),
+            "so2": (plane, so2[labels], quantity_attrs("saturation")),
+            "mua": (("wavelength", *plane), mua[:, labels], quantity_attrs("absorption")),
             "musp": (plane, 1.0 * (labels > 0), {"units": "1/mm"}),
         },
         plane_coords(grid.y, grid.x)
@@ -58,7 +58,7 @@ def body(grid: Grid, wavelengths: Sequence[float] = WAVELENGTHS_NM, size: float 
 
 def body_scan(frames: int = _FRAMES, seed: int = 0) -> Scan:
     """The body in a 270° array, at `WAVELENGTHS_NM`, with the frames `BREATHS` spoiled."""
-    probe, clock = Probe.arc(256, RADIUS_MM, 270, name="Demo"), Clock(RATE_MHZ, 0, 2030)
+    probe, clock = Probe.arc(256, RADIUS_MM, 270, name="Demo"), TimeAxis(RATE_MHZ, 0, 2030)
     grid, states = Grid.square(22, 256), []
     for size in track("Simulating", (1, _SWELLING)[: 1 + (frames > BREATHS[0])]):
         sample = body(grid, size=size)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from ..core.grid import Grid
-from ..core.probe import Probe
-from ..core.training_settings import SimulateSettings
+from ..data.grid import Grid
+from ..data.probe import Probe
 from ..io.probes import read_probe
 from ..optics.directions import EDGES
 from ..optics.transport import ROUGH, Accuracy, Light, transport
+from ..settings.simulation import SimulateSettings
 from . import phantoms, scanner, vessels
 from .phantoms import Phantom, log_uniform, smooth_noise
 
@@ -58,12 +58,12 @@ def _probe(settings: SimulateSettings) -> Probe | None:
 def _scanned(
     pressure: np.ndarray,
     grid: Grid,
-    flaws: scanner.Flaws,
+    flaws: scanner.ScannerImperfections,
     settings: SimulateSettings,
     rng: np.random.Generator,
 ) -> np.ndarray:
     rate = settings.sampling_rate_mhz or scanner.RATE_MHZ
-    return scanner.image_of(pressure, grid, flaws, rng, _probe(settings), rate)
+    return scanner.simulate_image(pressure, grid, flaws, rng, _probe(settings), rate)
 
 
 def _field(
@@ -101,7 +101,7 @@ def disc_example(rng: np.random.Generator, settings: SimulateSettings) -> Exampl
     if rng.random() < {"ideal": 0, "mixed": 0.7}.get(settings.images, 1):
         pressure = initial_pressure(phantom, light, None, replace(_WITHIN_A_PER_CENT, side=128))
         if rng.random() < {"time-reversal": 1}.get(settings.images, 0.45):
-            image = scanner.reversed_image_of(pressure, grid, rng, _probe(settings))
+            image = scanner.simulate_time_reversal(pressure, grid, rng, _probe(settings))
         else:
             image = _scanned(pressure, grid, scanner.SIMULATED, settings, rng)
     else:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.errors import InputError
-from ..core.training_settings import SimulateSettings
+from ..errors import InputError
+from ..settings.simulation import SimulateSettings
 from .examples import Example, disc_example, ring_example, skin_example
 from .veins import Pair, vein_pair
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..core.grid import Grid
+from ..data.grid import Grid
 
 
 @dataclass(frozen=True)

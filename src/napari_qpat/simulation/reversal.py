@@ -6,9 +6,9 @@ favours long waves, which even a sparse array can hold in, and the array echoes 
 
 import numpy as np
 
-from ..core.grid import Grid
-from ..core.jit import reordering_kernel
-from ..core.probe import Probe
+from ..data.grid import Grid
+from ..data.probe import Probe
+from ..runtime.jit import reordering_kernel
 
 _COURANT = 0.7
 """Pixels that sound travels in a step. Its dispersion is undone on the way back."""

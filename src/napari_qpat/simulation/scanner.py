@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from ..acoustics.das import das
-from ..acoustics.fista import fista
-from ..acoustics.geometry import Clock, Medium, reach
+from ..acoustics.geometry import SoundSpeedModel, TimeAxis, distance_range
+from ..acoustics.methods.das import das
+from ..acoustics.methods.fista import fista
 from ..acoustics.operator import EXACT, QUICK, Operator
-from ..core.grid import Grid
-from ..core.probe import Probe
-from ..core.scan import NOMINAL_SPEED, Scan
+from ..data.grid import Grid
+from ..data.probe import Probe
+from ..data.scan import NOMINAL_SPEED, Scan
 from .phantoms import log_uniform, smooth_noise
 from .reversal import time_reversed
 
@@ -24,19 +24,19 @@ def record(
     pressure: np.ndarray,
     grid: Grid,
     probe: Probe,
-    clock: Clock,
+    clock: TimeAxis,
     speed: float,
     per_pixel: float = EXACT,
 ) -> Scan:
     """The scan of an initial pressure, without noise."""
-    rf = Operator(probe, grid, clock, Medium(speed), "cpu", per_pixel).record(pressure)
+    rf = Operator(probe, grid, clock, SoundSpeedModel(speed), "cpu", per_pixel).record(pressure)
     return Scan(rf, probe, clock.rate_mhz, speed, clock.start_us)
 
 
-def clock_for(probe: Probe, grid: Grid, rate_mhz: float) -> Clock:
+def clock_for(probe: Probe, grid: Grid, rate_mhz: float) -> TimeAxis:
     """A recording that lasts until the sound of the whole grid has passed."""
-    furthest = reach(probe, grid.x, grid.y)[1]
-    return Clock(rate_mhz, 0, 128 * math.ceil(1.1e3 * furthest / NOMINAL_SPEED * rate_mhz / 128))
+    furthest = distance_range(probe, grid.x, grid.y)[1]
+    return TimeAxis(rate_mhz, 0, 128 * math.ceil(1.1e3 * furthest / NOMINAL_SPEED * rate_mhz / 128))
 
 
 def with_noise(scan: Scan, share: float, rng: np.random.Generator) -> Scan:
@@ -47,7 +47,7 @@ def with_noise(scan: Scan, share: float, rng: np.random.Generator) -> Scan:
 
 
 @dataclass(frozen=True)
-class Flaws:
+class ScannerImperfections:
     """The ranges from which one kind of scanner's imperfections are drawn."""
 
     lowest_mhz: tuple[float, float]
@@ -67,14 +67,14 @@ class Flaws:
     noise: tuple[float, float]
 
 
-SIMULATED = Flaws((0.002, 0.02), 0.0, 0.08, 0.7, 0.8, (0, 0.2), 0.15, (0.01, 0.4))
-MEASURED = Flaws((0.005, 0.25), 0.05, 0.5, 0.3, 0.3, (0.2, 1), 1.0, (0.01, 0.5))
+SIMULATED = ScannerImperfections((0.002, 0.02), 0.0, 0.08, 0.7, 0.8, (0, 0.2), 0.15, (0.01, 0.4))
+MEASURED = ScannerImperfections((0.005, 0.25), 0.05, 0.5, 0.3, 0.3, (0.2, 1), 1.0, (0.01, 0.5))
 
 
-def image_of(
+def simulate_image(
     pressure: np.ndarray,
     grid: Grid,
-    flaws: Flaws,
+    flaws: ScannerImperfections,
     rng: np.random.Generator,
     probe: Probe | None = None,
     rate_mhz: float = RATE_MHZ,
@@ -120,10 +120,10 @@ def image_of(
     return np.maximum(image, 0) if clipped else image
 
 
-def reversed_image_of(
+def simulate_time_reversal(
     pressure: np.ndarray, grid: Grid, rng: np.random.Generator, probe: Probe | None = None
 ) -> np.ndarray:
-    """As `image_of`, but in two dimensions and by time reversal; of about the pressure's size."""
+    """As `simulate_image`, but by time reversal in two dimensions. It keeps the scale."""
     half_width = grid.spacing_mm * len(grid.x) / 2
     span, radius = rng.choice([270, 270, 360, rng.uniform(180, 340)]), log_uniform(rng, 1.03, 1.65)
     elements = round(np.deg2rad(span) * radius * len(grid.x) / 2 / log_uniform(rng, 0.5, 1.7))
@@ -151,8 +151,8 @@ def _heard(
     off_centre = np.hypot(grid.x, grid.y[:, None]) / 12
     focus = rng.uniform(0, 0.8) * (0.6 - off_centre**2)
     unevenness = 0.2 * smooth_noise(rng, grid.shape, 2) + focus
-    reach = round(rng.uniform(1, 5) / grid.spacing_mm)
-    haze = rng.uniform(0, 0.8) * ndimage.uniform_filter(pressure, reach)
+    haze_pixels = round(rng.uniform(1, 5) / grid.spacing_mm)
+    haze = rng.uniform(0, 0.8) * ndimage.uniform_filter(pressure, haze_pixels)
     return (pressure + mismatch * (haze - 0.3 * pressure)) * np.exp(mismatch * unevenness)
 
 
@@ -169,7 +169,7 @@ def _model_based(
     return ndimage.zoom(image, zoom, order=1, mode="nearest", grid_mode=True), positive
 
 
-def _response(flaws: Flaws, mismatch: float, rng: np.random.Generator) -> np.ndarray:
+def _response(flaws: ScannerImperfections, mismatch: float, rng: np.random.Generator) -> np.ndarray:
     """An impulse response that the reconstruction is not told of."""
     frequency = np.fft.rfftfreq(2048, 1 / RATE_MHZ)
     if rng.random() < flaws.narrow_band:

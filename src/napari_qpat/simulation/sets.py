@@ -11,18 +11,18 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..acoustics.geometry import probe_facts
-from ..core.cluster import each_result
-from ..core.errors import InputError
-from ..core.training_settings import SimulateSettings
-from ..core.version import __version__
-from ..io import hdf5
+from ..data.acquisition import ProbeSummary, summarise_probe
+from ..errors import InputError
+from ..io.containers import hdf5
 from ..io.reading import existing, reading
 from ..io.versions import require_version
 from ..io.writing import atomically, check_output
+from ..runtime.cluster import each_result
+from ..settings.simulation import SimulateSettings
+from ..version import __version__
 from .examples import Example
 from .kinds import KINDS, check_settings
-from .veins import Pair, probe_of
+from .veins import Pair, choose_probe
 
 VERSION = 1
 SUFFIXES = (".h5", ".hdf5")
@@ -50,7 +50,7 @@ def simulate(path: str | Path, scheduler: str | None = None, **settings: Any) ->
     about: dict[str, Any] = {"settings": named.model_dump_json()}
     if options.kind == "veins":
         about |= pair_facts(
-            probe_facts(probe_of(options)),
+            summarise_probe(choose_probe(options)),
             "envelope" if options.images == "envelope" else "modulated",
         )
     write_set(path, rows, options.count, about)
@@ -60,14 +60,12 @@ def _draw(settings: SimulateSettings, index: int) -> Example | Pair:
     return KINDS[settings.kind].draw(np.random.default_rng([settings.seed, index]), settings)
 
 
-def pair_facts(known: dict[str, Any], quantity: str) -> dict[str, Any]:
+def pair_facts(probe: ProbeSummary | None, quantity: str) -> dict[str, Any]:
     """What a set of pairs says of its images and their probe, for a model's card."""
-    probe = {
-        name: float(known[name])
-        for name in ("center_frequency_mhz", "aperture_mm")
-        if name in known
-    }
-    return {"quantity": quantity, "probe": json.dumps(probe)}
+    facts = {}
+    if probe is not None:
+        facts = probe.model_dump(include={"center_frequency_mhz", "aperture_mm"}, exclude_none=True)
+    return {"quantity": quantity, "probe": json.dumps(facts)}
 
 
 def write_set(

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..acoustics.das import das
+from ..acoustics.methods.das import das
 from ..acoustics.operator import QUICK
-from ..core.grid import Grid
-from ..core.probe import Probe
-from ..core.scan import NOMINAL_SPEED, Scan
-from ..core.training_settings import SimulateSettings
+from ..data.grid import Grid
+from ..data.probe import Probe
+from ..data.scan import NOMINAL_SPEED, Scan
 from ..io.probes import read_probe
+from ..settings.simulation import SimulateSettings
 from . import vessels
 from .phantoms import log_uniform, smooth_noise
 from .scanner import clock_for, record
@@ -34,7 +34,7 @@ class Pair:
     depth_mm: float
 
 
-def probe_of(settings: SimulateSettings) -> Probe:
+def choose_probe(settings: SimulateSettings) -> Probe:
     """The probe that a set is made for."""
     return read_probe(settings.probe) if settings.probe else PAPERS_PROBE
 
@@ -74,7 +74,7 @@ def _drifted(probe: Probe, rate_mhz: float, drift: float, rng: np.random.Generat
     return replace(probe, impulse_response=taps, response_rate_mhz=rate_mhz)
 
 
-def scan_of(
+def simulate_scan(
     veins: np.ndarray,
     field: Grid,
     settings: SimulateSettings,
@@ -82,7 +82,7 @@ def scan_of(
     rng: np.random.Generator,
 ) -> Scan:
     """A noisy scan by a rig that is not quite what it says it is."""
-    probe = probe_of(settings)
+    probe = choose_probe(settings)
     if not settings.probe:
         probe = replace(probe, x_mm=probe.x_mm * rng.uniform(0.92, 1.04))
     rate = settings.sampling_rate_mhz or 4 * (probe.center_frequency_mhz or 10)
@@ -108,13 +108,13 @@ def grids(centre: complex, width: float, pixels: int) -> tuple[Grid, Grid]:
 
 def vein_pair(rng: np.random.Generator, settings: SimulateSettings) -> Pair:
     """One pair."""
-    probe, pixels = probe_of(settings), settings.pixels or 256
+    probe, pixels = choose_probe(settings), settings.pixels or 256
     width = rng.uniform(*settings.width_mm) if settings.width_mm else WIDTH_MM
     depth, normal = rng.uniform(*settings.depth_mm or DEPTH_MM), probe.normals[0]
     centre = probe.positions.mean() + depth * normal if probe.is_linear else probe.circle[0]
     grid, field = grids(centre + rng.normal(0, 0.12 * width), width, pixels)
     veins = specimen(rng, field, settings)
-    scan = scan_of(veins, field, settings, settings.unevenness * rng.random(), rng)
+    scan = simulate_scan(veins, field, settings, settings.unevenness * rng.random(), rng)
     image = das(
         scan, grid, "envelope" if settings.images == "envelope" else "modulated", device="cpu"
     ).values

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import Voronoi
 
-from ..core.ink import ink_of, resampled
-from ..core.jit import kernel
-from ..io.photos import photos_in, read_photo
+from ..io.images.photos import photos_in, read_photo
+from ..registration.ink import extract_ink, resampled
+from ..runtime.jit import kernel
 from .phantoms import log_uniform, smooth_noise
 
 _PIECES = 5
@@ -183,7 +183,7 @@ def sparse(
 
 @lru_cache(maxsize=1)
 def _inks(folder: str, spacing_mm: float) -> list[np.ndarray]:
-    return [ink_of(read_photo(path), spacing_mm) for path in photos_in(folder)]
+    return [extract_ink(read_photo(path), spacing_mm) for path in photos_in(folder)]
 
 
 def cut(

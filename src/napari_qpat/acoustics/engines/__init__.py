@@ -1,0 +1,1 @@
+"""Gathering and scattering along rays, on the CPU or a GPU."""

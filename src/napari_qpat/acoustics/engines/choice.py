@@ -1,0 +1,118 @@
+"""Where the arrays live. Everything above this module is written once, for numpy and torch."""
+
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.fft
+
+from ...runtime.device import choose_device
+from ...runtime.threads import cores, parallel_for, slices
+from ..geometry import Rays
+from . import kernels
+
+Array = Any
+"""A numpy array or a torch tensor, as the engine has it."""
+
+_SMALL_JOB = 3e10
+"""Pixel-element pairs that the CPU sums in about the time that torch takes to import."""
+
+
+class Engine(Protocol):
+    """Follows one set of rays on one device."""
+
+    rays: Rays
+    device: str
+    batch: int
+    """How many frames `gather` should be given at once."""
+
+    @property
+    def parallel(self) -> int:
+        """How many such batches may run side by side."""
+
+    def put(self, array: np.ndarray) -> Array:
+        """Move an array to the device."""
+
+    def get(self, array: Array) -> np.ndarray:
+        """Fetch an array from the device."""
+
+    def zeros(self, *shape: int) -> Array:
+        """A new float32 array."""
+
+    def rfft(self, traces: Array, length: int) -> Array:
+        """The spectrum along the last axis, of traces padded to `length`."""
+
+    def irfft(self, spectra: Array, length: int) -> Array:
+        """The inverse of `rfft`; a different `length` resamples."""
+
+    def gather(self, windows: Array) -> Array:
+        """Sum ``(element, frame, window)`` along the rays into ``(frame, y, x)``."""
+
+    def scatter(self, image: Array) -> Array:
+        """The transpose of `gather`, from one ``(y, x)`` image to ``(element, window)``."""
+
+
+class NumbaEngine:
+    """The CPU."""
+
+    device = "cpu"
+    batch = 8
+
+    def __init__(self, rays: Rays) -> None:
+        self.rays = rays
+
+    @property
+    def parallel(self) -> int:
+        return cores()
+
+    def put(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    get = put
+
+    def zeros(self, *shape: int) -> np.ndarray:
+        return np.zeros(shape, np.float32)
+
+    def rfft(self, traces: np.ndarray, length: int) -> np.ndarray:
+        return scipy.fft.rfft(traces, length, workers=cores())
+
+    def irfft(self, spectra: np.ndarray, length: int) -> np.ndarray:
+        return scipy.fft.irfft(spectra, length, workers=cores())
+
+    def _geometry(self, part: slice) -> tuple[Any, ...]:
+        rays = self.rays
+        tables = (None if table is None else table[part] for table in (rays.weights, rays.extra))
+        return rays.x[part], rays.y[part], rays.pitch, rays.first, *tables, rays.narrow
+
+    def gather(self, windows: np.ndarray) -> np.ndarray:
+        if windows.shape[::2] != (len(self.rays.x), self.rays.window):
+            raise ValueError(f"windows of shape {windows.shape} do not belong to these rays")
+        windows, geometry = np.ascontiguousarray(windows, np.float32), self._geometry(slice(None))
+        images = np.empty((windows.shape[1], *self.rays.shape), np.float32)
+        tops = range(0, self.rays.shape[0], kernels.BLOCK)
+        parallel_for(lambda top: kernels.gather_blocks(windows, *geometry, top, images), tops)
+        return images
+
+    def scatter(self, image: np.ndarray) -> np.ndarray:
+        if image.shape != self.rays.shape:
+            raise ValueError(f"an image of shape {image.shape} does not belong to these rays")
+        tiles = kernels.pack_tiles(np.ascontiguousarray(image, np.float32))
+        traces = self.zeros(len(self.rays.x), self.rays.window)
+        parallel_for(
+            lambda part: kernels.scatter_tiles(*tiles, *self._geometry(part), traces[part]),
+            slices(len(traces), 16),
+        )
+        return traces
+
+
+def device_for(wanted: str, pairs: float) -> str:
+    """The device for a job that follows `pairs` rays in all."""
+    return choose_device(wanted, small=pairs < _SMALL_JOB)
+
+
+def engine_on(device: str, rays: Rays) -> Engine:
+    """numba on the CPU, torch anywhere else."""
+    if device == "cpu":
+        return NumbaEngine(rays)
+    from .gpu import TorchEngine
+
+    return TorchEngine(rays, device)

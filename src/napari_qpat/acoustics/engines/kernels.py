@@ -1,0 +1,209 @@
+"""The CPU kernels: gather along the rays, and scatter along the same rays.
+
+Both walk the image in tiles of 4 × 4 pixels, one to a vector, and interpolate linearly in time.
+`geometry.Rays` explains the arguments that they share. Unsigned indices spare numba its test for
+negative ones.
+"""
+
+import numpy as np
+
+from ...runtime.jit import kernel
+from ..geometry import CELL
+from .lanes import WIDTH, Lanes, gather, larger, load, pick, sqrt, store, whole
+
+TILE = 4
+BLOCK = 32
+"""Pixels a side of a block, whose sums stay in the first-level cache."""
+
+_LANE = np.arange(WIDTH, dtype=np.float32)
+_ROW, _COLUMN = np.divmod(_LANE, np.float32(TILE))
+_BEFORE, _AFTER = np.maximum(_LANE - 1, 0), np.minimum(_LANE + 1, WIDTH - 1)
+_NOT_LAST = (_LANE < WIDTH - 1).astype(np.float32)
+
+
+@kernel
+def _between_nodes(table: np.ndarray, element: int, row: int, column: int) -> Lanes:
+    """Interpolate a table over the tile whose first pixel is (row, column)."""
+    e, one = np.uintp(element), np.uintp(1)
+    i, j = np.uintp(row) // np.uintp(CELL), np.uintp(column) // np.uintp(CELL)
+    down = (load(_ROW, 0) + (row & (CELL - 1))) * (1 / CELL)
+    across = (load(_COLUMN, 0) + (column & (CELL - 1))) * (1 / CELL)
+    upper = table[e, i, j] + across * (table[e, i, j + one] - table[e, i, j])
+    lower = table[e, i + one, j] + across * (table[e, i + one, j + one] - table[e, i + one, j])
+    return upper + down * (lower - upper)
+
+
+@kernel
+def _delays(
+    x: float, y: float, pitch: float, extra: np.ndarray | None, element: int, row: int, column: int
+) -> Lanes:
+    """The travel times from a tile's pixels to an element at (x, y)."""
+    dy = (load(_ROW, 0) + row) * pitch - y
+    dx = (load(_COLUMN, 0) + column) * pitch - x
+    distance = sqrt(dx * dx + dy * dy)
+    if extra is not None:
+        return distance + _between_nodes(extra, element, row, column)
+    return distance
+
+
+@kernel
+def _lowest(delays: np.ndarray, start: int) -> np.int32:
+    """The first of the 16 samples that a narrow tile hears, from its two middle pixels."""
+    middle = delays[np.uintp(start + 5)] + delays[np.uintp(start + 10)]
+    return np.int32(np.float32(0.5) * middle - np.float32(6.5))
+
+
+@kernel
+def _aligned_zeros(count: int) -> np.ndarray:
+    spare = np.zeros(count + WIDTH, np.float32)
+    start = -np.intp(spare.ctypes.data // 4) % WIDTH
+    return spare[start : start + count]
+
+
+@kernel
+def gather_blocks(
+    traces: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    pitch: float,
+    first: float,
+    weights: np.ndarray | None,
+    extra: np.ndarray | None,
+    narrow: bool,
+    top: int,
+    images: np.ndarray,
+) -> None:
+    """Sum ``(element, frame, sample)`` traces into the row of blocks that starts at `top`."""
+    elements, frames, samples = traces.shape
+    rows, columns = images.shape[1:]
+    sums = _aligned_zeros(BLOCK * BLOCK * frames)
+    delays, gains = _aligned_zeros(BLOCK * BLOCK), _aligned_zeros(BLOCK * BLOCK)
+    for left in range(0, columns, BLOCK):
+        sums[:] = 0
+        for element in range(elements):
+            # Two short loops keep more tiles in flight than one long one.
+            ex, ey, filled = x[element], y[element], 0
+            for row in range(top, min(top + BLOCK, rows), TILE):
+                for column in range(left, min(left + BLOCK, columns), TILE):
+                    delay = _delays(ex, ey, pitch, extra, element, row, column)
+                    store(delays, filled, delay - first)
+                    if weights is not None:
+                        store(gains, filled, _between_nodes(weights, element, row, column))
+                    filled += WIDTH
+            place = 0
+            for tile in range(0, filled, WIDTH):
+                early = whole(load(delays, tile))
+                share = load(delays, tile) - early
+                rest = 1 - share
+                if weights is not None:
+                    share, rest = share * load(gains, tile), rest * load(gains, tile)
+                start = element * frames * samples
+                if narrow:
+                    lowest = _lowest(delays, tile)
+                    start, early = start + lowest, early - lowest
+                    for _ in range(frames):
+                        heard, next_heard = (
+                            pick(traces, start, early),
+                            pick(traces, start, early + 1),
+                        )
+                        store(sums, place, load(sums, place) + rest * heard + share * next_heard)
+                        start, place = start + samples, place + WIDTH
+                else:
+                    for _ in range(frames):
+                        total = load(sums, place) + rest * gather(traces, start, early)
+                        store(sums, place, total + share * gather(traces, start + 1, early))
+                        start, place = start + samples, place + WIDTH
+        _unpack(sums, images, top, left)
+
+
+@kernel
+def _unpack(sums: np.ndarray, images: np.ndarray, top: int, left: int) -> None:
+    frames, rows, columns = images.shape
+    width = min(BLOCK, columns - left)
+    tiles, step = (width + TILE - 1) // TILE, frames * WIDTH
+    for frame in range(frames):
+        for i in range(min(BLOCK, rows - top)):
+            start = (i // TILE) * tiles * step + frame * WIDTH + (i % TILE) * TILE
+            for j in range(width):
+                value = sums[np.uintp(start + (j >> 2) * step + (j & 3))]
+                images[np.uintp(frame), np.uintp(top + i), np.uintp(left + j)] = value
+
+
+@kernel
+def pack_tiles(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The tiles of an image that are not all zero: their (row, column) and their values."""
+    rows, columns = image.shape
+    most = (rows // TILE + 1) * (columns // TILE + 1)
+    corners, values = np.empty((most, 2), np.intp), np.zeros((most, WIDTH), np.float32)
+    count = 0
+    for row in range(0, rows, TILE):
+        for column in range(0, columns, TILE):
+            used = False
+            for i in range(min(TILE, rows - row)):
+                for j in range(min(TILE, columns - column)):
+                    values[count, TILE * i + j] = image[row + i, column + j]
+                    used |= image[row + i, column + j] != 0
+            corners[count, 0], corners[count, 1] = row, column
+            count += used
+    return corners[:count], values[:count]
+
+
+@kernel
+def _ramps(delays: np.ndarray, sent: np.ndarray, start: int) -> Lanes:
+    """Σ sent · max(lane, delay) over four pixels."""
+    total = load(_LANE, 0) * 0
+    for pixel in range(TILE):
+        index = np.uintp(start + pixel)
+        total = total + sent[index] * larger(load(_LANE, 0), delays[index])
+    return total
+
+
+@kernel
+def scatter_tiles(
+    corners: np.ndarray,
+    values: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    pitch: float,
+    first: float,
+    weights: np.ndarray | None,
+    extra: np.ndarray | None,
+    narrow: bool,
+    traces: np.ndarray,
+) -> None:
+    """Add packed tiles to a few elements' traces: the transpose of `gather_blocks`."""
+    elements, samples = traces.shape
+    delays, sent = _aligned_zeros(elements * WIDTH), _aligned_zeros(elements * WIDTH)
+    ramps, lowest = _aligned_zeros(elements * WIDTH), np.zeros(elements, np.int32)
+    for tile in range(len(corners)):
+        row, column = corners[tile, 0], corners[tile, 1]
+        for element in range(elements):
+            delay = _delays(x[element], y[element], pitch, extra, element, row, column)
+            store(delays, element * WIDTH, delay - first)
+            pixels = load(values, tile * WIDTH)
+            if weights is not None:
+                pixels = pixels * _between_nodes(weights, element, row, column)
+            store(sent, element * WIDTH, pixels)
+        if not narrow:
+            for element in range(elements):
+                for pixel in range(element * WIDTH, (element + 1) * WIDTH):
+                    early = np.uintp(delays[pixel])
+                    share = sent[pixel] * (delays[pixel] - np.float32(early))
+                    traces[element, early] += sent[pixel] - share
+                    traces[element, early + np.uintp(1)] += share
+            continue
+        # Linear interpolation is the second difference of a ramp, and a ramp fills all 16
+        # samples in two instructions, with no collisions between pixels.
+        for element in range(elements):
+            at = element * WIDTH
+            lowest[element] = _lowest(delays, at)
+            store(delays, at, load(delays, at) - lowest[element])
+        for element in range(elements):
+            at = element * WIDTH
+            upper = _ramps(delays, sent, at) + _ramps(delays, sent, at + 4)
+            store(ramps, at, upper + (_ramps(delays, sent, at + 8) + _ramps(delays, sent, at + 12)))
+        for element in range(elements):
+            at, start = element * WIDTH, element * samples + lowest[element]
+            around = pick(ramps, at, load(_BEFORE, 0)) + pick(ramps, at, load(_AFTER, 0))
+            hats = (around - 2 * load(ramps, at)) * load(_NOT_LAST, 0)
+            store(traces, start, load(traces, start) + hats)

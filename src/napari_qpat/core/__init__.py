@@ -1,1 +1,0 @@
-"""What every other package shares: scans, grids, images, settings, errors and progress."""

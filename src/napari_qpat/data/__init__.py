@@ -1,0 +1,1 @@
+"""The things that every step works on: probes, scans, grids, images, and their history."""

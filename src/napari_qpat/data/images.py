@@ -1,0 +1,133 @@
+"""The one kind of image: a DataArray ``([frame,] [wavelength,] y, x)`` with coordinates in mm.
+
+Its attributes say what it holds (`quantity`, `units`) and how it was made.
+"""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..errors import InputError, in_range
+from ..version import __version__
+
+STACK_DIMS = ("frame", "wavelength")
+SAME_WAVELENGTH_NM = 0.5
+"""Wavelengths this close are one: lasers are set in whole nm, and files round them."""
+UNITS = {
+    "pressure": "a.u.",
+    "modulated": "a.u.",
+    "envelope": "a.u.",
+    "dmas": "a.u.",
+    "coherence-weighted": "a.u.",
+    "absorption": "1/mm",
+    "absorption std": "1/mm",
+    "fluence": "1",
+    "attention": "1",
+    "structure": "a.u.",
+    "structure std": "a.u.",
+    "structure error": "a.u.",
+    "saturation": "1",
+    "saturation std": "1",
+    "concentration": "a.u.",
+    "concentration std": "a.u.",
+    "residual": "1",
+    "photograph": "a.u.",
+    "mask": "",
+    "labels": "",
+}
+"""Every quantity that an image can state, with its unit."""
+
+
+def default_dims(ndim: int) -> tuple[str, ...]:
+    """The dimensions of a bare array."""
+    return (*STACK_DIMS[: ndim - 2], "y", "x")
+
+
+def plane_coords(y_mm: ArrayLike, x_mm: ArrayLike) -> dict[str, Any]:
+    """The coordinates of an image with these pixel centres."""
+    return {"y": ("y", y_mm, {"units": "mm"}), "x": ("x", x_mm, {"units": "mm"})}
+
+
+def quantity_attrs(quantity: str, **provenance: Any) -> dict[str, Any]:
+    """The attributes of a new image. Empty entries are left out."""
+    if quantity not in UNITS:
+        raise InputError(f"{quantity!r} is not a known quantity; use one of {', '.join(UNITS)}.")
+    stated = provenance | {"quantity": quantity, "units": UNITS[quantity], "version": __version__}
+    return {
+        key: value for key, value in stated.items() if np.ndim(value) or value not in ("", None)
+    }
+
+
+def as_image(array: ArrayLike, spacing_mm: float, quantity: str | None = None) -> xr.DataArray:
+    """Give a bare ``([frame, [wavelength,]] y, x)`` array its pixel size.
+
+    The outer corner of the first pixel is the origin. A DataArray keeps its other coordinates
+    and its attributes. Without `quantity` the image states none.
+    """
+    spacing = in_range("spacing_mm", spacing_mm, 1e-5, 100, "mm")
+    if not (isinstance(array, xr.DataArray) and array.dims[-2:] == ("y", "x")):
+        values = np.asarray(array)
+        if values.dtype.kind not in "biuf" or not 2 <= values.ndim <= 4 or not values.size:
+            raise InputError(
+                f"The array is {values.dtype} of shape {values.shape}; give real numbers as "
+                "([frame, [wavelength,]] y, x)."
+            )
+        array = xr.DataArray(values, dims=default_dims(values.ndim))
+    y, x = ((np.arange(count) + 0.5) * spacing for count in array.shape[-2:])
+    image = array.assign_coords(plane_coords(y, x))
+    return image.assign_attrs(quantity_attrs(quantity)) if quantity else image
+
+
+def has_spacing(image: object) -> bool:
+    """Whether `image` says where its pixels lie."""
+    return isinstance(image, xr.DataArray | xr.Dataset) and {"x", "y"} <= set(image.coords)
+
+
+def pixel_size(image: xr.DataArray, name: str = "The image") -> tuple[float, float]:
+    """The height and width of a pixel in mm. `name` is what an error calls the image."""
+    if not has_spacing(image) or image.dims[-2:] != ("y", "x"):
+        raise InputError(
+            f"{name} states no pixel size; give one with qpat.as_image(array, spacing_mm), "
+            "or --spacing-mm on the command line."
+        )
+    steps = []
+    for axis in (image["y"].values, image["x"].values):
+        step = (axis[-1] - axis[0]) / (len(axis) - 1) if len(axis) > 1 else None
+        if step is not None and not (step and np.allclose(np.diff(axis), step, 1e-2, 0)):
+            raise InputError(f"{name} has unevenly spaced pixels; resample it to a regular grid.")
+        steps.append(step)
+    height, width = steps[0] or steps[1], steps[1] or steps[0]
+    if height is None or width is None:
+        raise InputError(f"{name} is a single pixel; give a larger image.")
+    return abs(float(height)), abs(float(width))
+
+
+def square_pixel_size(image: xr.DataArray, name: str = "The image") -> float:
+    """The side of a pixel in mm, for methods that need square pixels."""
+    height, width = pixel_size(image, name)
+    if abs(height / width - 1) > 1e-2:
+        raise InputError(
+            f"{name} has pixels of {height:g} × {width:g} mm; resample it to square pixels."
+        )
+    return width
+
+
+def pixels_to_mm(image: xr.DataArray) -> np.ndarray:
+    """The matrix that takes an image's ``(row, column, 1)`` to its ``(y, x, 1)`` in mm."""
+    matrix = np.eye(3)
+    for n, (axis, step) in enumerate(zip("yx", pixel_size(image), strict=True)):
+        first, last = image[axis].values[[0, -1]]
+        matrix[n, n], matrix[n, 2] = np.copysign(step, last - first), first
+    return matrix
+
+
+def plane_indices(image: xr.DataArray) -> list[tuple[int, ...]]:
+    """The index of each ``(y, x)`` plane of a stack; ``[()]`` for a single image."""
+    return list(np.ndindex(image.shape[:-2]))
+
+
+def stack_coords(image: xr.DataArray) -> dict[str, Any]:
+    """The coordinates of an image but those in its plane: times, positions and wavelengths."""
+    return {str(k): c.variable for k, c in image.coords.items() if not {"y", "x"} & set(c.dims)}

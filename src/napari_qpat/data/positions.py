@@ -1,0 +1,38 @@
+"""Which frames show the same slice of the sample."""
+
+import numpy as np
+import xarray as xr
+
+_SAME_MM = 0.02
+"""A stage that stands still reads differently by up to this much."""
+
+
+def number_positions(positions_mm: np.ndarray) -> np.ndarray:
+    """A number for each position, which is the same for those that are one place."""
+    numbers, number, first = np.empty(len(positions_mm), int), -1, np.nan
+    for index in np.argsort(positions_mm, kind="stable"):
+        if not positions_mm[index] - first <= _SAME_MM:
+            number, first = number + 1, positions_mm[index]
+        numbers[index] = number
+    return numbers
+
+
+def position_numbers(image: xr.DataArray) -> np.ndarray | None:
+    """The place of each frame, if the image states their positions."""
+    stated = "position" in image.coords and image["position"].dims == ("frame",)
+    return number_positions(image["position"].values) if stated else None
+
+
+def frames_at(image: xr.DataArray, frame: int) -> np.ndarray:
+    """The indices of the frames at the place of this one; all, if no positions are stated."""
+    if (places := position_numbers(image)) is None:
+        return np.arange(image.sizes.get("frame", 1))
+    return np.flatnonzero(places == places[frame])
+
+
+def frames_by_position(image: xr.DataArray) -> list[np.ndarray]:
+    """`frames_at` for each place, once."""
+    if (places := position_numbers(image)) is None:
+        return [frames_at(image, 0)]
+    order = np.argsort(places, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(places[order])) + 1)

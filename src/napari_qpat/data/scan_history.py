@@ -1,0 +1,62 @@
+"""The start of an image's history: the scan, and all in which it differs from its file."""
+
+from typing import Any
+
+import numpy as np
+
+from .acquisition import Acquisition, summarise_probe
+from .provenance import Provenance, Step
+from .scan import Scan
+
+_TIMING = ("sampling_rate_mhz", "speed_of_sound", "start_us")
+_RECORDED = ("wavelengths_nm", "times_s", "positions_mm", "pulse_energy", "water_transmission")
+"""What only a file can state, so that no recipe can supply another value."""
+
+
+def scan_provenance(scan: Scan) -> Provenance:
+    """The acquisition of a scan, and the steps that give this scan again from its file."""
+    origin = scan.origin
+    acquisition = Acquisition(
+        source=scan.source,
+        measured=scan.measured,
+        quantitative=scan.quantitative,
+        probe=scan.probe,
+        probe_from_file=bool(origin and origin.own_probe and scan.probe == origin.as_read.probe),
+        summary=summarise_probe(scan.probe),
+        notes=scan.notes,
+        **{name: getattr(scan, name) for name in _TIMING},
+    )
+    steps = [_read_step(scan)]
+    if origin and origin.pulse:
+        frame, wavelength = origin.pulse
+        steps.append(Step(name="pulse", settings={"frame": frame, "wavelength": wavelength}))
+    return Provenance(acquisition=acquisition, source_checksum=scan.checksum, steps=tuple(steps))
+
+
+def _read_step(scan: Scan) -> Step:
+    """A scan that was built in memory has no file to leave anything to."""
+    if scan.origin is None:
+        return Step(name="read", settings={name: getattr(scan, name) for name in _TIMING})
+    as_read = scan.origin.as_read
+    settings: dict[str, Any] = dict(scan.origin.answers)
+    for name in _TIMING:
+        if getattr(scan, name) != getattr(as_read, name):
+            settings[name] = getattr(scan, name)
+    if "start_us" in settings:
+        settings.pop("laser_delay_us", None)  # the start counts from the laser
+    changed = [name for name in _RECORDED if not _same(getattr(scan, name), getattr(as_read, name))]
+    if not scan.has_signals_as_read:
+        changed.insert(0, "rf")
+    missing = ""
+    if changed:
+        missing = (
+            f"The scan's {' and '.join(changed)} changed after it was read, which no recipe can "
+            "repeat. Save it with qpat.write_scan, and reconstruct that file."
+        )
+    return Step(name="read", settings=settings, missing=missing)
+
+
+def _same(first: np.ndarray | None, second: np.ndarray | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return np.array_equal(first, second, equal_nan=True)

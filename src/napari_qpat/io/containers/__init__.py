@@ -1,0 +1,1 @@
+"""Files of named arrays, on which other formats are built."""

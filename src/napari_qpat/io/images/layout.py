@@ -1,0 +1,104 @@
+"""Images in formats that hold only arrays: what such an array is, and what ours say of it.
+
+Our TIFF and MAT files carry a JSON layout per image, with its dimensions, coordinates and
+attributes. Anyone else's array has to be interpreted.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...data.images import STACK_DIMS, default_dims
+from ...errors import InputError
+from ...runtime.limits import require_size
+from ..containers.stored import Array, loaded
+from ..versions import require_version
+
+VERSION = 2
+"""Of our image files, in every container."""
+_SHORT_AXIS = 16
+_LABEL_NAMES = re.compile(
+    r"(?<![a-z])(label|seg(?!ment(?!ation))|mask|rois?(?![a-z])|tissue)", re.I
+)
+_MOST_LABELS = 64
+
+
+def encode_layout(name: str, image: xr.DataArray) -> str:
+    """All of an image but its values."""
+    coords = {
+        key: {"dims": coord.dims, "data": coord.values, "attrs": coord.attrs}
+        for key, coord in image.coords.items()
+    }
+    layout: dict[str, Any] = {
+        "name": name,
+        "dims": image.dims,
+        "shape": image.shape,
+        "dtype": image.dtype.str,
+    }
+    layout |= {"coords": coords, "attrs": image.attrs, "qpat_images": VERSION}
+    return json.dumps(layout, default=lambda value: np.asarray(value).tolist())
+
+
+def restored(path: Path, values: np.ndarray, text: str) -> xr.DataArray:
+    """The image that `encode_layout` described."""
+    layout = json.loads(text)
+    require_version(path, layout["qpat_images"], VERSION)
+    values = values.reshape(layout["shape"]).astype(layout["dtype"], copy=False)
+    return xr.DataArray.from_dict(layout | {"data": values})
+
+
+def is_picture(values: Any) -> bool:
+    """Whether an array could be an image or a stack."""
+    return (
+        values.dtype.kind in "biuf"
+        and 2 <= values.ndim <= 4
+        and sum(n > 1 for n in values.shape) > 1
+    )
+
+
+def interpreted(path: Path, values: Array, stack: str | None) -> xr.DataArray:
+    """A bare array as an image with no pixel size. `stack` says where its frames are."""
+    plane = (values.ndim - 2, values.ndim - 1)
+    if values.ndim > 2:
+        lead, trail = values.shape[:-2], values.shape[2:]
+        first, last = (
+            (sides[0] == sides[1] > 1, max(axes) <= _SHORT_AXIS < min(sides))
+            for axes, sides in ((lead, values.shape[-2:]), (trail, values.shape[:2]))
+        )
+        if stack is None and first == last:
+            raise InputError(
+                f"{path} holds an array of shape {values.shape}, whose frames could come first or "
+                "last; say which (--stack first or last)."
+            )
+        if stack == "last" or (stack is None and last > first):
+            plane = (0, 1)
+    order = [*(axis for axis in range(values.ndim) if axis not in plane), *plane]
+    require_size([values.shape[axis] for axis in order])
+    return xr.DataArray(loaded(values, plane).transpose(order), dims=default_dims(values.ndim))
+
+
+def with_labels_marked(name: str, image: xr.DataArray) -> xr.DataArray:
+    """State that an image holds labels, if it states nothing else and has whole numbers.
+
+    Its name has to say so, or else it is of an integer type and has a few values in patches.
+    """
+    if "quantity" in image.attrs or image.chunks or image.attrs.get("version"):
+        return image
+    values, named = image.values, _LABEL_NAMES.search(name)
+    if not (named or values.dtype.kind in "biu") or not 0 <= values.min() <= values.max() < 2**31:
+        return image
+    if named:
+        labels = values.dtype.kind != "f" or not np.any(values % 1)
+    else:
+        patchy = (values[..., 1:] == values[..., :-1]).sum() > 0.8 * values.size
+        labels = patchy and 1 < len(np.unique(values)) <= _MOST_LABELS
+    return image.assign_attrs(quantity="labels", units="") if labels else image
+
+
+def in_order(image: xr.DataArray) -> xr.DataArray:
+    """The image with its dimensions as ``([frame,] [wavelength,] y, x)``."""
+    return image.transpose(*STACK_DIMS, "y", "x", missing_dims="ignore")

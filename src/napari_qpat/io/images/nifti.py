@@ -1,0 +1,73 @@
+"""NIfTI volumes. Their first axis runs along the columns, and their third through the frames."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...data.images import STACK_DIMS, plane_coords
+from ...errors import InputError
+from ..reading import reading, require_room
+
+SUFFIXES = (".nii", ".nii.gz")
+_MM_PER_UNIT = {"meter": 1e3, "mm": 1.0, "micron": 1e-3}
+
+
+def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
+    """The one image of a file."""
+    from nibabel.filebasedimages import ImageFileError
+    from nibabel.spatialimages import HeaderDataError
+    from nibabel.wrapstruct import WrapStructError
+
+    with reading(path, ImageFileError, HeaderDataError, WrapStructError):
+        return {path.name.partition(".")[0]: _image(path)}
+
+
+def _image(path: Path) -> xr.DataArray:
+    import nibabel
+
+    volume: Any = nibabel.load(path, mmap=False)
+    header, packed = volume.header, path.suffix.lower() == ".gz"
+    size = np.prod(volume.shape, dtype=float) * header.get_data_dtype().itemsize
+    require_room(path, volume.shape, size, packed)
+    with nibabel.openers.ImageOpener(str(path)) as file:  # only its end has gzip check the sum
+        values = np.asarray(type(volume).from_bytes(file.read()).dataobj)
+    scale, steps, firsts = _MM_PER_UNIT.get(header.get_xyzt_units()[0]), None, None
+    if scale:
+        steps = scale * np.array([*header.get_zooms(), 1][:3], float)
+        matrix = volume.affine[:3, :3]
+        upright = np.allclose(matrix, np.diag(np.diag(matrix)), 0, 1e-4 * abs(matrix).max())
+        if upright and (header["sform_code"] or header["qform_code"]):
+            steps, firsts = scale * np.diag(matrix), scale * volume.affine[:3, 3]
+    return from_volume(values, steps, firsts)
+
+
+def from_volume(
+    values: np.ndarray,
+    steps_mm: Sequence[float] | np.ndarray | None,
+    firsts_mm: np.ndarray | None = None,
+) -> xr.DataArray:
+    """An image from ``(x, y, z, ...)``. A volume one voxel thick is the plane of its other axes.
+
+    `firsts_mm` is the centre of the first voxel, whose outer corner is otherwise the origin.
+    """
+    values = values.reshape(*(*values.shape, 1, 1)[:3], *(n for n in values.shape[3:] if n > 1))
+    if values.dtype.kind not in "biuf" or values.ndim > 4 or not values.size:
+        raise InputError(
+            f"The volume is {values.dtype} of shape {values.shape}; give real numbers with at most "
+            "one axis beside x, y and z."
+        )
+    across = next((axis for axis in (2, 1, 0) if values.shape[axis] == 1), 2)
+    column, row = (axis for axis in range(3) if axis != across)
+    planes = values.transpose(across, *range(3, values.ndim), row, column)
+    planes = planes[0] if len(planes) == 1 else planes
+    image = xr.DataArray(planes, dims=(*STACK_DIMS[: planes.ndim - 2], "y", "x"))
+    if steps_mm is None or not all(0 < abs(steps_mm[axis]) < np.inf for axis in (row, column)):
+        return image
+    firsts = np.divide(steps_mm, 2) if firsts_mm is None else firsts_mm
+    places = [firsts[a] + steps_mm[a] * np.arange(values.shape[a]) for a in (row, column, across)]
+    if values.shape[across] > 1:
+        image = image.assign_coords(position=("frame", places[2], {"units": "mm"}))
+    return image.assign_coords(plane_coords(*places[:2]))

@@ -1,0 +1,55 @@
+"""Which axis of a bare array of signals is which."""
+
+from ...errors import InputError
+from ...settings.answers import Answers, axes_in_words
+
+SHORTEST_TRACE = 64
+_USUAL_TRACE = 256
+"""Samples. Of two axes that could be time, one that is shorter than this yields."""
+
+
+def stated_axes(shape: tuple[int, ...], answers: Answers) -> str:
+    """The user's axes, for `pulses`. Those of length 1 need not be named."""
+    letters, longer = answers.letters, sum(n > 1 for n in shape)
+    if len(letters) >= len(shape) and max(map(letters.index, "es")) < len(shape):
+        return letters
+    if len(letters) != longer:
+        raise InputError(
+            f"The array has shape {shape} and axes is {answers.axes}; name each of its axes."
+        )
+    names = iter(letters)
+    return "".join(next(names) if n > 1 else "-" for n in shape)
+
+
+def inferred_axes(shape: tuple[int, ...], elements: int) -> str | None:
+    """The axes that the number of elements implies, for `pulses`; None if it leaves them open.
+
+    Of the other axes, the one nearest the traces is wavelength and the furthest is frame, as in
+    ``(frame, wavelength, element, sample)`` and MATLAB's ``(sample, element, wavelength, frame)``.
+    """
+    fitting = [axis for axis, n in enumerate(shape) if n == elements]
+    if not fitting:
+        raise InputError(
+            f"The signals have shape {shape} and the probe {elements} elements; "
+            "give the probe that recorded them."
+        )
+    others = [axis for axis, n in enumerate(shape) if axis != fitting[0] and n > 1]
+    for shortest in (SHORTEST_TRACE, _USUAL_TRACE):
+        others = [axis for axis in others if len(others) == 1 or shape[axis] >= shortest]
+    if len(fitting) > 1 or len(others) != 1:
+        return None
+    axes = {fitting[0]: "e", others[0]: "s"}
+    rest = [axis for axis in range(len(shape)) if axis not in axes]
+    rest = rest if len(rest) <= 2 else [axis for axis in rest if shape[axis] > 1]
+    if len(rest) > 2:
+        return None
+    rest.sort(key=lambda axis: -min(abs(axis - known) for known in axes))
+    axes |= dict(zip(rest, "fw", strict=False))
+    return "".join(axes.get(axis, "-") for axis in range(len(shape)))
+
+
+def axes_note(shape: tuple[int, ...], axes: str) -> tuple[str, ...]:
+    """What to tell the user of inferred axes, where the array is more than one pulse."""
+    if sum(n > 1 for n in shape) <= 2:
+        return ()
+    return (f"The axes of the {shape} array were taken as {axes_in_words(axes)}.",)

@@ -1,0 +1,1 @@
+"""Tables that users type or take to a spreadsheet."""

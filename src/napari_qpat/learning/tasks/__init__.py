@@ -1,0 +1,1 @@
+"""What each kind of network learns from, and how it is scored."""

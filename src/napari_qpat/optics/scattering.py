@@ -1,0 +1,17 @@
+"""How scattering varies with wavelength."""
+
+import xarray as xr
+
+from ..data.stacks import Plane, plane_coordinate
+from ..errors import InputError
+
+
+def scattering_factor(image: xr.DataArray, plane: Plane, power: float, at_nm: float) -> float:
+    """What µs′ is multiplied by at a plane's wavelength."""
+    if not power:
+        return 1.0
+    if (wavelength := plane_coordinate(image, plane, "wavelength")) is None:
+        raise InputError(
+            "scatter_power needs the image's wavelength, which it does not state; leave it out."
+        )
+    return (wavelength / at_nm) ** -power

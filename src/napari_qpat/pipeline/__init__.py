@@ -1,0 +1,1 @@
+"""Steps, recipes of steps, and batches that run recipes."""

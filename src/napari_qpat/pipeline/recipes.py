@@ -1,0 +1,98 @@
+"""Recipes: the steps from a scan to its table, with their settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..learning.card import model_path
+from ..settings.absorption import InferSettings, InvertSettings
+from ..settings.base import Settings
+from .steps import STEPS, Stage
+
+VERSION = 2
+"""Version 1 is the same, without the steps pulse, select and threshold or anything embedded."""
+_ONE_LINE = 10**9
+"""A width at which YAML never folds a step."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Checked steps, by name. `read_recipe` and `recipe_of` make one."""
+
+    steps: Mapping[str, Any]
+    caveats: tuple[str, ...] = field(default=(), compare=False)
+    """What its user has to check. They are written as comments."""
+
+    def step_at(self, stage: Stage) -> str | None:
+        """The name of the recipe's step of one stage, if it has one."""
+        return next((name for name in self.steps if STEPS[name].stage is stage), None)
+
+    @property
+    def method(self) -> str | None:
+        """The step that reconstructs; None if the recipe starts from images."""
+        return self.step_at(Stage.RECONSTRUCT)
+
+    @property
+    def estimator(self) -> InferSettings | InvertSettings | None:
+        """The settings of the step that infers or inverts."""
+        name = self.step_at(Stage.ESTIMATE)
+        return self.steps[name] if name else None
+
+    def settings(self, step: str) -> Any:
+        """A step's settings, or its defaults if the recipe does not have it."""
+        return self.steps.get(step) or STEPS[step].settings()
+
+    def with_steps(self, **steps: Settings | None) -> "Recipe":
+        """The recipe with these steps added, replaced or, for None, removed."""
+        merged = {**self.steps, **steps}
+        names = [name for name, settings in merged.items() if settings is not None]
+        names.sort(key=lambda name: STEPS[name].stage)
+        return replace(self, steps={name: merged[name] for name in names})
+
+    def files(self) -> list[Path]:
+        """The models, probes, spectra and other single files that the steps read."""
+        paths = []
+        for name, settings in self.steps.items():
+            for setting in STEPS[name].paths:
+                value = getattr(settings, setting)
+                if value and isinstance(value, str):
+                    paths.append(model_path(value) if setting == "model" else Path(value))
+        return [path for path in paths if path.is_absolute() and path.is_file()]
+
+    def text(self, folder: Path | None = None) -> str:
+        """As YAML, without the defaults. Paths within `folder` are written relative to it."""
+        lines = [f"# {' '.join(caveat.split())}" for caveat in self.caveats]
+        lines += [f"version: {VERSION}", "steps:"]
+        for name, settings in self.steps.items():
+            values = settings.model_dump(mode="json", exclude_defaults=True)
+            for setting in STEPS[name].paths:
+                path = values.get(setting)
+                if folder and isinstance(path, str) and Path(path).is_relative_to(folder):
+                    values[setting] = f"./{Path(path).relative_to(folder).as_posix()}"
+            flow = yaml.safe_dump(
+                values,
+                default_flow_style=True,
+                sort_keys=False,
+                allow_unicode=True,
+                width=_ONE_LINE,
+            )
+            lines.append(f"  - {name}: {flow.strip()}" if values else f"  - {name}")
+        return "\n".join(lines) + "\n"
+
+    def conflict(self) -> str | None:
+        """Why some steps, each of them right, do not go together; None if they do."""
+        steps = self.steps
+        methods = [name for name, step in STEPS.items() if step.stage is Stage.RECONSTRUCT]
+        if "images" not in steps and not self.method:
+            return f"no step makes an image; add {' or '.join(methods)}, or start with images."
+        for name in steps:
+            if "images" in steps and Stage.READ < STEPS[name].stage <= Stage.RECONSTRUCT:
+                return f"{name} needs a scan, and this starts from images; remove one of the two."
+            if name in ("medium", "threshold") and not self.estimator:
+                return f"{name} serves only infer or invert; add one, or remove it."
+        if self.settings("medium").musp and "invert" not in steps:
+            return "a map of musp serves only invert; give infer one value as its musp."
+        return None

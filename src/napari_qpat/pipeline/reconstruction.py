@@ -1,0 +1,60 @@
+"""Reconstruction as commands, panels and batches ask for it: by name, and with gaps filled in."""
+
+from typing import Any
+
+import xarray as xr
+
+from ..data.grid import Grid
+from ..data.history import read_provenance, with_provenance
+from ..data.provenance import Step
+from ..data.scan import Scan
+from ..data.scan_history import scan_provenance
+from ..errors import InputError
+from ..settings.field import FocusSettings
+from ..settings.reconstruction import ApertureSettings
+from .steps import METHODS, STEPS
+
+
+def run_method(scan: Scan, method: str, grid: Grid | None = None, **settings: Any) -> xr.DataArray:
+    """Run one of `METHODS` by name."""
+    if method not in METHODS:
+        raise InputError(f"{method!r} is not a method; use one of {', '.join(METHODS)}.")
+    return STEPS[method].run(scan, grid, **settings)
+
+
+def grid_for(
+    scan: Scan,
+    x_mm: tuple[float, float] | None = None,
+    y_mm: tuple[float, float] | None = None,
+    spacing_mm: float | None = None,
+) -> Grid:
+    """The scan's suggested grid, with whatever the user gave in its place."""
+    suggested = scan.suggested_grid()
+    spacing = suggested.spacing_mm if spacing_mm is None else spacing_mm
+    return Grid(x_mm or suggested.x_mm, y_mm or suggested.y_mm, spacing)
+
+
+def apply_focus(
+    scan: Scan, grid: Grid, settings: dict[str, Any], frame: int | None = None
+) -> tuple[Scan, dict[str, Any]]:
+    """The scan and a method's settings with the sharpest speed; with an outline, the sample's."""
+    from ..acoustics.focus import focus
+
+    shared = {name: settings[name] for name in ApertureSettings.model_fields if name in settings}
+    return apply_speed(scan, settings, focus(scan, grid, frame=frame, **shared))
+
+
+def apply_speed(scan: Scan, settings: dict[str, Any], speed: float) -> tuple[Scan, dict[str, Any]]:
+    """The scan and a method's settings with a speed that focusing found."""
+    if settings.get("outline_mm"):
+        return scan, settings | {"sample_speed": speed}
+    return scan.at_speed(speed), settings
+
+
+def record_focus(image: xr.DataArray, unfocused: Scan, focus: FocusSettings) -> xr.DataArray:
+    """An image whose history says that its speed was found, and not that it was given."""
+    provenance = read_provenance(image)
+    *_, grid, method = provenance.steps
+    found = Step(name="focus", settings=focus.model_dump(mode="json"))
+    steps = (*scan_provenance(unfocused).steps, grid, found, method)
+    return with_provenance(image, provenance.model_copy(update={"steps": steps}))

@@ -1,0 +1,184 @@
+"""What a batch keeps on disk, so that the same command finishes exactly what is missing.
+
+Each run of frames is saved as a part in a hidden folder, and the parts are joined into the
+result. Every file appears whole or not at all, and records a fingerprint of all it came from.
+"""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import xarray as xr
+
+from ..errors import InputError
+from ..io.answers import read_answers
+from ..io.checksums import file_checksum
+from ..io.containers import hdf5
+from ..io.images import netcdf
+from ..io.reading import existing, reading
+from ..io.writing import atomically
+from ..learning.card import model_path
+from ..runtime.progress import track
+from ..version import __version__
+from .recipes import Recipe
+from .steps import STEPS
+from .study import scan_files
+
+WORK = ".qpat-work"
+_RECORD = "qpat_batch"
+
+
+def digest(*values: Any) -> str:
+    """A short hash of arrays and whatever JSON can hold."""
+    return hashlib.sha256(json.dumps(values, default=np.ndarray.tolist).encode()).hexdigest()[:24]
+
+
+def stamp(scan: Path) -> str:
+    """Changes whenever a scan's files do, without reading their gigabytes.
+
+    The time of the last change of status shows even an edit whose date was put back.
+    """
+    existing(scan)
+    with reading(scan):
+        stats = [(file.name, file.stat()) for file in scan_files(scan)]
+    return digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
+
+
+def fingerprint(recipe: Recipe, input_stamp: str, overlays: Mapping[str, Path]) -> str:
+    """Of the release, the settings, an input, and the content of all other files that are read.
+
+    `overlays` are this input's masks and labels, by their part in the work. A file counts by its
+    content and not by its path, so that a study can be moved.
+    """
+    steps = []
+    for name, settings in recipe.steps.items():
+        values = settings.model_dump(mode="json")
+        for setting in STEPS[name].paths:
+            if isinstance(values[setting], str):
+                values[setting] = _content(name, setting, values[setting])
+        steps.append((name, values))
+    overlay_sums = {part: _checksum(file) for part, file in overlays.items()}
+    answers = recipe.settings("read").answers
+    probe = read_answers(answers).probe if answers else None  # which may be yet another file
+    return digest(__version__, steps, input_stamp, overlay_sums, probe and probe.to_dict())
+
+
+def _content(step: str, setting: str, name: str) -> str | None:
+    """What stands for a setting's file in a fingerprint."""
+    if step in ("medium", "measure"):
+        return None  # these only say where to look for the overlays
+    path = model_path(name) if setting == "model" else Path(name)
+    return _checksum(path) if path.is_absolute() and path.is_file() else name
+
+
+def _checksum(file: Path) -> str:
+    with reading(file):
+        return file_checksum(file)
+
+
+def read_record(path: Path) -> dict[str, str] | None:
+    """What a result or part says that it came from: {} if no batch made it, None if it is gone."""
+    try:
+        with h5py.File(path) as file:
+            return json.loads(file.attrs.get(_RECORD, "{}"))
+    except OSError:  # absent, or cut short
+        return None
+
+
+def require_replaceable(result: Path) -> None:
+    """Refuse to replace a file that is neither a batch's result nor the wreck of one."""
+    with reading(result):
+        there = result.exists() and result.stat().st_size
+        if there and (read_record(result) == {} or not h5py.is_hdf5(result)):
+            raise InputError(f"{result} was not made by a batch and would be lost; move it.")
+
+
+def owns(scan: Path, result: Path) -> bool | None:
+    """Whether a batch made `result` from this scan or from another; None if from neither."""
+    if not (record := read_record(result)):
+        return None
+    if record["input"] == str(scan.resolve()):
+        return True
+    with suppress(InputError):
+        return not Path(record["input"]).exists() and record["stamp"] == stamp(scan)  # it moved
+    return False
+
+
+@dataclass(frozen=True)
+class ResultFile:
+    """The file that a scan becomes, and the parts on the way to it."""
+
+    path: Path
+    scan: Path
+    stamp: str
+    fingerprint: str
+
+    @property
+    def folder(self) -> Path:
+        """Where the unfinished work is."""
+        return self.path.parent / WORK / self.path.name / self.fingerprint
+
+    @property
+    def _record(self) -> dict[str, str]:
+        scan = str(self.scan.resolve())
+        return {"input": scan, "stamp": self.stamp, "fingerprint": self.fingerprint}
+
+    def _part(self, frames: slice) -> Path:
+        return self.folder / f"{frames.start}-{frames.stop}.nc"
+
+    def is_finished(self) -> bool:
+        """Whether the file is there, and was made from exactly these inputs."""
+        return (read_record(self.path) or {}).get("fingerprint") == self.fingerprint
+
+    def has(self, frames: slice) -> bool:
+        """Whether these frames are saved."""
+        return read_record(self._part(frames)) == self._record
+
+    def tidy(self) -> None:
+        """Remove what other recipes, inputs or killed writers left; once finished, everything."""
+        others = [folder for folder in self.folder.parent.glob("*") if folder != self.folder]
+        for folder in [self.folder.parent] if self.is_finished() else others:
+            shutil.rmtree(folder, ignore_errors=True)
+        for draft in self.folder.glob(".*"):
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def save(self, frames: slice, images: xr.Dataset) -> None:
+        """Keep some frames."""
+        images = images.drop_encoding().assign_attrs({_RECORD: json.dumps(self._record)})
+        with atomically(self._part(frames)) as draft:
+            netcdf.write(images, draft)
+
+    def join(self, parts: list[slice]) -> None:
+        """Make the result from its parts, and remove them."""
+        first, *others = map(self._part, parts)
+        whole = self.folder / "whole.nc"
+        with atomically(whole) as draft, hdf5.writing(shutil.copyfile(first, draft)) as file:
+            for part in track("Joining", others):
+                _append(file, part)
+        with atomically(self.path) as draft:
+            whole.replace(draft)
+        self.tidy()
+
+
+def _append(file: h5py.File, part: Path) -> None:
+    """Add a part's frames. Images are copied as stored, checksums and all, at the disk's speed."""
+    with h5py.File(part) as more:
+        for name, own in file.items():
+            if own.maxshape[:1] != (None,):
+                continue
+            added, start = more[name], len(own)
+            own.resize(start + len(added), 0)
+            if own.ndim == 1 or own.chunks[0] > 1:
+                own[start:] = added[()]
+                continue
+            for chunk in added.iter_chunks():
+                frame, *rest = (span.start for span in chunk)
+                filters, stored = added.id.read_direct_chunk((frame, *rest))
+                own.id.write_direct_chunk((start + frame, *rest), stored, filters)

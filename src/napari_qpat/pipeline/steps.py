@@ -1,0 +1,175 @@
+"""The table of steps. Recipes, batches, commands, panels and the methods' text all read it.
+
+It imports only settings, so that ``qpat --help`` is quick. A function is loaded when it runs.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from pkgutil import resolve_name
+from typing import Any
+
+from ..settings.absorption import InferSettings, InvertSettings
+from ..settings.base import Settings
+from ..settings.field import FocusSettings, GridSettings
+from ..settings.reading import ImageSettings, ReadSettings
+from ..settings.reconstruction import ApertureSettings, DasSettings, FistaSettings, SignalSettings
+from ..settings.regions import MeasureSettings, MediumSettings
+from ..settings.selection import PulseSettings, SelectSettings, ThresholdSettings
+from ..settings.unmixing import UnmixSettings
+
+
+class Stage(IntEnum):
+    """The order of the work. A recipe has at most one step of each stage.
+
+    The steps of RECONSTRUCT take ``(scan, grid, lazy=..., **settings)``, and those of ESTIMATE
+    ``(image, settings, mask, labels, frames, musp)``, so a new one needs only its row.
+    """
+
+    READ = auto()
+    PULSE = auto()
+    GRID = auto()
+    FOCUS = auto()
+    RECONSTRUCT = auto()
+    SELECT = auto()
+    MEDIUM = auto()
+    ESTIMATE = auto()
+    THRESHOLD = auto()
+    UNMIX = auto()
+    MEASURE = auto()
+
+
+class Cost(IntEnum):
+    """How many images one job of a batch takes, which is the most that an interruption loses."""
+
+    QUICK = 64
+    SLOW = 16
+    """For steps that take about a second an image."""
+
+
+@dataclass(frozen=True)
+class StepDefinition:
+    """One row of the table."""
+
+    name: str
+    stage: Stage
+    settings: type[Settings]
+    function: str
+    """As ``module:name`` within the package."""
+    description: str
+    """In a few words, as a paper's methods would name it."""
+    cost: Cost = Cost.QUICK
+    paths: tuple[str, ...] = ()
+    """The settings that may name a file or a folder."""
+
+    def run(self, *arguments: Any, **keywords: Any) -> Any:
+        """Call the step's function."""
+        return resolve_name(f"napari_qpat.{self.function}")(*arguments, **keywords)
+
+
+_TABLE = (
+    StepDefinition(
+        "read",
+        Stage.READ,
+        ReadSettings,
+        "io.scans.opening:read_scan",
+        "reading a scan",
+        paths=("answers", "probe"),
+    ),
+    StepDefinition(
+        "images", Stage.READ, ImageSettings, "io.images.files:read_images", "reading images"
+    ),
+    StepDefinition("pulse", Stage.PULSE, PulseSettings, "data.scan:Scan.single", "one pulse"),
+    StepDefinition(
+        "grid", Stage.GRID, GridSettings, "pipeline.reconstruction:grid_for", "the image's pixels"
+    ),
+    StepDefinition(
+        "focus",
+        Stage.FOCUS,
+        FocusSettings,
+        "pipeline.reconstruction:apply_focus",
+        "the speed of sound that gives the sharpest image",
+    ),
+    StepDefinition(
+        "das", Stage.RECONSTRUCT, DasSettings, "acoustics.methods.das:das", "delay and sum"
+    ),
+    StepDefinition(
+        "fista",
+        Stage.RECONSTRUCT,
+        FistaSettings,
+        "acoustics.methods.fista:fista",
+        "model-based inversion (FISTA)",
+        Cost.SLOW,
+    ),
+    StepDefinition(
+        "dmas",
+        Stage.RECONSTRUCT,
+        ApertureSettings,
+        "acoustics.methods.dmas:dmas",
+        "signed delay, multiply and sum",
+    ),
+    StepDefinition(
+        "fourier",
+        Stage.RECONSTRUCT,
+        SignalSettings,
+        "acoustics.methods.fourier:fourier",
+        "Fourier reconstruction",
+    ),
+    StepDefinition(
+        "select",
+        Stage.SELECT,
+        SelectSettings,
+        "pipeline.selection:select_planes",
+        "some frames or wavelengths",
+    ),
+    StepDefinition(
+        "medium",
+        Stage.MEDIUM,
+        MediumSettings,
+        "pipeline.medium:load_medium",
+        "a mask, labels or a map of scattering",
+        paths=("masks", "labels", "musp"),
+    ),
+    StepDefinition(
+        "infer",
+        Stage.ESTIMATE,
+        InferSettings,
+        "quantification.estimate:estimate",
+        "a neural network",
+        paths=("model",),
+    ),
+    StepDefinition(
+        "invert",
+        Stage.ESTIMATE,
+        InvertSettings,
+        "quantification.estimate:estimate",
+        "inversion of radiative transfer",
+        Cost.SLOW,
+        paths=("calibration",),
+    ),
+    StepDefinition(
+        "threshold",
+        Stage.THRESHOLD,
+        ThresholdSettings,
+        "quantification.result:hide_unstable",
+        "a limit on the standard deviation",
+    ),
+    StepDefinition(
+        "unmix",
+        Stage.UNMIX,
+        UnmixSettings,
+        "quantification.unmixing:unmix",
+        "non-negative least squares",
+        paths=("spectra",),
+    ),
+    StepDefinition(
+        "measure",
+        Stage.MEASURE,
+        MeasureSettings,
+        "measure.table:tissue_table",
+        "statistics of each labelled region",
+        paths=("labels",),
+    ),
+)
+STEPS = {step.name: step for step in _TABLE}
+METHODS = {step.name: step.settings for step in _TABLE if step.stage is Stage.RECONSTRUCT}
+"""The settings of each method of reconstruction."""

@@ -1,0 +1,141 @@
+"""The files of a study: which scans there are, what their results are called, and their labels."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import InputError, warn
+from ..io.containers import members
+from ..io.images.files import FORMATS
+from ..io.scans.opening import seems_scan
+
+_HEADER = ".msot"
+_SCANS = (*members.SUFFIXES, _HEADER)
+_OVERLAY = re.compile(r"[ ._-](labels?|masks?|tissues)$")
+
+
+def find_inputs(given: Iterable[str | Path], images: bool, out: Path) -> list[Path]:
+    """The files that were named, and the scans or `images` anywhere below the folders that were.
+
+    Each is listed once. One that is missing or damaged is listed too, to fail in its turn.
+    """
+    found: dict[Path, Path] = {}
+    for one in given:
+        path = Path(os.path.abspath(Path(one).expanduser()))  # noqa: PTH100, keeps a link's name
+        if images and path.resolve() == out:
+            raise InputError(f"Results in {out} would be taken for inputs; choose another folder.")
+        below = _below(path, tuple(FORMATS) if images else _SCANS, out) if path.is_dir() else []
+        headers = Counter(file.parent for file in below if file.suffix.lower() == _HEADER)
+        for file in [file for file in below if images or _is_scan(file)] if below else [path]:
+            whole_folder = file.suffix.lower() == _HEADER and headers[file.parent] == 1
+            found.setdefault(file.resolve(), file.parent if whole_folder else file)
+    if not found:
+        raise InputError("There is nothing to run on; give scans, or folders that hold them.")
+    return list(found.values())
+
+
+def _below(folder: Path, suffixes: tuple[str, ...], skipped: Path | None = None) -> list[Path]:
+    files = []
+    for root, folders, names in os.walk(folder, followlinks=True):
+        here = Path(root).resolve()
+        folders[:] = [
+            name
+            for name in folders
+            if name[0] != "." and Path(root, name).resolve() not in (skipped, here, *here.parents)
+        ]
+        files += [Path(root, n) for n in names if n[0] != "." and n.lower().endswith(suffixes)]
+    return sorted(files)
+
+
+def _is_scan(file: Path) -> bool:
+    """Whether a file holds signals, or is too damaged to tell."""
+    with suppress(InputError, OSError):
+        if members.container_kind(file) and not seems_scan(file):
+            warn(f"{file} holds no signals in a known format, and was left out.")
+            return False
+    return True
+
+
+def scan_files(scan: Path) -> list[Path]:
+    """All files that reading a scan may touch: iThera, k-Wave, SIMPA and MCX have companions."""
+    if scan.is_dir():
+        beside = scan.iterdir()
+    elif scan.suffix.lower() == _HEADER:
+        beside = scan.parent.iterdir()
+    else:
+        twins = (scan.name.replace("output", "input"), f"{scan.stem}_ipasc{scan.suffix}")
+        names = dict.fromkeys([scan.name, *twins, *[f"{scan.stem}.json"] * (scan.suffix == ".mc2")])
+        return [file for file in map(scan.with_name, names) if file.is_file()]
+    return sorted(
+        file
+        for file in beside
+        if file.suffix.lower() in (_HEADER, ".bin", ".irf")
+        and file.name[0] != "."
+        and (scan.is_dir() or file.stem.casefold() == scan.stem.casefold())
+    )
+
+
+def _stem(path: Path) -> str:
+    return path.name if path.is_dir() else re.sub(r"\.(ome|nii)$", "", path.stem, flags=re.I)
+
+
+def _names(scan: Path) -> Iterator[str]:
+    """What a scan may be called, from its own name to one that nothing else can have."""
+    parts = [*scan.parent.parts[1:][-3:], _stem(scan)]
+    yield from ("_".join(parts[-count:]) for count in range(1, len(parts) + 1))
+    yield f"{parts[-1]}_{hashlib.sha256(os.fsencode(scan)).hexdigest()[:8]}"
+
+
+def result_names(scans: list[Path], owns: Callable[[Path, str], bool | None]) -> dict[Path, str]:
+    """The shortest name for each scan that is no other's, whatever the case of its letters.
+
+    `owns` says whether the result of that name is this scan's or another's; None if there is none.
+    """
+    wanted = Counter(name.casefold() for scan in scans for name in _names(scan))
+    named: dict[str, Path] = {}
+    for scan in scans:
+        owned = {name: owns(scan, name) for name in _names(scan)}
+        free = [n for n in owned if owned[n] is None and wanted[n.casefold()] == 1]
+        own = [name for name in owned if owned[name] and name not in named]
+        named[[*own, *free, list(owned)[-1]][0]] = scan
+    return {scan: name for name, scan in named.items()}
+
+
+class Overlays:
+    """Labels or masks: none, one file for every scan, or a folder with a file for each."""
+
+    def __init__(self, source: str | None, others: Iterable[Path]) -> None:
+        """`others` are the study's inputs and results, which may lie in the same folder."""
+        self.source, taken = Path(source) if source else None, {path.resolve() for path in others}
+        self._files: dict[str, list[Path]] = {}
+        if not self.source:
+            return
+        for file in _below(self.source, tuple(FORMATS)):
+            if file.resolve() in taken:
+                continue
+            name = "_".join([*file.parent.relative_to(self.source).parts, _stem(file)]).casefold()
+            for key in {name, _OVERLAY.sub("", name)}:
+                self._files.setdefault(key, []).append(file)
+
+    def find(self, scan: Path, name: str) -> Path | None:
+        """The file that has the scan's `name`, or a longer name of the scan.
+
+        A shorter name would not tell it from another scan.
+        """
+        if not (self.source and self.source.is_dir()):
+            return self.source
+        names = list(_names(scan))
+        for key in reversed(names[names.index(name) :]):
+            files = self._files.get(key.casefold(), [])
+            if len(files) > 1:
+                raise InputError(f"{' and '.join(map(str, files))} both fit {name}; keep one.")
+            if files:
+                return files[0]
+        raise InputError(
+            f"{self.source} has nothing for {name}; save it there as {name}.nc or "
+            f"{name}_labels.tif."
+        )

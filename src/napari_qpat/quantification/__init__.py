@@ -1,0 +1,1 @@
+"""From images to µa and sO₂, each with its uncertainty."""

@@ -1,0 +1,96 @@
+"""Measuring a scanner's light on a phantom of known µa and µs′, and keeping the result."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import nnls
+
+from ..data.images import square_pixel_size
+from ..data.stacks import read_plane
+from ..errors import InputError
+from ..io.reading import existing, reading
+from ..io.versions import versioned_json
+from ..io.writing import write_json
+from ..optics.directions import EDGES
+from ..optics.transport import FINE, ROUGH, Accuracy, coefficient, transport
+from ..runtime.progress import track, watch
+
+VERSION = 1
+NODES = 7
+"""Each edge's irradiance is linear between this many points."""
+_WORST_FIT = 0.25
+
+
+def single_sources(
+    mua: np.ndarray,
+    musp: np.ndarray,
+    spacing: float,
+    g: float,
+    beam_width: float | None,
+    accuracy: Accuracy,
+) -> np.ndarray:
+    """The fluence of each node of each edge alone, as ``(source, y, x)``."""
+    sources = [{edge: hat} for edge in EDGES for hat in np.eye(NODES)]
+    fluences = []
+    for light in track("Following each source", sources):
+        with watch(None):
+            fluences.append(transport(mua, musp, spacing, light, g, beam_width, accuracy))
+    return np.stack(fluences)
+
+
+def as_light(irradiances: np.ndarray) -> dict[str, np.ndarray]:
+    """The light whose sources, in the order of `single_sources`, are this strong."""
+    return dict(zip(EDGES, np.reshape(irradiances, (len(EDGES), NODES)), strict=True))
+
+
+def calibrate_light(
+    pressure: xr.DataArray,
+    mua: xr.DataArray,
+    musp: xr.DataArray | float,
+    g: float = 0.9,
+    beam_width_mm: float | None = None,
+) -> dict[str, np.ndarray]:
+    """Fit the irradiance along each edge to one image of a known phantom.
+
+    The result is a `light` for `fluence` and `invert_absorption`, on grids of the same field.
+    Its brightest edge has a mean irradiance of 1.
+    """
+    spacing, plane = square_pixel_size(pressure), (0,) * (pressure.ndim - 2)
+    if pressure.size != np.prod(pressure.shape[-2:]):
+        raise InputError("The calibration image is a stack; give one frame and wavelength.")
+    mua_, musp_ = (
+        coefficient(v, pressure, name)[plane] for v, name in ((mua, "mua"), (musp, "musp"))
+    )
+    values = read_plane(pressure, plane)
+    used = (mua_ > 0) & (values > 0)
+    if used.sum() < 10 * NODES * len(EDGES):
+        raise InputError("The phantom has too few pixels with signal; check pressure and mua.")
+    accuracy = replace(ROUGH, side=64) if beam_width_mm else replace(FINE, side=128)
+    relative = (
+        single_sources(mua_, musp_, spacing, g, beam_width_mm, accuracy)[:, used]
+        * mua_[used]
+        / values[used]
+    )
+    relative /= relative.sum(0).mean()
+    irradiances, misfit = nnls(relative.T, np.ones(used.sum()), maxiter=1000)
+    if (error := misfit / np.sqrt(used.sum())) > _WORST_FIT:
+        raise InputError(
+            f"No light explains this image to better than {error:.0%}; check that mua and musp "
+            "are those of this phantom, in 1/mm."
+        )
+    return as_light(irradiances / irradiances.reshape(len(EDGES), -1).mean(1).max())
+
+
+def write_light(light: dict[str, np.ndarray], path: str | Path) -> None:
+    """Save a calibration as JSON."""
+    write_json({"qpat_light": VERSION} | light, path)
+
+
+def read_light(path: str | Path) -> dict[str, np.ndarray]:
+    """Load what `write_light` saved."""
+    path = existing(path)
+    with reading(path):
+        stored = versioned_json(path, "qpat_light", VERSION, "make one with qpat calibrate")
+        return {edge: np.array(values, float) for edge, values in stored.items()}

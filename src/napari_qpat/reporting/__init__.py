@@ -1,0 +1,1 @@
+"""Plots, figures, reports and descriptions in words."""

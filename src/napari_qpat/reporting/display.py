@@ -1,0 +1,90 @@
+"""How each quantity is shown, in the viewer and in figures alike."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..data.stacks import evenly_sampled, read_plane
+
+_COLORMAPS = {
+    "absorption": "inferno",
+    "structure": "inferno",
+    "fluence": "cividis",
+    "attention": "cividis",
+    "saturation": "coolwarm",
+    "concentration": "magma",
+    "residual": "viridis",
+    **{
+        f"{one} std": "viridis"
+        for one in ("absorption", "structure", "saturation", "concentration")
+    },
+    "structure error": "viridis",
+}
+_FROM_ZERO = (*_COLORMAPS, "envelope")
+_SURVEYED = 3
+_HEADINGS = {
+    "area_mm2": "mm²",
+    "mean_uncertainty": "±",
+    "reliable_share": "reliable",
+    "psnr_db": "PSNR (dB)",
+    "mre": "MRE",
+    "ncc": "NCC",
+    "sssim": "sSSIM",
+    "so2": "sO₂",
+    "so2_uncertainty": "±",
+    "thb": "THb",
+    "thb_uncertainty": "±",
+    "thb_unit": "THb unit",
+    "time_s": "time (s)",
+    "position_mm": "position (mm)",
+    "wavelength_nm": "λ (nm)",
+}
+
+
+def choose_colormap(image: xr.DataArray) -> str:
+    """A name that both napari and matplotlib know."""
+    return _COLORMAPS.get(image.attrs.get("quantity", ""), "gray")
+
+
+def contrast_limits(image: xr.DataArray) -> tuple[float, float]:
+    """Finite, rising contrast limits that a few hot pixels do not set."""
+    if image.attrs.get("quantity") == "saturation":
+        return 0.0, 1.0
+    lead = image.shape[:-2]
+    chosen = evenly_sampled(range(math.prod(lead)), _SURVEYED)  # without listing every plane
+    values = np.array(
+        [read_plane(image, tuple(map(int, np.unravel_index(n, lead)))) for n in chosen]
+    )
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return 0.0, 1.0
+    low, high = np.percentile(values, [0.2, 99.9])
+    if high <= low:
+        low, high = values.min(), values.max()
+    quantity = image.attrs.get("quantity")
+    if quantity in _FROM_ZERO:
+        low = 0
+    elif quantity == "modulated":
+        low, high = -max(-low, high), max(-low, high)
+    return float(low), float(high if high > low else low + (abs(low) or 1))
+
+
+def reliable_only(result: Mapping[Any, xr.DataArray], name: str) -> xr.DataArray:
+    """One image of a model's result, with NaN where it is not reliable."""
+    return result[name].where(result["reliable"]).assign_attrs(result[name].attrs)
+
+
+def column_heading(column: str) -> str:
+    """A table's column as people read it."""
+    return _HEADINGS.get(column, column)
+
+
+def cell_text(value: Any) -> str:
+    """A table's cell with as many digits as mean something, and blank for NaN."""
+    if not isinstance(value, float | np.floating):
+        return "" if value is None else str(value)
+    value = float(value)
+    return "" if np.isnan(value) else f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"

@@ -1,0 +1,132 @@
+"""A methods paragraph, written from the provenance of images."""
+
+from collections.abc import Mapping, Sequence
+
+from ..data.history import read_provenance
+from ..data.images import pixel_size
+from ..data.provenance import Provenance, Step
+from ..pipeline.steps import STEPS
+from ..settings.unmixing import UnmixSettings
+from ..version import __version__
+from .subjects import Subject
+
+_NOT_LISTED = ("device", "model")
+"""The device changes no result, and the model has a sentence of its own."""
+_CHECKSUM_DIGITS = 12
+
+
+def methods_text(subjects: Sequence[Subject], unmixing: UnmixSettings | None = None) -> str:
+    """How the images were made and measured. What they do not record is not mentioned."""
+    sentences = [f"Data were analysed with napari-qpat {__version__}."]
+    for subject in subjects:
+        provenance = read_provenance(subject.image)
+        sentences.append(_reconstruction(subject, provenance))
+        sentences += provenance.acquisition.notes
+        sentences.append(_estimation(subject, provenance))
+        sentences += map(_adjustment, provenance.steps)
+        if provenance.unmixing:
+            sentences.append(_unmixing(provenance.unmixing.sources, "Each pixel's spectrum"))
+    sentences += _measurement(subjects)
+    if unmixing:
+        sentences += _unmixing_of_tissues(subjects[0], unmixing)
+    return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+def _reconstruction(subject: Subject, provenance: Provenance) -> str:
+    step, acquisition = provenance.reconstruction, provenance.acquisition
+    pixels = "{:.4g} × {:.4g} mm".format(*pixel_size(subject.image))
+    if step is None:
+        return f"The pixels of {subject.name} measure {pixels}."
+    source = f" of {acquisition.source}" if acquisition.source else ""
+    probe = acquisition.summary.description if acquisition.summary else "probe not stated"
+    method = STEPS[step.name].description if step.name in STEPS else step.name
+    focused = any(one.name == "focus" for one in provenance.steps)
+    text = (
+        f"The signals{source} ({probe}) were reconstructed by {method} on pixels of {pixels}, "
+        f"with a speed of sound of {acquisition.speed_of_sound:.5g} m/s and "
+        f"{_changed_settings(step) or 'default settings'}"
+    )
+    if step.corrections:
+        text += f", and corrected for {', '.join(step.corrections)}"
+    return f"{text}. The speed was chosen for the sharpest image." if focused else f"{text}."
+
+
+def _estimation(subject: Subject, provenance: Provenance) -> str:
+    if (step := provenance.estimation) is None:
+        return ""
+    is_structure = subject.image.attrs.get("quantity") in ("structure", "structure std")
+    text = "Structure" if is_structure else "The absorption coefficient"
+    if "model" in step.files:
+        checksum = step.files["model"][:_CHECKSUM_DIGITS]
+        text += f" was estimated with the model {step.model} (SHA-256 {checksum})"
+    else:
+        text += f" was estimated by {STEPS[step.name].description}"
+    text += f", which assumes {step.assumes}." if step.assumes else "."
+    if settings := _changed_settings(step):
+        text += f" Its settings were the defaults but for {settings}."
+    return text
+
+
+def _adjustment(step: Step) -> str:
+    """What the user did between the main steps, which a reader has to know too."""
+    if step.name == "edit":
+        return "The image was edited between two steps, in a way that was not recorded."
+    if step.name == "medium" and "masks" in step.settings:
+        return "The sample's outline was given as a mask."
+    if step.name == "threshold":
+        limit = step.settings["max_std"]
+        return f"Pixels with a standard deviation over {limit} (for µa, as a share) were left out."
+    return ""
+
+
+def _unmixing(sources: Mapping[str, str], what: str) -> str:
+    cited: dict[str, list[str]] = {}
+    for name, source in sources.items():
+        cited.setdefault(source, []).append(name)
+    absorbers = "; ".join(f"{' and '.join(names)} ({source})" for source, names in cited.items())
+    return f"{what} was unmixed by {STEPS['unmix'].description} into {absorbers}."
+
+
+def _unmixing_of_tissues(subject: Subject, unmixing: UnmixSettings) -> list[str]:
+    from ..optics.spectra import chosen_spectra
+
+    sources = {name: spectrum.source for name, spectrum in chosen_spectra(unmixing).items()}
+    used = unmixing.wavelengths_nm or subject.image["wavelength"].values
+    listed = ", ".join(f"{wavelength:g}" for wavelength in used)
+    sentences = [_unmixing(sources, f"Each tissue's mean spectrum at {listed} nm")]
+    if subject.image.attrs.get("quantity") == "pressure":
+        sentences.append("The spectra were not corrected for fluence, which biases sO₂ at depth.")
+    return sentences
+
+
+def _measurement(subjects: Sequence[Subject]) -> list[str]:
+    first, sentences = subjects[0], []
+    if first.labels is not None:
+        sentences.append("Statistics were taken over each labelled region.")
+    if any("uncertainty" in getattr(one.measured, "data_vars", ()) for one in subjects):
+        sentences.append(
+            "Pixels marked unreliable were left out. Error bars are one standard deviation of a "
+            "region's mean, in which the error that its pixels share does not average away."
+        )
+    if first.truth is not None:
+        sentences.append(f"Scores are against {first.truth.name or 'the true image'}.")
+    elif any(tissue.reference for tissue in first.tissues.values()):
+        sentences.append("Scores of µa are against each tissue's reference value.")
+    return sentences
+
+
+def _changed_settings(step: Step) -> str:
+    """Those of a step's settings that are not its defaults, in words."""
+    if step.name not in STEPS:
+        return ""
+    defaults = STEPS[step.name].settings().model_dump(mode="json")
+    changed = []
+    for name, value in step.settings.items():
+        if name in _NOT_LISTED or value == defaults.get(name):
+            continue
+        if name == "outline_mm" and isinstance(value, list):
+            value = f"a polygon of {len(value)} corners"
+        elif name == "calibration" and isinstance(value, dict):
+            value = "a measured profile along each edge"
+        changed.append(f"{name} = {value}")
+    return ", ".join(changed)

@@ -1,0 +1,122 @@
+"""A study as one HTML file that needs no other."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from ..data.overlays import align_to
+from ..data.tissues import tissue_colour
+from ..errors import InputError
+from ..io.writing import atomically, check_output
+from ..measure.table import plane_columns, result_variables
+from ..runtime.progress import track
+from ..settings.unmixing import UnmixSettings
+from . import plots
+from .display import cell_text, column_heading, contrast_limits, reliable_only
+from .figures import draw_image, draw_outlines, draw_scale_bar
+from .methods import methods_text
+from .subjects import Subject, join_tables, mean_errors
+from .summary import describe_attributes
+
+SUFFIXES = (".html",)
+
+
+def write_report(
+    subjects: Sequence[Subject],
+    path: str | Path,
+    line_mm: tuple[ArrayLike, ArrayLike] | None = None,
+    unmixing: UnmixSettings | None = None,
+) -> None:
+    """Write the images, tables, plots and methods of the frame in view.
+
+    The report has every plot that the first subject allows. `line_mm`, two ``(x, y)`` points,
+    adds a profile, and `unmixing` the sO₂ of each tissue.
+    """
+    path, first = check_output(path, SUFFIXES), subjects[0]
+    table = join_tables(subjects, lambda one: one.at("frame").table())
+    tables = {"Tissues": table}
+    if unmixing:
+        tables["Unmixing of each tissue's mean spectrum"] = first.at("frame").unmixed(unmixing)
+    found = [plots.profile_plot(subjects, *line_mm)] if line_mm is not None else []
+    for make in (plots.truth_plot, plots.spectrum_plot, plots.course_plot):
+        with suppress(InputError):  # these data have no such plot
+            found.append(make(first))
+    images = [image for subject in subjects for image in _images(subject.at().loaded())]
+    if unmixing:
+        images += _saturation(first, unmixing)
+    template = files(__package__).joinpath("report.html").read_text("utf-8")
+    page = Environment(autoescape=True).from_string(template)
+    text = page.render(
+        title=first.name,
+        images=[(caption, _encoded(one)) for caption, one in track("Drawing", images)],
+        tables={title: _cells(one, first) for title, one in tables.items()},
+        scores=mean_errors(table),
+        plots=[(plot.caption, _encoded(plot.figure())) for plot in track("Plotting", found)],
+        methods=methods_text(subjects, unmixing),
+        records={subject.name: describe_attributes(subject.image) for subject in subjects},
+    )
+    with atomically(path) as draft:
+        draft.write_text(text, "utf-8")
+
+
+def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:
+    """One plane with its tissues, then its standard deviation and truth if it has them."""
+    parts, image = result_variables(subject.measured), subject.image
+    shown = {subject.name: image}
+    if "reliable" in parts:
+        names = {"estimate": subject.name, "uncertainty": f"{subject.name}, standard deviation"}
+        shown = {
+            title: reliable_only(parts, name) for name, title in names.items() if name in parts
+        }
+    if subject.truth is not None:
+        truth = image.copy(data=align_to(subject.truth, image, "truth"))
+        shown[f"{subject.name}, truth"] = truth.drop_attrs().assign_attrs(subject.truth.attrs)
+    place = plane_columns(image, ())
+    where = ", ".join(f"{column_heading(name)} {cell_text(value)}" for name, value in place.items())
+    alike = [
+        t for t, one in shown.items() if one.attrs.get("quantity") == image.attrs.get("quantity")
+    ]
+    lows, highs = zip(*(contrast_limits(shown[title]) for title in alike), strict=True)
+    for title, one in shown.items():
+        figure = Figure((4.8, 4), layout="constrained")
+        axes = figure.subplots()
+        draw_image(axes, one, title, (min(lows), max(highs)) if title in alike else None)
+        draw_scale_bar(axes)
+        if subject.labels is not None and title == subject.name:
+            draw_outlines(axes, image, align_to(subject.labels, image, "labels"), subject.tissues)
+        yield title + f" ({where})" * bool(where), figure
+
+
+def _saturation(subject: Subject, unmixing: UnmixSettings) -> list[tuple[str, Figure]]:
+    from ..quantification.unmixing import unmix
+
+    maps = unmix(subject.at("frame").loaded().measured, **unmixing.model_dump())
+    return list(_images(Subject(f"{subject.name} sO₂", maps["so2"]))) if "so2" in maps else []
+
+
+def _cells(table: pd.DataFrame, subject: Subject) -> dict[str, Any]:
+    return {
+        "header": [column_heading(name) for name in table],
+        "rows": [
+            (
+                tissue_colour(row["label"], subject.tissues),
+                [cell_text(cell) for cell in row.values()],
+            )
+            for row in table.to_dict("records")
+        ],
+    }
+
+
+def _encoded(figure: Figure) -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=150)
+    return base64.b64encode(picture.getvalue()).decode("ascii")

@@ -1,0 +1,173 @@
+"""Images with the tissues and truths that lie on them, and their tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.images import STACK_DIMS, pixels_to_mm
+from ..data.positions import frames_at
+from ..data.tissues import Tissues, attached_tissues, tissue_attrs, tissue_name
+from ..errors import InputError
+from ..io.images.choosing import choose_image, read_one_image, split_variable
+from ..io.images.files import read_images
+from ..io.tables.absorption import read_tissues
+from ..measure.table import Measured, result_variables, tissue_table
+from ..settings.unmixing import UnmixSettings
+
+_REMEMBERED_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One image or result to measure."""
+
+    name: str
+    measured: Measured
+    labels: xr.DataArray | None = None
+    truth: xr.DataArray | None = None
+    view: dict[str, int] = field(default_factory=dict)
+    """The index of the frame and wavelength that are looked at; the first by default."""
+    pixels_to_world: np.ndarray | None = None
+    """Takes ``(row, column, 1)`` to ``(y, x, 1)`` in mm, if the image's coordinates do not."""
+
+    @property
+    def image(self) -> xr.DataArray:
+        """The image, or a result's estimate."""
+        return result_variables(self.measured)["estimate"]
+
+    @property
+    def tissues(self) -> Tissues:
+        """What the labels stand for."""
+        return attached_tissues(self.labels)
+
+    @property
+    def to_world(self) -> np.ndarray:
+        """The matrix that takes the image's own ``(y, x, 1)`` to the world's."""
+        if self.pixels_to_world is None:
+            return np.eye(3)
+        return self.pixels_to_world @ np.linalg.inv(pixels_to_mm(self.image))
+
+    def at(self, *dims: str) -> Self:
+        """Only the plane in view along these dimensions; by default along both."""
+        return self._select({dim: self.view.get(dim, 0) for dim in dims or STACK_DIMS})
+
+    def at_position(self) -> Self:
+        """Only the frames that were taken where the one in view was."""
+        return self._select({"frame": frames_at(self.image, self.view.get("frame", 0))})
+
+    def _select(self, index: dict[str, Any]) -> Self:
+        index = {dim: i for dim, i in index.items() if dim in self.image.dims}
+
+        def part(one: Any) -> Any:
+            if one is None:
+                return None
+            own = {dim: i for dim, i in index.items() if dim in one.dims}
+            if any(one.sizes[dim] not in (1, self.image.sizes[dim]) for dim in own):
+                raise InputError(
+                    f"{one.name} has other frames or wavelengths than {self.name}; "
+                    "give one that was made for this image."
+                )
+            return one.isel({dim: i if one.sizes[dim] > 1 else 0 * i for dim, i in own.items()})
+
+        return replace(
+            self, measured=part(self.measured), labels=part(self.labels), truth=part(self.truth)
+        )
+
+    def frozen(self) -> Self:
+        """With a copy of the labels, which may be painted on while they are measured."""
+        return replace(self, labels=None if self.labels is None else self.labels.copy())
+
+    def loaded(self) -> Self:
+        """With a small lazy image made once, however often it is measured."""
+        image = self.measured
+        if isinstance(image, xr.Dataset) or not image.chunks or image.nbytes > _REMEMBERED_BYTES:
+            return self
+        return replace(
+            self, measured=image.copy(data=_computed(_Lazy(image.data.name, image.data)))
+        )
+
+    def table(self, quick: bool = False) -> pd.DataFrame:
+        """The tissue table, with areas as they are in the world."""
+        table = tissue_table(self.loaded().measured, self.labels, self.truth, quick=quick)
+        stretch = round(abs(np.linalg.det(self.to_world)), 9)
+        return table.assign(area_mm2=table["area_mm2"] * stretch)
+
+    def unmixed(self, settings: UnmixSettings) -> pd.DataFrame:
+        """The fit of each tissue's mean spectrum."""
+        from ..quantification.unmixing import unmix_regions
+
+        table = unmix_regions(self.loaded().measured, self.labels, **settings.model_dump())
+        if tissues := self.tissues:
+            table.insert(1, "name", [tissue_name(label, tissues) for label in table["label"]])
+        return table
+
+
+def read_subject(
+    image: str | Path,
+    labels: str | Path | None = None,
+    truth: str | Path | None = None,
+    tissues: str | Path | None = None,
+    spacing_mm: float | None = None,
+    stack: Any = None,
+) -> Subject:
+    """A subject from files, each given as ``FILE`` or ``FILE:VARIABLE``; `tissues` is a table."""
+    path, variable = split_variable(image)
+    images = read_images(path, spacing_mm, stack)
+    whole = "estimate" in images and variable in ("", "estimate")
+    measured = images if whole else choose_image(images, path, variable, ["absorption", "pressure"])
+    regions = read_one_image(labels, ["labels", "mask"], stack=stack) if labels else None
+    if tissues:
+        if regions is None:
+            raise InputError(f"{tissues} names labels, and there are none; give the labels too.")
+        regions = regions.assign_attrs(
+            tissue_attrs(attached_tissues(regions) | read_tissues(tissues))
+        )
+    quantity = result_variables(measured)["estimate"].attrs.get("quantity")
+    kinds = ["structure", "photograph"] if quantity == "structure" else ["absorption"]
+    known = read_one_image(truth, kinds, stack=stack) if truth else None
+    return Subject(path.name.partition(".")[0], measured, regions, known)
+
+
+@dataclass(frozen=True)
+class _Lazy:
+    """A dask array, which its name identifies."""
+
+    name: str
+    array: Any = field(compare=False)
+
+
+@lru_cache(maxsize=8)
+def _computed(lazy: _Lazy) -> np.ndarray:
+    return lazy.array.compute(scheduler="synchronous")
+
+
+def join_tables(
+    subjects: Sequence[Subject], table_of: Callable[[Subject], pd.DataFrame]
+) -> pd.DataFrame:
+    """The tables of some subjects as one. With several, the column `layer` tells them apart."""
+    tables = [table_of(subject) for subject in subjects]
+    if len(tables) == 1:
+        return tables[0]
+    columns: list[str] = []
+    for table in tables:  # a column that only one table has stays beside its neighbour
+        for before, name in zip([None, *table], table, strict=False):
+            if name not in columns:
+                columns.insert(columns.index(before) + 1 if before else 0, name)
+    named = [table.assign(layer=one.name) for one, table in zip(subjects, tables, strict=True)]
+    return pd.concat(named, ignore_index=True)[["layer", *columns]]
+
+
+def mean_errors(table: pd.DataFrame) -> str:
+    """The tMRE of each layer in a table, in words; nothing if it has no scores."""
+    if "mre" not in table or table["mre"].isna().all():
+        return ""
+    if "layer" not in table:
+        return f"tMRE {table['mre'].mean():.3f}"
+    means = table.groupby("layer", sort=False)["mre"].mean().dropna()
+    return "tMRE " + ", ".join(f"{value:.3f} ({name})" for name, value in means.items())

@@ -1,0 +1,110 @@
+"""What a scan, an image or a model is, in words."""
+
+from pathlib import Path
+from textwrap import shorten
+
+import numpy as np
+import xarray as xr
+
+from ..acoustics.channels import channels
+from ..data.history import ATTRIBUTE, read_provenance
+from ..data.images import has_spacing, pixel_size
+from ..data.scan import Scan
+from ..io.images.files import all_images, project_format
+from ..io.scans.opening import read_scan, scan_format, seems_scan, signal_arrays
+from ..learning.card import SUFFIX, model_path, read_card, shipped_models
+from ..settings.answers import Answers, Unanswered
+
+_LONGEST_FACT = 1000
+"""Characters. A recipe that holds a whole probe would fill many screens."""
+
+
+def _span(values: np.ndarray, unit: str) -> str:
+    low, high = np.min(values), np.max(values)
+    return f"{low:.5g} {unit}".strip() if low == high else f"{low:.5g} to {high:.5g} {unit}".strip()
+
+
+def describe_scan(scan: Scan) -> dict[str, str]:
+    """The facts of a scan, with the corrections that it allows."""
+    facts = {
+        "Probe": repr(scan.probe),
+        "Signals": f"{scan.samples} samples at {scan.sampling_rate_mhz:g} MHz, "
+        f"from {scan.start_us:g} µs",
+        "Pulses": f"{scan.frames} frame(s) × {scan.wavelengths} wavelength(s)",
+        "Speed of sound": f"{scan.speed_of_sound:g} m/s",
+    }
+    for name, values, unit in (
+        ("Wavelengths", scan.wavelengths_nm, "nm"),
+        ("Times", scan.times_s, "s"),
+        ("Positions", scan.positions_mm, "mm"),
+        ("Pulse energy", scan.pulse_energy, "(relative; divided out by default)"),
+        ("Bath transmission", scan.water_transmission, "(divided out by default)"),
+    ):
+        if values is not None:
+            facts[name] = _span(values, unit)
+    if scan.probe.impulse_response is not None:
+        facts["Impulse response"] = "measured"
+    return facts | ({"Notes": " ".join(scan.notes)} if scan.notes else {})
+
+
+def describe_image(image: xr.DataArray) -> str:
+    """An image's quantity, shape and pixel size."""
+    quantity = image.attrs.get("quantity", "no stated quantity")
+    unit = f" in {image.attrs['units']}" if image.attrs.get("units") else ""
+    pixels = (
+        "{:g} × {:g} mm pixels".format(*pixel_size(image))
+        if has_spacing(image)
+        else "no pixel size"
+    )
+    return (
+        f"{quantity}{unit}; {' × '.join(f'{n} {dim}' for dim, n in image.sizes.items())}; {pixels}"
+    )
+
+
+def describe_attributes(image: xr.DataArray) -> dict[str, str]:
+    """An image's attributes for people to read, with its steps in place of their whole record."""
+    facts = {name: str(value) for name, value in image.attrs.items() if name != ATTRIBUTE}
+    if (provenance := read_provenance(image)).is_computed:
+        facts["steps"] = " → ".join(step.name for step in provenance.steps)
+    return {
+        name: shorten(text, _LONGEST_FACT) if len(text) > _LONGEST_FACT else text
+        for name, text in facts.items()
+    }
+
+
+def describe_plane(image: xr.DataArray) -> str:
+    """When, where and at what wavelength one plane was taken."""
+    known = (image[name] for name in ("time", "position", "wavelength") if name in image.coords)
+    return ", ".join(f"{c.name} {_span(c.values, c.attrs.get('units', ''))}" for c in known)
+
+
+def _describe_scan_file(path: Path, answers: Answers) -> dict[str, str]:
+    facts = {"Format": scan_format(path) or "bare array"}
+    if shapes := signal_arrays(path):
+        facts["Arrays"] = "\n".join(f"{n}: {' × '.join(map(str, s))}" for n, s in shapes.items())
+    try:
+        scan = read_scan(path, answers=answers)
+    except Unanswered as error:
+        needs = (f"--{name.replace('_', '-')}: it {why}" for name, why in error.questions.items())
+        return facts | {"Needs": "\n".join(needs)}
+    faults = channels(scan).faults() or "none dead or clipped"
+    facts |= describe_scan(scan) | {"Channels of pulse 0": faults}
+    if project_format(path):
+        facts |= {name: describe_image(image) for name, image in all_images(path).items()}
+    return facts
+
+
+def describe_file(path: str | Path, answers: Answers | None = None) -> dict[str, str]:
+    """The facts of a scan, of a file of images, or of a model."""
+    if str(path) in shipped_models() or Path(path).suffix == SUFFIX:
+        card = read_card(model_path(path)).model_dump(exclude={"strangeness"})
+        return {name: "\n".join(v) if name == "made_by" else str(v) for name, v in card.items()}
+    answers = answers or Answers()
+    if answers.given() or seems_scan(path):
+        return _describe_scan_file(Path(path).expanduser(), answers)
+    images = all_images(path)
+    made = describe_attributes(next(iter(images.values())))
+    facts = {str(name): describe_image(image) for name, image in images.items()}
+    return facts | {
+        key: str(value) for key, value in made.items() if key not in ("quantity", "units")
+    }

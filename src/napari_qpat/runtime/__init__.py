@@ -1,0 +1,1 @@
+"""How work runs: threads, clusters, devices, progress and memory."""

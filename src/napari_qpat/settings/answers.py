@@ -1,0 +1,95 @@
+"""What a user tells us of a scan, on top of what its file holds."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import Field, field_validator
+
+from ..errors import InputError
+from .base import Settings, split_words, whole_numbers
+
+SPEED_RANGE = (300.0, 7000.0)
+"""From air to metal, in m/s. A speed in mm/µs or mm/s falls outside."""
+AXES = {"f": "frame", "w": "wavelength", "e": "element", "s": "sample"}
+_LETTERS = {name: letter for letter, name in AXES.items()} | {
+    "channel": "e",
+    "detector": "e",
+    "sensor": "e",
+    "time": "s",
+}
+
+
+class Answers(Settings):
+    """Each supplies or overrides what a file holds. One set serves all the files of a rig."""
+
+    probe: Any = None
+    """A preset, a table of positions, or a file from qpat probe."""
+    sampling_rate_mhz: float | None = None
+    """Samples per µs."""
+    speed_of_sound: float | None = None
+    """In m/s."""
+    start_us: float | None = None
+    """The time of sample 0 after the laser pulse."""
+    laser_delay_us: float | None = Field(None, ge=-1e4, le=1e4)
+    """From the scanner's trigger to the light pulse. 1 µs moves the image by 1.5 mm."""
+    variable: str | None = None
+    """The array that holds the signals, where a file has several."""
+    axes: str | None = None
+    """The order of an array's axes, as in sample,element,frame. A fourth is wavelength."""
+    acquisitions: tuple[int, ...] = ()
+    """Verasonics: the photoacoustic Receive entries of the first frame, counted from 1."""
+
+    @field_validator("acquisitions", mode="before")
+    @classmethod
+    def _numbers(cls, value: Any) -> Any:
+        return whole_numbers(value) if isinstance(value, str) else value
+
+    @field_validator("axes")
+    @classmethod
+    def _axes(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        words = split_words(value)
+        letters = "".join(_LETTERS.get(word.removesuffix("s"), "?") for word in words)
+        if "?" in letters or len(set(letters)) < len(letters) or not {"e", "s"} <= set(letters):
+            raise ValueError(
+                f"{value!r} is not an order of axes; name element and sample, and frame and "
+                "wavelength if there are such axes, once each."
+            )
+        return axes_in_words(letters)
+
+    @property
+    def letters(self) -> str:
+        """`axes`, with the keys of `AXES`; empty if it was not given."""
+        return "".join(_LETTERS[word] for word in self.axes.split(",")) if self.axes else ""
+
+    def given(self) -> dict[str, Any]:
+        """The answers that are not blank."""
+        return {name: value for name, value in self if value not in (None, ())}
+
+    def updated(self, **values: Any) -> Self:
+        """These answers, with the values that are not None in their place."""
+        return type(self)(**self.given() | {k: v for k, v in values.items() if v is not None})
+
+
+def axes_in_words(letters: str) -> str:
+    """The value of `Answers.axes` for keys of `AXES`."""
+    return ",".join(AXES[letter] for letter in letters if letter in AXES)
+
+
+class Unanswered(InputError):
+    """A scan cannot be opened until its user gives some `Answers`."""
+
+    questions: Mapping[str, str] = {}
+    """Why each is needed, by the name of its field."""
+
+    @classmethod
+    def about(cls, source: object, questions: Mapping[str, str]) -> Self:
+        """The error that names all that is missing at once, with the flags that supply it."""
+        flags = " and ".join(f"--{name.replace('_', '-')}" for name in questions)
+        error = cls(
+            f"{source} {'; it '.join(questions.values())}. Give {flags} "
+            f"(in Python, {' and '.join(questions)}), or a saved set as --answers."
+        )
+        error.questions = dict(questions)
+        return error

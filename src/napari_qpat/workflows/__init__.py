@@ -1,1 +1,0 @@
-"""Jobs that span several steps, shared by the panels and the command line."""

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+import xarray as xr
+from truths import acquired
+
+import napari_qpat as qpat
+
+ALL = ("top", "bottom", "left", "right")
+Y, X = (np.indices((64, 64)) + 0.5) * 0.3 - 9.6
+LABELS = (
+    1 * (np.hypot(X, Y) < 9) + (np.hypot(X - 3, Y + 2) < 2.5) + 2 * (np.hypot(X + 4, Y - 3) < 2)
+)
+MUA = qpat.as_image(np.array([0, 0.02, 0.2, 0.06])[LABELS], 0.3)
+MUSP = 1.0 * (LABELS > 0)
+
+
+def pressure(light=ALL, **optics):
+    return 37 * MUA * qpat.fluence(MUA, MUSP, light, **optics).values
+
+
+def tmre(estimate):
+    return qpat.tissue_table(estimate, LABELS, MUA)["mre"].mean()
+
+
+def test_monte_carlo_pressure_is_inverted_at_an_unknown_scale(shared_data):
+    case = np.load(shared_data / "reference" / "mcx_disc.npz")
+    image = qpat.as_image(1e4 * case["mua"] * case["fluence"], 0.2)
+    result, inside = qpat.invert(image, case["musp"], ALL), case["mua"] > 0
+    errors = abs(result.estimate.values - case["mua"])[inside]
+    assert np.mean(errors / case["mua"][inside]) < 0.01
+    assert 0.4 < np.mean(errors < result.uncertainty.values[inside]) < 0.97
+
+
+@pytest.mark.parametrize(
+    ("given", "scale"),
+    [({}, "inferred"), ({"scale": 1 / 37}, "measured"), ({"known_mua": "1=0.02"}, "pinned")],
+)
+def test_the_scale_is_inferred_given_or_pinned(given, scale):
+    result = qpat.invert(pressure(), MUSP, ALL, labels=LABELS, **given)
+    assert tmre(result.estimate) < 0.005
+    assert result.estimate.scale.startswith(scale)
+    assert np.allclose(result.fluence, qpat.fluence(MUA, MUSP, ALL), rtol=0.02)
+    assert qpat.tissue_table(result, LABELS, MUA)["mre"].isna().tolist() == [
+        scale == "pinned",
+        False,
+        False,
+    ]
+
+
+def test_a_beam_of_finite_width_needs_to_be_known():
+    image = pressure(beam_width_mm=6)
+    assert tmre(qpat.invert_absorption(image, MUSP, ALL, beam_width_mm=6)) < 0.04
+    assert tmre(qpat.invert_absorption(image, MUSP, ALL)) > 0.15
+
+
+def test_calibrated_light_undoes_uneven_light():
+    light = {"top": [0.2, 1, 0.5], "left": [1, 1], "bottom": [0.6]}
+    fitted = qpat.calibrate_light(pressure(light), MUA, MUSP)
+    assert tmre(qpat.invert_absorption(pressure(light), MUSP, fitted)) < 0.01
+    assert fitted["right"].mean() < 0.02
+    with pytest.raises(qpat.InputError, match="No light explains"):
+        qpat.calibrate_light(pressure(), MUA.copy(data=MUA.values.T), MUSP)
+
+
+def test_grueneisen_and_scattering_by_wavelength():
+    mua = xr.concat([MUA, MUA], "wavelength").assign_coords(wavelength=[600, 900])
+    musp = (1 * (600 / 800) ** -1.5, 1 * (900 / 800) ** -1.5)
+    fluence = np.stack([qpat.fluence(MUA, one * MUSP, ALL) for one in musp])
+    assert np.allclose(qpat.fluence(mua, MUSP, ALL, scatter_power=1.5), fluence)
+    image = mua * fluence * np.where(LABELS == 3, 1.7, 1)
+    result = qpat.invert(image, MUSP, ALL, labels=LABELS, scatter_power=1.5, grueneisen={3: 1.7})
+    assert tmre(result.estimate) < 0.01
+    assert "scatter_power = 1.5" in result.estimate.given
+
+
+def test_noise_is_not_reliable(rng):
+    assert not qpat.invert(MUA.copy(data=rng.random((64, 64))), MUSP, ALL).reliable.any()
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"known_mua": {1: 0.02}}, "give the labels"),
+        ({"known_mua": {9: 0.02}, "labels": LABELS}, "no label 9"),
+        ({"known_mua": "1:0,02", "labels": LABELS}, "one value per label"),
+        ({"scatter_power": 1}, "wavelength"),
+    ],
+)
+def test_knowledge_that_cannot_be_used_is_refused(given, cause):
+    with pytest.raises(qpat.InputError, match=cause):
+        qpat.invert(MUA, MUSP, ALL, **given)
+
+
+def test_an_image_with_an_unknown_gain_is_refused():
+    with pytest.raises(qpat.InputError, match="not quantitative"):
+        qpat.invert(MUA.assign_attrs(acquired(quantitative=False)), MUSP, ALL)
+
+
+def test_a_blank_part_of_a_stack_is_empty_and_no_error():
+    stack = xr.concat([pressure(), 0 * MUA], "frame")
+    result = qpat.invert(stack, 1.0, ALL, mask=LABELS, frames=slice(1, 2), scale=1)
+    assert result.estimate.isnull().all()
+    assert not result.reliable.any()

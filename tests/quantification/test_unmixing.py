@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.optimize import nnls
+
+import napari_qpat as qpat
+from napari_qpat.io.tables.absorption import read_spectra, read_tissues
+from napari_qpat.optics.spectra import built_in_spectra
+from napari_qpat.quantification.unmixing import non_negative_fit, unmix, unmix_regions
+from napari_qpat.simulation.body import ORGANS, body
+
+# Prahl's molar extinction of HbO2 and Hb, in 1/(cm M).
+PRAHL = {850: (1058, 691.32), 700: (290, 1794.28), 760: (586, 1548.52), 800: (816, 761.72)}
+
+
+def blood(so2, grams=15.0, quantity="absorption"):
+    per_gram = np.log(10) / 64500 / 10
+    planes = [grams * per_gram * (so2 * oxy + (1 - so2) * hb) for oxy, hb in PRAHL.values()]
+    image = qpat.as_image(np.array(planes), 0.1, quantity).rename(frame="wavelength")
+    return image.assign_coords(wavelength=list(PRAHL))
+
+
+def test_blood_of_known_saturation_at_wavelengths_in_no_order(rng):
+    so2 = rng.random((6, 9))
+    maps = unmix(xr.concat([blood(so2), blood(1 - so2)], "frame"))
+    assert maps.so2.values == pytest.approx(np.array([so2, 1 - so2]), abs=1e-4)
+    assert maps.thb.values == pytest.approx(15, rel=1e-4)
+    assert maps.thb.units == "g/L"
+    assert unmix(blood(so2, quantity="pressure")).thb.units == "a.u."
+
+
+def test_the_fit_is_scipys(rng):
+    matrix, values = rng.random((7, 4)) * [1, 1e-3, 1e3, 1], rng.normal(0.3, 1, (7, 200))
+    expected = np.transpose([nnls(matrix, one)[0] for one in values.T])
+    assert non_negative_fit(matrix, values)[0] == pytest.approx(expected, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("wavelengths", ["", "700, 850"])
+def test_the_error_bar_is_the_spread_and_noise_alone_gets_no_so2(wavelengths, rng):
+    inside = np.arange(100) < 60
+    image = blood(np.full((80, 100), 0.7), 15 * inside)
+    maps = unmix(image + rng.normal(0, 0.002, image.shape), wavelengths_nm=wavelengths)
+    for name in ("so2", "thb"):
+        stated = np.median(maps[f"{name}_uncertainty"][:, inside])
+        assert stated == pytest.approx(np.std(maps[name].values[:, inside]), rel=0.2)
+    assert np.isfinite(maps.so2[:, ~inside]).mean() < 0.01
+
+
+def test_a_models_uncertainty_is_propagated_and_its_unreliable_pixels_left_out(rng):
+    image = blood(np.full((50, 50), 0.4))
+    reliable = xr.ones_like(image, bool)
+    reliable[2, 0] = False
+    result = xr.Dataset({"estimate": image, "uncertainty": 0.03 * image, "reliable": reliable})
+    spread = unmix(image * rng.normal(1, 0.03, image.shape)).so2.std()
+    maps = unmix(result)
+    assert maps.so2_uncertainty[1:].values == pytest.approx(float(spread), rel=0.06)
+    assert maps.so2[0].isnull().all()
+
+
+def test_a_region_is_unmixed_from_its_mean_spectrum():
+    image = blood(np.array([[1.0, 0.0, 0.5], [1.0, 0.0, 0.5]]), np.array([90, 10, 0]))
+    first, second = unmix_regions(image, [[4, 4, 9]] * 2).to_dict("records")
+    assert (first["so2"], first["thb"]) == pytest.approx((0.9, 50), rel=1e-4)
+    assert first["residual"] < 1e-4
+    assert np.isnan(second["so2"])
+    image[1] *= 2
+    assert unmix_regions(image, None)["residual"][0] > 0.1
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "message"),
+    [
+        (lambda i: i.assign_attrs(quantity="envelope"), {}, "linearly"),
+        (lambda i: i.assign_attrs(quantity="dmas"), {}, "linearly"),
+        (lambda i: i.assign_attrs(quantity="structure"), {}, "linearly"),
+        (lambda i: i.assign_coords(wavelength=[799, 800, 801, 802]), {}, "cannot separate"),
+        (lambda i: i.assign_coords(wavelength=[700, 800, 900, 1064]), {}, "covers 450 to 1000"),
+        (lambda i: i.drop_vars("wavelength"), {}, "no axis of wavelengths"),
+        (lambda i: i[:2], {"absorbers": "hbo2, hb, melanin"}, "cannot separate"),
+        (lambda i: i, {"absorbers": "hb, gold"}, "not a known absorber"),
+        (lambda i: i, {"wavelengths_nm": "700 900"}, "no 900 nm"),
+    ],
+)
+def test_what_cannot_be_unmixed_is_refused(change, settings, message):
+    with pytest.raises(qpat.InputError, match=message):
+        unmix(change(blood(np.ones((3, 3)))), **settings)
+
+
+def test_a_users_dye_is_unmixed_beside_blood(tmp_path):
+    path = tmp_path / "dye.csv"
+    path.write_text("My dye\nWavelength (nm);ICG (1/cm)\n850;2,0\n700;4,0\n760;12,0\n800;20,0\n")
+    dye = xr.DataArray([0.2, 0.4, 1.2, 2.0], {"wavelength": list(PRAHL)})
+    maps = unmix(blood(np.full((3, 3), 0.8)) + 0.05 * dye, spectra=path)
+    assert (maps.so2[0, 0], maps.icg[0, 0]) == pytest.approx((0.8, 0.05), rel=1e-3)
+    path.write_text("nm,Hb\n700,1794\n850,691\n")
+    with pytest.raises(qpat.InputError, match="different units"):
+        unmix(blood(np.ones((3, 3))), spectra=path)
+
+
+def test_reference_values_need_their_unit(tmp_path):
+    path = tmp_path / "tissues.csv"
+    path.write_text("Label;Name;µa [cm^-1]\n1;liver;2,5\n3;Left kidney;\n", "utf-8")
+    found = {n: (one.name, one.reference) for n, one in read_tissues(path).items()}
+    assert found == {1: ("liver", 0.25), 3: ("Left kidney", None)}
+    path.write_text("label,mua\n1,2.5\n")
+    with pytest.raises(qpat.InputError, match="no unit"):
+        read_tissues(path)
+
+
+def test_a_row_of_dashes_under_the_header_keeps_its_unit(tmp_path):
+    (tmp_path / "s.csv").write_text("wavelength,ICG (1/cm)\n-,-\n700,4\n800,20\n")
+    assert read_spectra(tmp_path / "s.csv")["icg"].values == pytest.approx([0.4, 2])
+
+
+def test_built_in_spectra_agree_with_simpas_and_patatos_tables_open(shared_data):
+    names = {"hbo2": "Oxyhemoglobin", "hb": "Deoxyhemoglobin", "lipid": "Fat"}
+    for name, ours in built_in_spectra().items():
+        theirs = np.load(shared_data / "spectra" / "simpa" / f"{names.get(name, name.title())}.npz")
+        per_cm = 10 * ours.values * (150 if ours.unit == "g/L" else 1)
+        assert per_cm == pytest.approx(theirs["values"][::2], rel=0.01)
+    for file, name, at_800 in (("prahl.txt", "hbo2", 816), ("ICG.csv", "icg", 182180.0156)):
+        one = read_spectra(shared_data / "spectra" / "patato" / file)[name]
+        assert np.interp(800, one.wavelengths_nm, one.values) == at_800
+
+
+def test_correcting_for_fluence_brings_deep_so2_within_three_points():
+    sample, edges = body(qpat.Grid.square(22, 48), (760, 850)), ("top", "bottom", "left", "right")
+    pressure = sample.mua * qpat.fluence(sample.mua, sample.musp, edges)
+    pressure.attrs = {"quantity": "pressure"}
+    true = [organ[3] for organ in ORGANS.values()]
+    corrected = qpat.invert_absorption(pressure, sample.musp, edges)
+    before, after = (abs(unmix_regions(i, sample.labels).so2 - true) for i in (pressure, corrected))
+    assert before.max() > 0.06
+    assert after.max() < 0.03
