@@ -28,4 +28,4 @@ def load_model(name: str | Path, device: str = default(InferSettings, "device"))
 def _cached(path: Path, sha256: str, device: str) -> Model:
     card = read_card(path)
     network = load_network(path, card).to(device).eval()
-    return ARCHITECTURES[card.architecture].model(path.stem, network, card, sha256, device)
+    return ARCHITECTURES[card.architecture].model(path, network, card, sha256, device)

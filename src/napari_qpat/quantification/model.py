@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,13 +10,16 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
+from ..data.history import input_provenance, medium_steps
 from ..data.images import square_pixel_size
+from ..data.overlays import align_to
+from ..data.provenance import EstimationStep
 from ..errors import InputError
-from ..learning.card import Card
+from ..learning.card import SHIPPED, Card
 from ..runtime.device import describe_device
 from ..runtime.limits import within_memory
 from ..settings.absorption import InferSettings
-from .result import ResultBuilder
+from .result import ResultBuilder, boolean_mask
 
 
 @cache
@@ -26,8 +30,9 @@ def _numpy_blas() -> ThreadpoolController:
 class Model(ABC):
     """A network with its `card`, on a `device`."""
 
-    def __init__(self, name: str, network: Any, card: Card, sha256: str, device: str) -> None:
-        self.name, self.card, self.checksum, self.device = name, card, sha256, device
+    def __init__(self, path: Path, network: Any, card: Card, sha256: str, device: str) -> None:
+        self.name, self.card, self.checksum, self.device = path.stem, card, sha256, device
+        self._in_recipes = self.name if path.parent == SHIPPED.resolve() else str(path)
         self._network = network
 
     def __repr__(self) -> str:
@@ -82,14 +87,28 @@ class Model(ABC):
         # numpy's BLAS threads spin after the smallest product, on the cores that torch needs.
         with torch.inference_mode(), _numpy_blas().limit(limits=1):
             made = self._fill(result, image, spacing, mask, labels, options)
-        return result.dataset(
+        step = EstimationStep(
+            name="infer",
+            settings=options.model_dump(mode="json")
+            | {"model": self._in_recipes, "device": self.device},
+            files={"model": self.checksum},
             model=self.name,
-            model_sha256=self.checksum,
             assumes=self.card.assumes,
-            trained_on="measured data" if self.card.seen_measured_data else "simulations only",
+            scale=made.pop("scale", None),
+            trained_on_measured_data=self.card.seen_measured_data,
             device=describe_device(self.device),
-            **made,
+            details=made,
         )
+        provenance = input_provenance(image)
+        named = labels is not None and (options.known_mua or options.grueneisen)
+        overlays = medium_steps(
+            provenance,
+            masks=None if mask is None else boolean_mask(mask, image),
+            labels=align_to(labels, image, "labels")
+            if labels is not None and named
+            else None,
+        )
+        return result.dataset(provenance.then(*overlays, step))
 
     @staticmethod
     def _other_model(quantity: str) -> str:

@@ -84,11 +84,7 @@ class OpticalPriors:
         given = self.settings.model_dump(
             include=set(PriorSettings.model_fields), exclude_defaults=True
         )
-        scale = (
-            "pinned by a region of known µa"
-            if self.settings.known_mua
-            else "inferred from the image"
-        )
+        scale = "pinned" if self.settings.known_mua else "inferred"
         return {
             "given": "; ".join(f"{name} = {value}" for name, value in given.items()),
             "scale": scale,

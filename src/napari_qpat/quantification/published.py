@@ -70,4 +70,4 @@ class PublishedModel(Model):
             )
             if options.attention:
                 result.add(plane, attention=attention[0, 0].cpu().numpy())
-        return {"scale": "inferred from each image alone", "passes": turns}
+        return {"scale": "inferred for each image", "passes": turns}

@@ -1,11 +1,13 @@
 """What networks and physics alike return."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from ..data.history import input_provenance, with_provenance
 from ..data.images import quantity_attrs
+from ..data.overlays import align_to
+from ..data.provenance import Provenance, Step
 from ..data.stacks import Plane
 from ..errors import InputError
 from ..runtime.limits import require_memory
@@ -48,8 +50,8 @@ class ResultBuilder:
                 self._arrays[name] = np.full(self._image.shape, blank)
             self._arrays[name][place] = part
 
-    def dataset(self, **made: Any) -> xr.Dataset:
-        """The variables, each with the image's provenance and `made`."""
+    def dataset(self, provenance: Provenance) -> xr.Dataset:
+        """The variables, each with this history."""
         if not self._arrays and self._is_part:  # the rest of the stack may have signal
             shared = ["shared_uncertainty"] * (self._quantities["estimate"] == "absorption")
             for name in ("estimate", "uncertainty", *shared, "reliable", "mask"):
@@ -59,18 +61,28 @@ class ResultBuilder:
             raise InputError(
                 "The image is blank within the mask; give one with signal in the medium."
             )
-        made = {k: v for k, v in (self._image.attrs | made).items() if k != "quantity"}
         variables = {}
         for name, values in self._arrays.items():
             quantity = "mask" if values.dtype == bool else self._quantities.get(name, name)
-            variables[name] = (self._image.dims, values, quantity_attrs(quantity, **made))
-        return xr.Dataset(variables, self._image.coords)
+            inherited = {k: v for k, v in self._image.attrs.items() if k != "quantity"}
+            attrs = quantity_attrs(quantity, **inherited)
+            variable = xr.DataArray(values, self._image.coords, self._image.dims, attrs=attrs)
+            variables[name] = with_provenance(variable, provenance)
+        return xr.Dataset(variables)
+
+
+def boolean_mask(mask: ArrayLike, image: xr.DataArray) -> np.ndarray:
+    """A mask as booleans in the image's shape. One that serves all planes is held only once."""
+    aligned = align_to(mask, image, "mask")
+    distinct = aligned[tuple(slice(None) if step else slice(1) for step in aligned.strides)]
+    return np.broadcast_to(distinct != 0, image.shape)
 
 
 def hide_unstable(result: xr.Dataset, max_std: float) -> xr.Dataset:
     """A result in which a std over `max_std` is not reliable; for µa, over that share of it."""
-    relative = result["estimate"].attrs.get("quantity") == "absorption"
-    stable = result["uncertainty"] <= max_std * (result["estimate"] if relative else 1)
-    return result.assign(
-        reliable=result["reliable"].copy(data=(result["reliable"] & stable).values)
-    )
+    estimate, uncertainty, reliable = result["estimate"], result["uncertainty"], result["reliable"]
+    limit = max_std * estimate if estimate.attrs.get("quantity") == "absorption" else max_std
+    step = Step(name="threshold", settings={"max_std": float(max_std)})
+    provenance = input_provenance(estimate, uncertainty, reliable).then(step)
+    result = result.assign(reliable=reliable.copy(data=(reliable & (uncertainty <= limit)).values))
+    return xr.Dataset({name: with_provenance(one, provenance) for name, one in result.items()})
