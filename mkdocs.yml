@@ -20,6 +20,7 @@ plugins:
         python:
           options:
             docstring_style: numpy
+            force_inspection: true
             docstring_options: {warnings: false}
             filters: ["!^_"]
             show_root_heading: true

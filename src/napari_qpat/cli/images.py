@@ -5,13 +5,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ..errors import InputError
 from ..settings.absorption import InferSettings, InvertSettings
+from ..settings.answers import Unanswered
 from ..settings.base import default
 from .options import Out, Spacing, Stack, with_settings
 from .terminal import show_facts
 
 Image = Annotated[str, Argument(help="An image as FILE or FILE:VARIABLE, or a scan.")]
-Mask = Annotated[str | None, Option(help="Non-zero in the medium; by default it is found.")]
+Mask = Annotated[str | None, Option(help="Non-zero in the sample; by default it is found.")]
 Labels = Annotated[str | None, Option(help="The regions that --known-mua and --grueneisen name.")]
 _SHOWN = ("model", "trained_on", "assumes", "given", "scale", "refined", "device", "notes")
 
@@ -39,7 +41,14 @@ def _estimate(
     check_output(out, WRITABLE, [split_variable(one)[0] for one in (image, mask, labels) if one])
     path, variable = split_variable(image)
     if not variable and scan_format(path):
-        source = image_for(read_scan(path), model, spacing_mm)
+        try:
+            scan = read_scan(path)
+        except Unanswered as error:
+            raise InputError(
+                f"{path} {'; it '.join(error.questions.values())}. Make its image first, with "
+                "qpat reconstruct, which asks for that."
+            ) from error
+        source = image_for(scan, model, spacing_mm)
     else:
         wanted = read_card(model_path(model)).input_quantity
         source = read_one_image(image, [wanted], spacing_mm=spacing_mm, stack=stack)
@@ -50,7 +59,7 @@ def _estimate(
     attrs = describe_provenance(read_provenance(result["estimate"]))
     facts = {"Wrote": str(out), "Estimate": describe_image(result["estimate"])}
     facts["Reliable"] = (
-        f"{float(result['reliable'].sum() / result['mask'].sum()):.0%} of the medium"
+        f"{float(result['reliable'].sum() / result['mask'].sum()):.0%} of the sample"
     )
     show_facts(
         facts | {key.capitalize().replace("_", " "): attrs[key] for key in _SHOWN if key in attrs}

@@ -10,6 +10,7 @@ from typer import Option
 from ..settings.base import Settings
 
 Out = Annotated[Path, Option(help="The file to write.", show_default=False)]
+Saved = Annotated[Path | None, Option(help="Answers that were saved for this rig (.json).")]
 Spacing = Annotated[float | None, Option(help="The pixel size, where the file states none.")]
 Stack = Annotated[
     str | None, Option(metavar="first|last", help="Where a bare array's frames are, if unclear.")

@@ -1,12 +1,13 @@
 """Commands on photographs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from ..errors import InputError
-from .options import Out, Spacing, Stack
+from ..settings.answers import Answers
+from .options import Out, Saved, Spacing, Stack, with_settings
 from .terminal import show_facts, show_table
 
 Two = tuple[float, float] | None
@@ -48,6 +49,7 @@ def register(
         write_images(picture.on(plane, match), truth)
 
 
+@with_settings(Answers)
 def pairs(
     sources: Annotated[
         list[Path], Argument(help="PHOTO SCANS for each specimen, or one .mat with X and Yf.")
@@ -65,15 +67,13 @@ def pairs(
     stage: Annotated[
         list[Path] | None, Option(help="For each specimen, a table of x_mm, y_mm.")
     ] = None,
-    probe: Annotated[str | None, Option(help="In place of the scans' own.")] = None,
-    sampling_rate_mhz: Annotated[float | None, Option(help="In place of the scans' own.")] = None,
-    speed_of_sound: Annotated[float | None, Option(help="In place of the scans' own.")] = None,
-    start_us: Annotated[float | None, Option(help="In place of the scans' own.")] = None,
+    answers: Saved = None,
     stack: Stack = None,
+    **settings: Any,
 ) -> None:
     """Make a training set (.h5) from experiments."""
     from ..data.grid import Grid
-    from ..io.probes import read_positions, read_probe
+    from ..io.probes import read_positions
     from ..learning.pairs import Specimen, collect_pairs, convert_pairs
 
     if len(sources) == 1 and spacing_mm:
@@ -95,17 +95,12 @@ def pairs(
         )
         for n, photo in enumerate(sources[::2])
     ]
-    grid = Grid(x_mm, y_mm, spacing_mm) if x_mm and y_mm and spacing_mm else None
-    timing = {
-        "sampling_rate_mhz": sampling_rate_mhz,
-        "speed_of_sound": speed_of_sound,
-        "start_us": start_us,
-    }
-    show_table(
-        collect_pairs(
-            specimens, out, grid, output, probe=read_probe(probe) if probe else None, **timing
-        )
-    )
+    grid = None
+    if x_mm and y_mm and spacing_mm:
+        grid = Grid(x_mm, y_mm, spacing_mm)
+    elif x_mm or y_mm or spacing_mm:
+        raise InputError("A patch needs all of --x-mm, --y-mm and --spacing-mm; give the others.")
+    show_table(collect_pairs(specimens, out, grid, output, answers=answers, **settings))
 
 
 COMMANDS = (register, pairs)

@@ -10,12 +10,16 @@ from ..pipeline.steps import METHODS
 from ..settings.answers import Answers
 from ..settings.base import whole_numbers
 from ..settings.field import FocusSettings
-from .options import Out, Spacing, Stack, with_settings
+from .options import Out, Saved, Spacing, Stack, with_settings
 from .terminal import show_facts
 
 _IMAGES_AT_A_TIME = 64
+"""Enough to keep all cores busy, while a scan of any length streams to its file."""
+_PROBE_OPTIONS = {
+    "line": ("elements", "pitch_mm"),
+    "arc": ("elements", "radius_mm", "span_deg", "middle_deg"),
+}
 Edges = Annotated[tuple[float, float] | None, Option(help="The field's outer edges, in mm.")]
-Saved = Annotated[Path | None, Option(help="Answers that were saved for this rig (.json).")]
 Keep = Annotated[Path | None, Option(help="Save the answers for the next file (.json).")]
 
 
@@ -177,6 +181,12 @@ def probe(
         return {name: value for name, value in values.items() if value is not None}
 
     check_output(out, (".json",), [source, response_from])
+    options = {"elements": elements, "pitch_mm": pitch_mm, "radius_mm": radius_mm, "unit": unit}
+    options |= {"span_deg": span_deg, "middle_deg": middle_deg}
+    for name in given(**options):
+        if name not in _PROBE_OPTIONS.get(source, ("unit",)):
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"{flag} does not apply to the probe {source}; leave it out.")
     if source == "line":
         made = Probe.line(**needed(elements=elements, pitch_mm=pitch_mm))
     elif source == "arc":

@@ -1,6 +1,6 @@
 """The one kind of image: a DataArray ``([frame,] [wavelength,] y, x)`` with coordinates in mm.
 
-Its attributes say what it holds (`quantity`, `units`) and how it was made.
+Its attributes `quantity` and `units` say what it holds; `history` keeps how it was made.
 """
 
 from typing import Any
@@ -15,6 +15,8 @@ from ..version import __version__
 STACK_DIMS = ("frame", "wavelength")
 SAME_WAVELENGTH_NM = 0.5
 """Wavelengths this close are one: lasers are set in whole nm, and files round them."""
+_EVEN_SHARE = 0.01
+"""Pixel sizes that differ by less are the same: files round their coordinates."""
 UNITS = {
     "pressure": "a.u.",
     "modulated": "a.u.",
@@ -61,10 +63,30 @@ def quantity_attrs(quantity: str, **provenance: Any) -> dict[str, Any]:
 
 
 def as_image(array: ArrayLike, spacing_mm: float, quantity: str | None = None) -> xr.DataArray:
-    """Give a bare ``([frame, [wavelength,]] y, x)`` array its pixel size.
+    """Give a bare array its pixel size, and so make it an image.
 
-    The outer corner of the first pixel is the origin. A DataArray keeps its other coordinates
-    and its attributes. Without `quantity` the image states none.
+    Parameters
+    ----------
+    array
+        Real numbers as ``([frame, [wavelength,]] y, x)``. A DataArray keeps its other
+        coordinates and its attributes.
+    spacing_mm
+        The side of a pixel, in mm.
+    quantity
+        What the image holds, such as ``"pressure"``, ``"absorption"`` (in 1/mm) or ``"labels"``.
+        By default it states none.
+
+    Returns
+    -------
+    DataArray
+        With the centres of its pixels in mm. The outer corner of the first pixel is the origin.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> mua = qpat.as_image(np.full((2, 3), 0.02), spacing_mm=0.5, quantity="absorption")
+    >>> mua.x.values.tolist(), mua.units
+    ([0.25, 0.75, 1.25], '1/mm')
     """
     spacing = in_range("spacing_mm", spacing_mm, 1e-5, 100, "mm")
     if not (isinstance(array, xr.DataArray) and array.dims[-2:] == ("y", "x")):
@@ -89,25 +111,30 @@ def pixel_size(image: xr.DataArray, name: str = "The image") -> tuple[float, flo
     """The height and width of a pixel in mm. `name` is what an error calls the image."""
     if not has_spacing(image) or image.dims[-2:] != ("y", "x"):
         raise InputError(
-            f"{name} states no pixel size; give one with qpat.as_image(array, spacing_mm), "
-            "or --spacing-mm on the command line."
+            f"{name} states no pixel size; give it as spacing_mm (--spacing-mm in a command, "
+            "qpat.as_image in Python)."
         )
-    steps = []
-    for axis in (image["y"].values, image["x"].values):
-        step = (axis[-1] - axis[0]) / (len(axis) - 1) if len(axis) > 1 else None
-        if step is not None and not (step and np.allclose(np.diff(axis), step, 1e-2, 0)):
-            raise InputError(f"{name} has unevenly spaced pixels; resample it to a regular grid.")
-        steps.append(step)
-    height, width = steps[0] or steps[1], steps[1] or steps[0]
+    height, width = (_step(image[axis].values, name) for axis in "yx")
+    height, width = height or width, width or height  # a single row or column has square pixels
     if height is None or width is None:
         raise InputError(f"{name} is a single pixel; give a larger image.")
     return abs(float(height)), abs(float(width))
 
 
+def _step(centres: np.ndarray, name: str) -> float | None:
+    """The distance from one pixel to the next along an axis; None if it has only one."""
+    if len(centres) < 2:
+        return None
+    step = (centres[-1] - centres[0]) / (len(centres) - 1)
+    if not step or not np.allclose(np.diff(centres), step, rtol=_EVEN_SHARE, atol=0):
+        raise InputError(f"{name} has unevenly spaced pixels; resample it to a regular grid.")
+    return step
+
+
 def square_pixel_size(image: xr.DataArray, name: str = "The image") -> float:
     """The side of a pixel in mm, for methods that need square pixels."""
     height, width = pixel_size(image, name)
-    if abs(height / width - 1) > 1e-2:
+    if abs(height / width - 1) > _EVEN_SHARE:
         raise InputError(
             f"{name} has pixels of {height:g} × {width:g} mm; resample it to square pixels."
         )

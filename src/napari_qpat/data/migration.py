@@ -122,7 +122,9 @@ def _estimation(attrs: Mapping[str, Any]) -> list[Step]:
         )
     steps = []
     needs_overlays = settings.get("known_mua") or settings.get("grueneisen")
-    if (medium := _batch_step(attrs, "medium")) is not None:
+    medium = _batch_step(attrs, "medium")
+    # A panel may have estimated anew from a batch's image, which still carries that recipe.
+    if medium is not None and _batch_step(attrs, name) is not None:
         steps.append(Step(name="medium", settings=medium))
     elif needs_overlays or attrs.get("medium") == "given":
         lacking = (

@@ -1,4 +1,4 @@
-"""What networks and physics alike return, and how they walk through a stack."""
+"""The planes of a stack: reading one, and grouping them by scale or by position."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -13,6 +13,7 @@ from .positions import position_numbers
 Plane = tuple[int, ...]
 T = TypeVar("T")
 _SURVEYED = 8
+"""Enough planes for a steady mean, and few enough to read from a stack of any length."""
 
 
 def evenly_sampled(items: Sequence[T], most: int = _SURVEYED) -> list[T]:
@@ -33,12 +34,13 @@ def group_by_scale(image: xr.DataArray) -> list[list[Plane]]:
 
 def group_by_position(image: xr.DataArray, group: list[Plane]) -> list[list[Plane]]:
     """Some planes, sorted by the position that they show; without positions, by frame."""
-    stacked, keys = "frame" in image.dims, position_numbers(image)
-    places: dict[int, list[Plane]] = {}
+    positions = position_numbers(image)
+    groups: dict[int, list[Plane]] = {}
     for plane in group:
-        frame = plane[0] if stacked else 0
-        places.setdefault(frame if keys is None else keys[frame], []).append(plane)
-    return list(places.values())
+        frame = plane[0] if "frame" in image.dims else 0
+        key = frame if positions is None else positions[frame]
+        groups.setdefault(key, []).append(plane)
+    return list(groups.values())
 
 
 def read_plane(image: xr.DataArray, plane: Plane) -> np.ndarray:

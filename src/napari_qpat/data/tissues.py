@@ -20,7 +20,28 @@ _COLOURS = (
 
 
 class Tissue(Settings):
-    """One label's meaning."""
+    """What one label stands for.
+
+    Parameters
+    ----------
+    name
+        As tables and plots show it.
+    colour
+        As in ``"#56b4e9"``. By default each label has its own.
+    reference
+        The known µa in 1/mm, against which an estimate is scored.
+    reference_nm
+        The wavelength at which `reference` holds. Without one it holds at all.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> mua = qpat.as_image(np.full((4, 4), 0.25), 0.5, "absorption")
+    >>> liver = qpat.Tissue(name="liver", reference=0.2)
+    >>> table = qpat.tissue_table(mua, np.ones((4, 4), int), tissues={1: liver})
+    >>> table["name"].item(), round(table["mre"].item(), 2)
+    ('liver', 0.25)
+    """
 
     name: str = ""
     colour: str | None = Field(None, pattern="^#[0-9a-fA-F]{6}$")
@@ -53,9 +74,12 @@ def tissue_attrs(tissues: Tissues) -> dict[str, str]:
 
 def tissue_name(label: int, tissues: Tissues) -> str:
     """A tissue's name, or else its number."""
-    return (label in tissues and tissues[label].name) or f"tissue {label}"
+    if label in tissues and tissues[label].name:
+        return tissues[label].name
+    return f"tissue {label}"
 
 
 def tissue_colour(label: int, tissues: Tissues) -> str:
     """A tissue's colour, the same in the viewer and in figures."""
-    return (label in tissues and tissues[label].colour) or _COLOURS[(label - 1) % len(_COLOURS)]
+    chosen = tissues[label].colour if label in tissues else None
+    return chosen or _COLOURS[(label - 1) % len(_COLOURS)]

@@ -183,8 +183,9 @@ class _Batch:
             except InputError as error:
                 self._end(path, error)
         plans = self._plans(workers, scans)
-        for table in (SCANS, STUDY) if plans else ():  # they tell of results that are to change
-            (self.out / table).unlink(missing_ok=True)
+        if plans:  # the tables tell of results that are about to change
+            (self.out / SCANS).unlink(missing_ok=True)
+            (self.out / STUDY).unlink(missing_ok=True)
         jobs: list[Job] = []
         last_jobs = {}
         for path in [path for path in scans if path not in self.ended]:

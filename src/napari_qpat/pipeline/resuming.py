@@ -144,7 +144,8 @@ class ResultFile:
     def tidy(self) -> None:
         """Remove what other recipes, inputs or killed writers left; once finished, everything."""
         others = [folder for folder in self.folder.parent.glob("*") if folder != self.folder]
-        for folder in [self.folder.parent] if self.is_finished() else others:
+        outdated = [self.folder.parent] if self.is_finished() else others
+        for folder in outdated:
             shutil.rmtree(folder, ignore_errors=True)
         for draft in self.folder.glob(".*"):
             shutil.rmtree(draft, ignore_errors=True)

@@ -25,6 +25,8 @@ _COLORMAPS = {
 }
 _FROM_ZERO = (*_COLORMAPS, "envelope")
 _SURVEYED = 3
+"""Planes that set a stack's contrast. Each may have to be reconstructed first."""
+_CONTRAST_PERCENTILES = (0.2, 99.9)
 _HEADINGS = {
     "area_mm2": "mm²",
     "mean_uncertainty": "±",
@@ -61,7 +63,7 @@ def contrast_limits(image: xr.DataArray) -> tuple[float, float]:
     values = values[np.isfinite(values)]
     if not values.size:
         return 0.0, 1.0
-    low, high = np.percentile(values, [0.2, 99.9])
+    low, high = np.percentile(values, _CONTRAST_PERCENTILES)
     if high <= low:
         low, high = values.min(), values.max()
     quantity = image.attrs.get("quantity")
@@ -87,4 +89,6 @@ def cell_text(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return "" if value is None else str(value)
     value = float(value)
-    return "" if np.isnan(value) else f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+    if np.isnan(value):
+        return ""
+    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"

@@ -16,6 +16,7 @@ from ..io.writing import atomically
 from .display import choose_colormap, contrast_limits
 
 _MOST_NAMED = 12
+"""A longer legend would hide the plot."""
 
 
 def draw_image(

@@ -72,7 +72,7 @@ def profile_plot(subjects: Sequence[Subject], start_mm: ArrayLike, end_mm: Array
         column[-1].set_xlabel("distance (mm)")
 
     (x0, y0), (x1, y1) = ends
-    band = " The band is one standard deviation." * ("uncertainty" in table)
+    band = " The band is one standard deviation." if "uncertainty" in table else ""
     return Plot(f"Profile from ({x0:.1f}, {y0:.1f}) to ({x1:.1f}, {y1:.1f}) mm.{band}", table, draw)
 
 
@@ -100,7 +100,8 @@ def course_plot(subject: Subject, unmixing: UnmixSettings | None = None) -> Plot
         raise InputError(f"{subject.name} has one frame here; choose a scan with several.")
     stack = stack.loaded()
     table = _painted(stack.unmixed(unmixing) if unmixing else stack.table(quick=True))
-    x, y = "time_s" if "time_s" in table else "frame", "so2" if unmixing else "mean"
+    x = "time_s" if "time_s" in table else "frame"
+    y = "so2" if unmixing else "mean"
     if y not in table:
         raise InputError("sO₂ needs both haemoglobins; choose hbo2 and hb as absorbers.")
     table = with_spoiled(table, stack.image)
@@ -111,10 +112,9 @@ def course_plot(subject: Subject, unmixing: UnmixSettings | None = None) -> Plot
         axes.vlines(spoiled, 0, 1, "0.5", "dotted", transform=axes.get_xaxis_transform())
         axes.set_xlabel("time (s)" if x == "time_s" else "frame (the image states no times)")
 
-    caption = (
-        f"Time course. {len(spoiled)} of {stack.image.sizes['frame']} frames were spoiled by "
-        f"breathing{' (dotted), and are left out' * bool(len(spoiled))}."
-    )
+    frames = stack.image.sizes["frame"]
+    caption = f"Time course. {len(spoiled)} of {frames} frames were spoiled by breathing"
+    caption += " (dotted), and are left out." if len(spoiled) else "."
     return Plot(caption, table, draw)
 
 

@@ -93,7 +93,7 @@ def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:
         draw_scale_bar(axes)
         if subject.labels is not None and title == subject.name:
             draw_outlines(axes, image, align_to(subject.labels, image, "labels"), subject.tissues)
-        yield title + f" ({where})" * bool(where), figure
+        yield (f"{title} ({where})" if where else title), figure
 
 
 def _saturation(subject: Subject, unmixing: UnmixSettings) -> list[tuple[str, Figure]]:

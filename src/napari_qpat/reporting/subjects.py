@@ -21,6 +21,7 @@ from ..measure.table import Measured, result_variables, tissue_table
 from ..settings.unmixing import UnmixSettings
 
 _REMEMBERED_BYTES = 2**24
+"""A lazy image up to this size is computed once, since the live table asks at every stroke."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,10 @@ class Subject:
                     f"{one.name} has other frames or wavelengths than {self.name}; "
                     "give one that was made for this image."
                 )
-            return one.isel({dim: i if one.sizes[dim] > 1 else 0 * i for dim, i in own.items()})
+            for dim in own:
+                if one.sizes[dim] == 1:  # its only plane serves all of the image's
+                    own[dim] = np.zeros_like(own[dim])
+            return one.isel(own)
 
         return replace(
             self, measured=part(self.measured), labels=part(self.labels), truth=part(self.truth)
@@ -148,10 +152,10 @@ def _computed(lazy: _Lazy) -> np.ndarray:
 
 
 def join_tables(
-    subjects: Sequence[Subject], table_of: Callable[[Subject], pd.DataFrame]
+    subjects: Sequence[Subject], make_table: Callable[[Subject], pd.DataFrame]
 ) -> pd.DataFrame:
     """The tables of some subjects as one. With several, the column `layer` tells them apart."""
-    tables = [table_of(subject) for subject in subjects]
+    tables = [make_table(subject) for subject in subjects]
     if len(tables) == 1:
         return tables[0]
     columns: list[str] = []
