@@ -160,7 +160,7 @@ def test_an_estimate_from_some_planes_has_their_scale(pressure, phantom, remake)
 def test_a_mask_and_pinned_labels_serve_only_their_own_scan(
     demo, pressure, phantom, remake, tmp_path
 ):
-    mask = np.hypot(pressure.y, pressure.x) < 11.5
+    mask = np.hypot(pressure.y, pressure.x) < 10.2
     known = {"labels": demo.sample.labels, "known_mua": {1: 0.015}, "known_at_nm": 760}
     made = qpat.load_model("ring").predict(pressure, mask, 1, **known)
     assert_same(remake(made, shutil.copy(phantom, tmp_path / "renamed.hdf5")), made)
