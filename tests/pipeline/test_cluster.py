@@ -18,6 +18,7 @@ import napari_qpat as qpat
 from napari_qpat.errors import warn
 from napari_qpat.pipeline.batch import run_recipe
 from napari_qpat.runtime.cluster import Job, each_result, outcomes, workers_at
+from napari_qpat.runtime.device import choose_device
 from napari_qpat.runtime.threads import cores
 from napari_qpat.simulation.sets import simulate
 
@@ -120,9 +121,7 @@ def test_a_job_has_one_core_and_gives_the_rest_back(scheduler):
     def threads(_):
         import torch
 
-        from napari_qpat.runtime.progress import Progress, report_progress
-
-        report_progress(Progress("", 0, 1))
+        choose_device("cpu")
         return max(cores(), torch.get_num_threads(), *(p["num_threads"] for p in threadpool_info()))
 
     before = torch.get_num_threads()
@@ -195,7 +194,7 @@ def test_a_killed_worker_loses_nothing(cluster, sampled, tmp_path):
 
 
 def test_a_lost_or_absent_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr("napari_qpat.runtime.cluster._CONNECT_SECONDS", 1)
+    monkeypatch.setattr("napari_qpat.runtime.dask_workers._CONNECT_SECONDS", 1)
     options = LOOPBACK | {"processes": False}
     with distributed.LocalCluster(n_workers=1, protocol="tcp://", **options) as cluster:
         address = cluster.scheduler_address

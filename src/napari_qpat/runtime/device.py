@@ -3,38 +3,71 @@
 import os
 import runpy
 import shutil
-import sys
+import threading
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import InputError
-from .threads import cores
+from .threads import cores, register_torch
+
+_gpus_looked_for = threading.Event()
+"""Once set, torch is loaded, and sending work to a GPU costs no import."""
 
 
 @cache
-def _usable() -> tuple[str, ...]:
+def _available_devices() -> tuple[str, ...]:
+    """The best comes first."""
     import torch
 
-    cards = [f"cuda:{n}" for n in range(torch.cuda.device_count() * torch.cuda.is_available())]
-    return (*["cuda"] * bool(cards), *cards, *["mps"] * torch.backends.mps.is_available(), "cpu")
+    devices = []
+    if torch.cuda.is_available():
+        devices.append("cuda")
+        devices += [f"cuda:{card}" for card in range(torch.cuda.device_count())]
+    if torch.backends.mps.is_available():
+        devices.append("mps")
+    _gpus_looked_for.set()
+    return (*devices, "cpu")
 
 
-def choose_device(wanted: str = "auto", *, small: bool = False) -> str:
+def _requested(wanted: str) -> str:
+    if wanted == "auto":
+        return os.environ.get("QPAT_DEVICE") or "auto"
+    return wanted
+
+
+def choose_device(wanted: str = "auto") -> str:
     """Return CUDA, else Apple's MPS, else the CPU, unless `wanted` or QPAT_DEVICE names one.
 
-    A `small` job stays on the CPU while torch is not loaded, since it would be over before the
-    import is.
+    All work in torch starts here, which is what keeps it to one core in a batch.
     """
-    if wanted == "auto":
-        wanted = os.environ.get("QPAT_DEVICE", "auto")
-    if wanted == "cpu" or (wanted == "auto" and small and "torch" not in sys.modules):
+    register_torch()
+    device = _requested(wanted)
+    if device == "cpu":
+        return device
+    available = _available_devices()
+    if device == "auto":
+        return available[0]
+    if device not in available:
+        origin = "" if device == wanted else ", named by the environment variable QPAT_DEVICE,"
+        raise InputError(
+            f"The device {device!r}{origin} is not available; use {' or '.join(available)}."
+        )
+    return device
+
+
+def choose_kernel_device(wanted: str, *, small: bool) -> str:
+    """`choose_device` for work that needs no torch on the CPU.
+
+    A `small` job would be over before torch is imported, so it stays on the CPU unless other
+    work has already looked for a GPU.
+    """
+    device = _requested(wanted)
+    if device == "cpu":
+        return device
+    if device == "auto" and small and not _gpus_looked_for.is_set():
         return "cpu"
-    if wanted == "auto":
-        return _usable()[0]
-    if wanted not in _usable():
-        raise InputError(f"The device {wanted!r} is not available; use {' or '.join(_usable())}.")
-    return wanted
+    return choose_device(wanted)
 
 
 def idle_card() -> str:
@@ -60,7 +93,9 @@ def describe_device(device: str) -> str:
         import torch
 
         return torch.cuda.get_device_name(device)
-    return "Apple GPU" if device == "mps" else f"CPU ({cores()} core{'s' * (cores() > 1)})"
+    if device == "mps":
+        return "Apple GPU"
+    return "CPU (1 core)" if cores() == 1 else f"CPU ({cores()} cores)"
 
 
 def free_memory(device: str) -> int:

@@ -14,12 +14,14 @@ MAX_PLANES = 2_000_000
 """Pulses in a scan, or planes in a stack: 28 hours at 20 Hz."""
 MAX_VALUES = 2**28
 """Samples in a pulse, or pixels in a plane."""
+_ALWAYS_FITS_BYTES = 2**26
+"""For less than this the system is not asked what is free, which would slow a quick frame."""
 
 
 def require_memory(size: SupportsFloat, what: str, remedy: str) -> None:
     """Refuse `what` if its `size` bytes exceed the memory that is free."""
     size = float(size)
-    if size > 2**26 and size > (free := psutil.virtual_memory().available):
+    if size > _ALWAYS_FITS_BYTES and size > (free := psutil.virtual_memory().available):
         raise InputError(
             f"{what} needs {size / 1e9:,.1f} GB of memory and {free / 1e9:.1f} GB are free; "
             f"{remedy}."

@@ -14,7 +14,21 @@ T = TypeVar("T")
 
 
 class Stopped(Exception):
-    """Raised by a listener to end the work that it watches."""
+    """Raised by a listener to end the work that it watches. See `watch`.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> scan = qpat.Scan(np.zeros((100, 32, 800)), qpat.Probe.arc(32, 15), sampling_rate_mhz=40)
+    >>> def stop_at_once(progress):
+    ...     raise qpat.Stopped
+    >>> try:
+    ...     with qpat.watch(stop_at_once):
+    ...         qpat.das(scan)
+    ... except qpat.Stopped:
+    ...     print("stopped")
+    stopped
+    """
 
 
 @dataclass(frozen=True)
@@ -36,7 +50,29 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 @contextmanager
 def watch(listener: Listener | None) -> Iterator[None]:
-    """Send the progress of the work inside the block to `listener`; None silences it."""
+    """Send the progress of the work inside a ``with`` block to a function.
+
+    Parameters
+    ----------
+    listener
+        Called with each report, which has the name of its `task`, and the counts `done` and
+        `total`. Iterative work adds its `loss`, and `preview`, a function that returns the result
+        so far. Raise `Stopped` to end the work. None silences an outer listener.
+
+    Returns
+    -------
+    context manager
+        It holds for the calling thread only.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> scan = qpat.Scan(np.zeros((32, 800)), qpat.Probe.arc(32, 15), sampling_rate_mhz=40)
+    >>> with qpat.watch(lambda progress: print(progress.task, progress.done, progress.total)):
+    ...     image = qpat.das(scan)
+    Reconstructing 0 1
+    Reconstructing 1 1
+    """
     token = _listener.set(listener)
     try:
         yield

@@ -1,28 +1,123 @@
-"""Work on all cores, for kernels that release the GIL.
-
-numba's own `parallel=True` is avoided: its fallback thread layer aborts the process when two
-threads call kernels at once, as a panel and a slider do, and it compiles several times slower.
-"""
+"""How many cores a piece of work may use, and a loop that uses them all."""
 
 import os
-import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
+from ..errors import InputError
+
 T = TypeVar("T")
-_local = threading.local()
+
+
+class _ThisThread(threading.local):
+    has_one_core = False
+    shares_cores = False
+
+
+_this_thread = _ThisThread()
 
 
 @cache
 def _all_cores() -> int:
     from dask.system import CPU_COUNT  # allows for affinity and container quotas
 
-    return int(os.environ.get("QPAT_THREADS") or CPU_COUNT)
+    wanted = os.environ.get("QPAT_THREADS", "").strip()
+    if not wanted:
+        return CPU_COUNT
+    if not wanted.isdecimal() or int(wanted) < 1:
+        raise InputError(
+            f"The environment variable QPAT_THREADS is {wanted!r}; set it to a number of cores, "
+            "or remove it to use them all."
+        )
+    return int(wanted)
+
+
+def cores() -> int:
+    """How many cores the calling thread may use."""
+    return 1 if _this_thread.has_one_core else _all_cores()
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Keep the block on the calling thread, because the other cores have work of their own."""
+    before = _this_thread.has_one_core
+    _this_thread.has_one_core = True
+    try:
+        yield
+    finally:
+        _this_thread.has_one_core = before
+
+
+class _LibraryLimits:
+    """Libraries' limits hold for a whole process, so the last job to end lifts them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._undo = ExitStack()
+        self._jobs = 0
+        self.torch_in_use = False
+
+    def begin_job(self) -> None:
+        import dask
+        import scipy.linalg  # noqa: F401  (loads numpy's BLAS and scipy's, so both can be limited)
+        from threadpoolctl import ThreadpoolController
+
+        # torch goes first, since it sets a thread's OpenMP limit when that thread first calls it.
+        if self.torch_in_use:
+            self.limit_torch()
+        with self._lock:
+            if not self._jobs:
+                self._undo.enter_context(dask.config.set(scheduler="synchronous"))
+            libraries = ThreadpoolController()
+            if any(library["num_threads"] > 1 for library in libraries.info()):
+                self._undo.enter_context(libraries.limit(limits=1))
+            self._jobs += 1
+
+    def limit_torch(self) -> None:
+        import torch
+
+        with self._lock:
+            threads = torch.get_num_threads()
+            if threads > 1:
+                self._undo.callback(torch.set_num_threads, threads)
+                torch.set_num_threads(1)
+
+    def end_job(self) -> None:
+        with self._lock:
+            self._jobs -= 1
+            if not self._jobs:
+                self._undo.close()
+
+
+_limits = _LibraryLimits()
+
+
+@contextmanager
+def sharing_cores() -> Iterator[None]:
+    """`one_core`, which also keeps BLAS, torch and lazy arrays on the calling thread."""
+    before = _this_thread.shares_cores
+    _limits.begin_job()
+    _this_thread.shares_cores = True
+    try:
+        with one_core():
+            yield
+    finally:
+        _this_thread.shares_cores = before
+        _limits.end_job()
+
+
+def register_torch() -> None:
+    """Have `sharing_cores` limit torch too, from now on. `device.choose_device` calls this.
+
+    torch takes seconds to import, so it is left alone until some work needs it.
+    """
+    _limits.torch_in_use = True
+    if _this_thread.shares_cores:
+        _limits.limit_torch()
 
 
 @cache
@@ -31,91 +126,39 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_all_cores(), thread_name_prefix="qpat")
 
 
-def cores() -> int:
-    """How many cores the calling thread may use."""
-    return 1 if getattr(_local, "alone", False) else _all_cores()
-
-
-@contextmanager
-def one_core() -> Iterator[None]:
-    """Keep the block on the calling thread, because the other cores have work of their own."""
-    before, _local.alone = getattr(_local, "alone", False), True
-    try:
-        yield
-    finally:
-        _local.alone = before
-
-
-class _Sharing:
-    """Libraries' limits hold for a whole process, so the last block to end lifts them."""
-
-    lock, undo, blocks = threading.Lock(), ExitStack(), 0
-
-
-@contextmanager
-def sharing_cores() -> Iterator[None]:
-    """`one_core`, which also keeps BLAS, torch and lazy arrays on the calling thread."""
-    import dask
-
-    with _Sharing.lock:
-        if not _Sharing.blocks:
-            _Sharing.undo.enter_context(dask.config.set(scheduler="synchronous"))
-        _Sharing.blocks += 1
-    _local.modules = 0
-    try:
-        with one_core():
-            confine_libraries()
-            yield
-    finally:
-        _local.modules = None
-        with _Sharing.lock:
-            _Sharing.blocks -= 1
-            if not _Sharing.blocks:
-                _Sharing.undo.close()
-
-
-def confine_libraries() -> None:
-    """Within `sharing_cores`, limit the libraries that were imported since the block began."""
-    if getattr(_local, "modules", None) in (None, len(sys.modules)):
-        return
-    from threadpoolctl import ThreadpoolController
-
-    _local.modules = len(sys.modules)
-    with _Sharing.lock:
-        if "torch" in sys.modules:
-            import torch
-
-            if (threads := torch.get_num_threads()) > 1:
-                _Sharing.undo.callback(torch.set_num_threads, threads)
-                torch.set_num_threads(1)
-        libraries = ThreadpoolController()
-        if any(library["num_threads"] > 1 for library in libraries.info()):
-            _Sharing.undo.enter_context(libraries.limit(limits=1))
-
-
 def parallel_for(work: Callable[[T], object], parts: Iterable[T]) -> None:
-    """Call `work` on each part, on as many cores as there are."""
+    """Call `work` on each part, on as many cores as there are. It should release the GIL.
+
+    The calling thread takes parts too, so loops may nest, and a busy pool delays nothing.
+
+    No library was as fast. On two cores a loop over 11 empty parts took 0.06 ms, against 0.2 ms
+    with `ThreadPoolExecutor.map` and 0.8 ms with `dask.threaded.get`. With those, one frame of
+    delay and sum took 5% and 18% longer. numba's ``parallel=True`` is unsafe here: its fallback
+    thread layer aborts the process when two threads call kernels at once, as a panel and a
+    slider do.
+    """
     parts = list(parts)
     if len(parts) == 1:
         work(parts[0])
         return
     waiting = iter(parts)
 
-    def drain() -> None:
+    def take_parts() -> None:
         try:
             with one_core():
                 for part in waiting:
                     work(part)
         finally:
-            deque(waiting, 0)  # after a stop or an error, the other threads begin nothing more
+            list(waiting)  # after a stop or an error, the other threads begin nothing more
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(cores(), len(parts)) - 1)]
+    threads = min(cores(), len(parts))
+    others = [_pool(os.getpid()).submit(take_parts) for _ in range(threads - 1)]
     try:
-        drain()
+        take_parts()
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for other in others:
+            if not other.cancel():
+                other.result()
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.fft
 
-from ...runtime.device import choose_device
+from ...runtime.device import choose_kernel_device
 from ...runtime.threads import cores, parallel_for, slices
 from ..geometry import Rays
 from . import kernels
@@ -15,6 +15,8 @@ Array = Any
 
 _SMALL_JOB = 3e10
 """Pixel-element pairs that the CPU sums in about the time that torch takes to import."""
+_ELEMENTS_PER_TASK = 16
+"""One thread scatters to this many traces at a time; empirical."""
 
 
 class Engine(Protocol):
@@ -80,14 +82,16 @@ class NumbaEngine:
 
     def _geometry(self, part: slice) -> tuple[Any, ...]:
         rays = self.rays
-        tables = (None if table is None else table[part] for table in (rays.weights, rays.extra))
-        return rays.x[part], rays.y[part], rays.pitch, rays.first, *tables, rays.narrow
+        weights = None if rays.weights is None else rays.weights[part]
+        extra = None if rays.extra is None else rays.extra[part]
+        return rays.x[part], rays.y[part], rays.pitch, rays.first, weights, extra, rays.narrow
 
     def gather(self, windows: np.ndarray) -> np.ndarray:
-        if windows.shape[::2] != (len(self.rays.x), self.rays.window):
+        elements, frames, samples = windows.shape
+        if (elements, samples) != (len(self.rays.x), self.rays.window):
             raise ValueError(f"windows of shape {windows.shape} do not belong to these rays")
         windows, geometry = np.ascontiguousarray(windows, np.float32), self._geometry(slice(None))
-        images = np.empty((windows.shape[1], *self.rays.shape), np.float32)
+        images = np.empty((frames, *self.rays.shape), np.float32)
         tops = range(0, self.rays.shape[0], kernels.BLOCK)
         parallel_for(lambda top: kernels.gather_blocks(windows, *geometry, top, images), tops)
         return images
@@ -99,14 +103,14 @@ class NumbaEngine:
         traces = self.zeros(len(self.rays.x), self.rays.window)
         parallel_for(
             lambda part: kernels.scatter_tiles(*tiles, *self._geometry(part), traces[part]),
-            slices(len(traces), 16),
+            slices(len(traces), _ELEMENTS_PER_TASK),
         )
         return traces
 
 
 def device_for(wanted: str, pairs: float) -> str:
     """The device for a job that follows `pairs` rays in all."""
-    return choose_device(wanted, small=pairs < _SMALL_JOB)
+    return choose_kernel_device(wanted, small=pairs < _SMALL_JOB)
 
 
 def engine_on(device: str, rays: Rays) -> Engine:
