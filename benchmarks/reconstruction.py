@@ -51,11 +51,11 @@ def scan_and_grid(rig: str, frames: int, pixels: int) -> tuple[qpat.Scan, qpat.G
     return qpat.Scan(rf, probe, rate), qpat.Grid(edges, depth + edges, width / pixels)
 
 
-def ours(method: str, *case: object) -> dict[str, float]:
+def ours(method: str, rig: str, frames: int, pixels: int) -> dict[str, float]:
     """Run in this process."""
     run = METHODS[method]
-    run(*scan_and_grid(case[0], 1, 64))  # loads the kernels
-    scan, grid = scan_and_grid(*case)
+    run(*scan_and_grid(rig, 1, 64))  # loads the kernels
+    scan, grid = scan_and_grid(rig, frames, pixels)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     taken = seconds(lambda: run(scan, grid))
     return {
@@ -72,7 +72,7 @@ def measure(method: str, case: tuple[str, int, int]) -> dict[str, float]:
             (scan, grid), file = scan_and_grid(*case), Path(folder, "case.npz")
             positions = np.c_[scan.probe.x_mm, scan.probe.y_mm - grid.y.mean()]
             sizes = {
-                "pixels": case[2],
+                "pixels": grid.shape[0],
                 "spacing_mm": grid.spacing_mm,
                 "rate_mhz": scan.sampling_rate_mhz,
             }
@@ -93,11 +93,12 @@ def main() -> None:
     if options.one:
         print(json.dumps(ours(*json.loads(options.one))))
         return
+    methods = ["PATATO", *METHODS] if "PATATO_PYTHON" in os.environ else list(METHODS)
     rows, base = [], {}
     for case in CASES:
         rig, frames, pixels = case
         row = {"probe": rig, "frames": frames, "pixels": pixels}
-        for method in ["PATATO"] * ("PATATO_PYTHON" in os.environ) + list(METHODS):
+        for method in methods:
             known = base.get((method, rig), {"seconds": 0, "mb": 0})
             growth = (pixels / 333) ** 2
             too_much = (

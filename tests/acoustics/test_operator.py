@@ -13,7 +13,7 @@ from napari_qpat.acoustics import operator
 from napari_qpat.acoustics.engines import choice
 from napari_qpat.acoustics.engines.gpu import TorchEngine
 from napari_qpat.acoustics.geometry import CELL, SoundSpeedModel, TimeAxis, trace_rays
-from napari_qpat.acoustics.methods import das
+from napari_qpat.acoustics.methods import beamformer
 from napari_qpat.acoustics.operator import Operator, WhitenedOperator
 
 BANDED = {"center_frequency_mhz": 5, "bandwidth": 0.7, "element_width_mm": 0.2}
@@ -27,7 +27,7 @@ PROBES = {
     "one element": qpat.Probe([0.5], [-1]),
 }
 SQUARE = ((-1, 3), (1, 3), (1, 5), (-1, 5))
-MEDIA = {
+SPEEDS = {
     "one speed": SoundSpeedModel(1480),
     "two speeds": SoundSpeedModel(1480, 1560, SQUARE),
     "bone": SoundSpeedModel(1480, 3500, SQUARE),
@@ -47,14 +47,14 @@ def through_torch(monkeypatch):
     """Returns a function that sends all later work through the torch engine."""
 
     def switch(device, memory=None):
-        for module in (das, operator):
+        for module in (beamformer, operator):
             monkeypatch.setattr(
                 module, "engine_on", lambda _, rays: TorchEngine(rays, device, memory)
             )
         forget()
 
     def forget():
-        das._engine.cache_clear()
+        beamformer._engine.cache_clear()
         operator.operator_for.cache_clear()
 
     yield switch
@@ -62,20 +62,16 @@ def through_torch(monkeypatch):
 
 
 @pytest.mark.parametrize("path", ["numba", *TORCH_DEVICES])
-@pytest.mark.parametrize("medium", MEDIA)
+@pytest.mark.parametrize("speeds", SPEEDS)
 @pytest.mark.parametrize("probe", PROBES)
-def test_adjoint_matches_forward(probe, medium, path, through_torch, rng):
+def test_adjoint_matches_forward(probe, speeds, path, through_torch, rng):
     if path != "numba":
         through_torch(path)
     # The recording starts late and ends early, so it cuts the rays' window at both ends.
-    clock = (
-        TimeAxis(40, 2.5, 120)
-        if "ring" not in probe and "arc" not in probe
-        else TimeAxis(40, 11, 200)
-    )
-    clock = TimeAxis(40, 11, 200) if probe == "measured response" else clock
+    curved = probe in ("ring", "arc with a band", "measured response")
+    time_axis = TimeAxis(40, 11, 200) if curved else TimeAxis(40, 2.5, 120)
     model = WhitenedOperator(
-        Operator(PROBES[probe], GRID, clock, MEDIA[medium], "cpu"), lambda f: 1 / (1 + f)
+        Operator(PROBES[probe], GRID, time_axis, SPEEDS[speeds], "cpu"), lambda f: 1 / (1 + f)
     )
     put, get = model.engine.put, model.engine.get
     image = rng.standard_normal(GRID.shape, np.float32)
@@ -95,9 +91,10 @@ def test_kernels_interpolate_exactly_with_elements_inside_the_grid(spacing, rng)
     grid = qpat.Grid((0, 37 * spacing), (0, 35 * spacing), spacing)
     rays = trace_rays(probe, grid, TimeAxis(40, 0, 1000), SoundSpeedModel(1500))
     engine = choice.NumbaEngine(rays)
-    delays = (
-        abs(grid.x + 1j * grid.y[:, None] - probe.positions[:, None, None]) * 40 / 1.5 - rays.offset
+    distances = np.hypot(
+        grid.x - probe.x_mm[:, None, None], grid.y[:, None] - probe.y_mm[:, None, None]
     )
+    delays = distances * 40 / 1.5 - rays.offset
     traces, image = rng.standard_normal((200, 3, rays.window)), rng.standard_normal(grid.shape)
     summed = sum(
         np.interp(d, range(rays.window), t[2]) for d, t in zip(delays, traces, strict=True)

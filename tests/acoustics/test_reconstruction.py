@@ -35,7 +35,7 @@ def test_source_is_neither_mirrored_nor_shifted(method, probe, grid):
 def test_modulated_is_the_plain_sum_less_the_offset(rng):
     rf = rng.integers(30_000, 31_000, (len(LINE), 300), dtype=np.uint16)
     grid = qpat.Grid((-3, 4), (1, 14), 0.1)  # its far end is beyond the recording
-    delays = abs(grid.x + 1j * grid.y[:, None] - LINE.positions[:, None, None]) * 40 / 1.5 - 40
+    delays = np.hypot(grid.x - LINE.x_mm[:, None, None], grid.y[:, None]) * 40 / 1.5 - 40
     traces = np.pad(rf - rf.mean(1, keepdims=True), ((0, 0), (1, 1)))
     plain = sum(np.interp(d, range(-1, 301), t) for d, t in zip(delays, traces, strict=True))
     assert np.allclose(
@@ -150,6 +150,49 @@ def test_focus_finds_the_true_speed(probe):
 def test_focus_admits_that_there_is_nothing_to_focus():
     with pytest.raises(qpat.InputError, match="into focus"):
         qpat.focus(qpat.Scan(np.zeros((64, 900)), RING, 40), around(0, 0))
+
+
+def test_focus_averages_the_frames_that_a_reconstruction_would():
+    """Each frame alone is drowned by an interference that cancels in the mean of a pair."""
+    signals = blob_signals(RING, [(1, 0.5)], speed=1543)
+    interference = 3 * blob_signals(RING, [(-1, 0)], speed=1450)
+    rf = np.stack([interference, interference, signals + interference, signals - interference])
+    scan, grid = qpat.Scan(rf, RING, 40), around(0, 0, 2, 0.08)
+    assert qpat.focus(scan, grid, frame=3) == pytest.approx(1450, abs=2)
+    assert qpat.focus(scan, grid, frame=3, average=2) == pytest.approx(1543, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "cause"),
+    [
+        (qpat.das, {"device": "nonsense"}, "'nonsense' is not available"),
+        (qpat.dmas, {"device": "nonsense"}, "'nonsense' is not available"),
+        (qpat.fista, {"device": "nonsense"}, "'nonsense' is not available"),
+        (qpat.focus, {"device": "nonsense"}, "'nonsense' is not available"),
+        (qpat.fourier, {"device": "cpu"}, "device is not a setting"),
+        (qpat.focus, {"sample_speed": 1550}, "outline"),
+        (qpat.focus, {"output": "pressure"}, "output is not a setting"),
+        (qpat.focus, {"frame": 0.5}, "whole number"),
+        (qpat.das, {"lazy": -1}, "lazy is -1"),
+        (qpat.das, {"lazy": "yes"}, "lazy is 'yes'"),
+        (qpat.das, {"grid": 0}, "give a qpat.Grid"),
+        (qpat.focus, {"grid": (10, 10)}, "give a qpat.Grid"),
+        (qpat.estimate_response, {"grid": 0.1}, "give a qpat.Grid"),
+    ],
+)
+def test_an_argument_that_cannot_be_used_is_refused(function, arguments, cause):
+    with pytest.raises(qpat.InputError, match=cause):
+        function(qpat.Scan(np.zeros((2, 64, 900)), LINE, 40), **arguments)
+
+
+@pytest.mark.parametrize("grid", [None, around(0, 5)])
+@pytest.mark.parametrize(
+    "function", [qpat.das, qpat.dmas, qpat.fista, qpat.fourier, qpat.focus, qpat.estimate_response]
+)
+def test_elements_outside_the_plane_are_refused_by_name(function, grid):
+    tilted = replace(LINE, z_mm=0.1 * LINE.x_mm, name="Tilted")
+    with pytest.raises(qpat.InputError, match=r"Tilted .* 0\.63 mm from the imaging plane"):
+        function(qpat.Scan(np.zeros((64, 900)), tilted, 40), grid)
 
 
 def test_averaging_never_crosses_positions():

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.scan import Scan
-from ..errors import in_range
+from ..errors import whole_in_range
 
 _FLASH_US = 2.0
 """The laser's own pick-up saturates most amplifiers for about this long, which is no fault."""
 _DEAD_SHARE, _NEIGHBOURS = 0.1, 9
 """A channel is dead below this share of the median amplitude of so many elements around it."""
+_CLIPPED_SAMPLES = 3
+"""So many samples on a trace's extreme, two of them in a row, are taken for clipping."""
+_DISPLAY_PERCENTILE = 99.5
 _FLOOR_DB = -100.0
+"""Where a spectrum is cut off, since zero has no logarithm."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,14 @@ class Channels:
     @property
     def limit(self) -> float:
         """An amplitude for display, which a few large samples do not set."""
-        return float(np.percentile(abs(self.traces), 99.5) or abs(self.traces).max() or 1)
+        return float(
+            np.percentile(abs(self.traces), _DISPLAY_PERCENTILE) or abs(self.traces).max() or 1
+        )
 
     def spectrum(self, channel: int) -> tuple[np.ndarray, np.ndarray]:
         """Frequencies in MHz, and one channel's amplitude after the flash, in dB from its peak."""
-        trace, step = (
-            _after_flash(self.traces, self.times_us)[channel],
-            self.times_us[1] - self.times_us[0],
-        )
+        trace = _after_flash(self.traces, self.times_us)[channel]
+        step = self.times_us[1] - self.times_us[0]
         amplitude = abs(np.fft.rfft(trace - trace.mean()))
         share = np.maximum(amplitude / (amplitude.max() or 1), 10 ** (_FLOOR_DB / 20))
         return np.fft.rfftfreq(len(trace), step), 20 * np.log10(share)
@@ -61,25 +65,34 @@ def in_ranges(numbers: np.ndarray) -> str:
 
 def channels(scan: Scan, frame: int = 0, wavelength: int = 0) -> Channels:
     """Read one pulse, and find its dead and clipped channels."""
-    in_range("frame", frame, 0, scan.frames - 1)
-    in_range("wavelength", wavelength, 0, scan.wavelengths - 1)
+    frame = whole_in_range("frame", frame, 0, scan.frames - 1)
+    wavelength = whole_in_range("wavelength", wavelength, 0, scan.wavelengths - 1)
     raw = np.ma.masked_invalid(np.asarray(scan.pulse(frame, wavelength), float))
     traces = (raw - raw.mean(axis=1, keepdims=True)).filled(0)
     times = scan.start_us + np.arange(scan.samples) / scan.sampling_rate_mhz
-    heard = _after_flash(traces, times)
-    broken = np.flatnonzero(np.ma.getmaskarray(raw).any(axis=1))
-    return Channels(traces, times, _dead(heard, scan.probe.positions), _clipped(heard), broken)
+    after_flash = _after_flash(traces, times)
+    return Channels(
+        traces=traces,
+        times_us=times,
+        dead=_dead(after_flash, scan.probe.positions_mm),
+        clipped=_clipped(after_flash),
+        not_finite=np.flatnonzero(np.ma.getmaskarray(raw).any(axis=1)),
+    )
 
 
 def _after_flash(traces: np.ndarray, times_us: np.ndarray) -> np.ndarray:
     return traces[:, min(np.searchsorted(times_us, _FLASH_US), len(times_us) // 2) :]
 
 
-def _dead(traces: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _dead(traces: np.ndarray, positions_mm: np.ndarray) -> np.ndarray:
     """Neighbours are found by place, since amplitude varies along a probe."""
-    spread = traces.std(axis=1)
-    usual = [np.median(spread[np.argsort(abs(positions - at))[:_NEIGHBOURS]]) for at in positions]
-    return np.flatnonzero((np.ptp(traces, axis=1) == 0) | (spread < _DEAD_SHARE * np.array(usual)))
+    amplitude = traces.std(axis=1)
+    usual = np.empty(len(traces))
+    for element, position in enumerate(positions_mm):
+        nearest = np.argsort(np.linalg.norm(positions_mm - position, axis=1))[:_NEIGHBOURS]
+        usual[element] = np.median(amplitude[nearest])
+    constant = np.ptp(traces, axis=1) == 0
+    return np.flatnonzero(constant | (amplitude < _DEAD_SHARE * usual))
 
 
 def _clipped(traces: np.ndarray) -> np.ndarray:
@@ -89,5 +102,6 @@ def _clipped(traces: np.ndarray) -> np.ndarray:
     for signed in (traces, -traces):
         rail = signed.max(axis=1, keepdims=True)
         on_rail = (signed == rail) & (rail > abs(traces).max() / 2)
-        clipped |= (on_rail.sum(axis=1) >= 3) & (on_rail[:, 1:] & on_rail[:, :-1]).any(axis=1)
+        in_a_row = (on_rail[:, 1:] & on_rail[:, :-1]).any(axis=1)
+        clipped |= in_a_row & (on_rail.sum(axis=1) >= _CLIPPED_SAMPLES)
     return np.flatnonzero(clipped)

@@ -17,11 +17,19 @@ _WEAKEST_RESPONSE = 0.1
 """Frequencies that a measured response passes at under this share of its peak are not restored."""
 _DRIFT_MHZ = 0.03
 """A real amplifier drifts after the laser's flash, which would lift the whole image."""
+_LOW_STOP, _HIGH_STOP = 0.5, 1.25
+"""Where a band's gain reaches 0, as multiples of its ends. A sharp edge would ring."""
 
 
-def raised_cosine(frequency: np.ndarray, whole: float, gone: float) -> np.ndarray:
-    """A raised cosine that is 1 on one side of `whole` and 0 beyond `gone`."""
-    return 0.5 + 0.5 * np.cos(np.pi * np.clip((frequency - whole) / (gone - whole), 0, 1))
+def padded_length(samples: int) -> int:
+    """A quick length for an FFT, with a sixteenth added so that a filter's tail does not wrap."""
+    return next_fast_len(samples + samples // 16, real=True)
+
+
+def raised_cosine(frequency: np.ndarray, passband: float, stopband: float) -> np.ndarray:
+    """A raised cosine that is 1 on one side of `passband` and 0 beyond `stopband`."""
+    transition = np.clip((frequency - passband) / (stopband - passband), 0, 1)
+    return 0.5 + 0.5 * np.cos(np.pi * transition)
 
 
 def band_pass(frequency: np.ndarray, settings: SignalSettings, rate_mhz: float) -> np.ndarray:
@@ -33,13 +41,13 @@ def band_pass(frequency: np.ndarray, settings: SignalSettings, rate_mhz: float) 
                 f"low_mhz is {low:g} and the scan holds nothing above {rate_mhz / 2:g} MHz; "
                 "lower it."
             )
-        gain *= raised_cosine(frequency, low, low / 2)
+        gain *= raised_cosine(frequency, low, _LOW_STOP * low)
     if high := settings.high_mhz:
-        gain *= raised_cosine(frequency, high, 1.25 * high)
+        gain *= raised_cosine(frequency, high, _HIGH_STOP * high)
     return gain
 
 
-def to_pressure(frequency: np.ndarray, probe: Probe) -> np.ndarray:
+def backprojection_filter(frequency: np.ndarray, probe: Probe) -> np.ndarray:
     """The filter of filtered backprojection, with a measured response divided out.
 
     A signal is the time derivative of the pressure summed over an arc, so the ramp filter of
@@ -50,30 +58,30 @@ def to_pressure(frequency: np.ndarray, probe: Probe) -> np.ndarray:
         return gain
     response = probe.response(frequency)
     power = abs(response) ** 2
-    gain *= raised_cosine(frequency, _DRIFT_MHZ, _DRIFT_MHZ / 2)
+    gain *= raised_cosine(frequency, _DRIFT_MHZ, _LOW_STOP * _DRIFT_MHZ)
     return gain * response.conj() / (power + _WEAKEST_RESPONSE**2 * power.max())
 
 
 @dataclass(frozen=True)
 class Resampling:
-    """From a recording's clock to the one that the rays use, by way of the spectrum."""
+    """From a recording's time axis to the one that the rays use, by way of the spectrum."""
 
     recorded: TimeAxis
     length: int
     """The recording's length once padded, so that its end does not wrap onto its start."""
-    resampled: int
+    resampled_length: int
     """The number of samples that take the place of `length`."""
 
     @classmethod
     def by(cls, factor: float, recorded: TimeAxis) -> "Resampling":
         """Raise the rate by about `factor`."""
-        length = next_fast_len(recorded.samples + recorded.samples // 16, real=True)
+        length = padded_length(recorded.samples)
         return cls(recorded, length, next_fast_len(max(round(factor * length), 2), real=True))
 
     @property
-    def clock(self) -> TimeAxis:
-        """The clock after resampling."""
-        factor, recorded = self.resampled / self.length, self.recorded
+    def time_axis(self) -> TimeAxis:
+        """The time axis after resampling."""
+        factor, recorded = self.resampled_length / self.length, self.recorded
         return TimeAxis(
             recorded.rate_mhz * factor, recorded.start_us, int(recorded.samples * factor)
         )
@@ -84,20 +92,19 @@ class Resampling:
         return np.fft.rfftfreq(self.length, 1 / self.recorded.rate_mhz)
 
     def windows(self, engine: Engine, traces: Array, gain: np.ndarray) -> Array:
-        """Filter whole traces, and return the rays' window of them on the new clock."""
-        gain = engine.put((gain * self.resampled / self.length).astype(np.complex64))
-        filtered = engine.irfft(engine.rfft(traces, self.length) * gain, self.resampled)
-        return shifted(
-            engine, filtered[..., : self.clock.samples], engine.rays.offset, engine.rays.window
-        )
+        """Filter whole traces, and return the rays' window of them on the new time axis."""
+        gain = engine.put((gain * self.resampled_length / self.length).astype(np.complex64))
+        filtered = engine.irfft(engine.rfft(traces, self.length) * gain, self.resampled_length)
+        recorded = filtered[..., : self.time_axis.samples]
+        return _cut_window(engine, recorded, engine.rays.offset, engine.rays.window)
 
 
-def sharpening(frequency: np.ndarray, rate_mhz: float) -> np.ndarray:
+def interpolation_correction(frequency: np.ndarray, rate_mhz: float) -> np.ndarray:
     """Makes up for what linear interpolation between samples takes from high frequencies."""
     return np.sinc(np.minimum(frequency / rate_mhz, 0.5)) ** -2
 
 
-def shifted(engine: Engine, traces: Array, start: int, count: int) -> Array:
+def _cut_window(engine: Engine, traces: Array, start: int, count: int) -> Array:
     """Samples `start` to `start + count` of each trace, with zeros where there are none."""
     result = engine.zeros(*traces.shape[:-1], count)
     low, high = max(start, 0), min(start + count, traces.shape[-1])

@@ -15,22 +15,28 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import ndimage
-from scipy.fft import next_fast_len
 
 from ..data.grid import Grid
 from ..data.probe import Probe
 from .engines.choice import Array, engine_on
-from .filters import Resampling, raised_cosine, sharpening
+from .filters import Resampling, interpolation_correction, padded_length, raised_cosine
 from .geometry import CELL, SoundSpeedModel, TimeAxis, trace_rays
 
 QUICK, EXACT = 2.2, 8.06
-"""Samples per pixel of the operator's own clock.
+"""Samples per pixel of the operator's own time axis.
 
-An element in line with a row of pixels hears them singly, and a coarse clock folds that tone into
-the band. Each value keeps the strongest such tones out of it. `QUICK` suits the narrow kernels,
-and its error, on a few elements, averages out of an image; `EXACT` is for simulated signals.
+An element in line with a row of pixels hears them singly, and coarse sampling aliases that tone
+into the band. Each value keeps the strongest such tones out of it. `QUICK` suits the narrow
+kernels, and its error, on a few elements, averages out of an image; `EXACT` is for simulation.
 """
 _LINE_REFERENCE_MM = 10.0
+"""r₀ of a linear array. It sets only the scale of the image."""
+_NEAREST_PIXELS = CELL
+"""The tables cannot follow 1/r nearer to an element than this, and no real element is a point."""
+_WEAKEST_RAY = 0.05
+"""Of the strongest. It bounds the step at pixels that the probe hardly hears; empirical."""
+_RESOLVED, _UNRESOLVED = 0.8, 1.3
+"""The ends of the model's roll-off, as multiples of the grid's Nyquist frequency; empirical."""
 
 Gain = Callable[[np.ndarray], np.ndarray]
 """Takes frequencies in MHz and returns the complex gain at each."""
@@ -43,64 +49,65 @@ class Operator:
         self,
         probe: Probe,
         grid: Grid,
-        clock: TimeAxis,
-        medium: SoundSpeedModel,
+        time_axis: TimeAxis,
+        speeds: SoundSpeedModel,
         device: str,
         per_pixel: float = QUICK,
     ) -> None:
-        self.probe, self.grid, self._speed = probe, grid, medium.speed / 1000
-        rate = per_pixel * self._speed / grid.spacing_mm
-        self.resampling = Resampling.by(rate / clock.rate_mhz, clock)
-        rays = trace_rays(probe, grid, self.resampling.clock, medium, self._weight)
+        self.probe, self.grid = probe, grid
+        self._mm_per_us = speeds.speed / 1000
+        rate = per_pixel * self._mm_per_us / grid.spacing_mm
+        self.resampling = Resampling.by(rate / time_axis.rate_mhz, time_axis)
+        rays = trace_rays(probe, grid, self.resampling.time_axis, speeds, self._ray_weight)
         self.engine = engine_on(device, rays)
 
-    def _weight(self, distance: np.ndarray, cosine: np.ndarray) -> np.ndarray:
+    def _ray_weight(self, distance: np.ndarray, cosine: np.ndarray) -> np.ndarray:
+        """Spherical spreading, times the element's directivity."""
         probe = self.probe
-        reference = _LINE_REFERENCE_MM if probe.is_linear else probe.circle[1]
-        # The tables cannot follow 1/r right up to an element, and no real element is a point.
-        weight = reference / np.maximum(distance, 8 * self.grid.spacing_mm)
+        reference = _LINE_REFERENCE_MM if probe.is_linear else probe.radius_mm
+        weight = reference / np.maximum(distance, _NEAREST_PIXELS * self.grid.spacing_mm)
         if probe.element_width_mm:
             weight *= np.maximum(cosine, 0)
             if probe.center_frequency_mhz:
-                wavelengths = probe.element_width_mm * probe.center_frequency_mhz / self._speed
+                wavelengths = probe.element_width_mm * probe.center_frequency_mhz / self._mm_per_us
                 weight *= np.sinc(wavelengths * np.sqrt(1 - cosine**2))
         return weight
 
     @cached_property
-    def quietness(self) -> np.ndarray:
+    def diagonal_preconditioner(self) -> np.ndarray:
         """For each pixel, 1 over the weight of its strongest ray."""
-        nodes = np.abs(np.asarray(self.engine.rays.weights)).max(0)
-        places = np.indices(self.grid.shape) / CELL
-        strongest = ndimage.map_coordinates(nodes, places, order=1)
-        return 1 / np.maximum(strongest, 0.05 * strongest.max() or 1)
+        at_nodes = np.abs(np.asarray(self.engine.rays.weights)).max(0)
+        strongest = ndimage.map_coordinates(at_nodes, np.indices(self.grid.shape) / CELL, order=1)
+        floor = _WEAKEST_RAY * strongest.max() or 1
+        return 1 / np.maximum(strongest, floor)
 
-    def resolved(self, frequency: np.ndarray) -> np.ndarray:
+    def anti_aliasing(self, frequency: np.ndarray) -> np.ndarray:
         """1 for waves that the grid resolves, and 0 where single pixels would be heard."""
-        highest = self._speed / self.grid.spacing_mm / 2
-        return raised_cosine(frequency, 0.8 * highest, 1.3 * highest)
+        nyquist = self._mm_per_us / self.grid.spacing_mm / 2
+        return raised_cosine(frequency, _RESOLVED * nyquist, _UNRESOLVED * nyquist)
 
     def gain(self, frequency: np.ndarray) -> np.ndarray:
         """From scattered pixels to the recorded signal: all of the model but the rays."""
-        rate = self.resampling.clock.rate_mhz
-        to_arc_integral = self.grid.spacing_mm**2 * rate / self._speed
-        half_derivative = 1j * np.pi * frequency / self._speed
-        response = self.probe.response(frequency) * sharpening(frequency, rate)
-        return to_arc_integral * half_derivative * response
+        rate = self.resampling.time_axis.rate_mhz
+        to_arc_integral = self.grid.spacing_mm**2 * rate / self._mm_per_us
+        half_of_derivative = 1j * np.pi * frequency / self._mm_per_us
+        response = self.probe.response(frequency) * interpolation_correction(frequency, rate)
+        return to_arc_integral * half_of_derivative * response
 
     def record(self, image: np.ndarray) -> np.ndarray:
-        """The ``(element, sample)`` signals of an image, on the recording's clock."""
-        engine, resampling = self.engine, self.resampling
+        """The ``(element, sample)`` signals of an image, on the recording's time axis."""
+        engine, rays, resampling = self.engine, self.engine.rays, self.resampling
         windows = engine.scatter(engine.put(image.astype(np.float32)))
-        rate = resampling.clock.rate_mhz
+        rate = resampling.time_axis.rate_mhz
         # Long enough for every arrival, so that one cut off by the recording does not wrap.
-        begin = min(engine.rays.offset, 0)
-        span = max(engine.rays.offset + engine.rays.window, resampling.resampled) - begin
-        periods = math.ceil(span / resampling.resampled)
-        length, resampled = periods * resampling.length, periods * resampling.resampled
-        frequency = np.fft.rfftfreq(resampled, 1 / rate)
-        gain = self.gain(frequency) * self.resolved(frequency) * length / resampled
-        gain *= np.exp(-2j * np.pi * frequency * engine.rays.offset / rate)
-        spectra = engine.rfft(windows, resampled) * engine.put(gain.astype(np.complex64))
+        span = max(rays.offset + rays.window, resampling.resampled_length) - min(rays.offset, 0)
+        periods = math.ceil(span / resampling.resampled_length)
+        length = periods * resampling.length
+        resampled_length = periods * resampling.resampled_length
+        frequency = np.fft.rfftfreq(resampled_length, 1 / rate)
+        gain = self.gain(frequency) * self.anti_aliasing(frequency) * length / resampled_length
+        gain *= np.exp(-2j * np.pi * frequency * rays.offset / rate)  # the window's delay
+        spectra = engine.rfft(windows, resampled_length) * engine.put(gain.astype(np.complex64))
         return engine.get(engine.irfft(spectra, length)[:, : resampling.recorded.samples])
 
 
@@ -112,13 +119,14 @@ class WhitenedOperator:
 
     def __init__(self, operator: Operator, weight: Gain) -> None:
         self.operator, self.engine, self._weight = operator, operator.engine, weight
-        rays, clock = self.engine.rays, operator.resampling.clock
-        self._length = next_fast_len(rays.window + rays.window // 16, real=True)
-        frequency = np.fft.rfftfreq(self._length, 1 / clock.rate_mhz)
+        rays, time_axis = self.engine.rays, operator.resampling.time_axis
+        self._length = padded_length(rays.window)
+        frequency = np.fft.rfftfreq(self._length, 1 / time_axis.rate_mhz)
         gain = (operator.gain(frequency) * weight(frequency)).astype(np.complex64)
         self._gain, self._conjugate = self.engine.put(gain), self.engine.put(gain.conj())
         sample = rays.offset + np.arange(rays.window)
-        self._recorded = self.engine.put(((sample >= 0) & (sample < clock.samples)).astype("f4"))
+        recorded = (sample >= 0) & (sample < time_axis.samples)
+        self._recorded = self.engine.put(recorded.astype(np.float32))
 
     def _filtered(self, windows: Array, gain: Array) -> Array:
         spectra = self.engine.rfft(windows, self._length)

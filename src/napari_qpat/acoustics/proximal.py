@@ -11,6 +11,10 @@ from .engines.choice import Array
 
 _DUAL_STEPS = 2
 """Per iteration. Each starts from the last, so few are enough."""
+_POWER_ITERATIONS, _EIGENVALUE_MARGIN = 8, 1.15
+"""Power iteration comes from below, so its result is raised. Both values are empirical."""
+_GRADIENT_NORM_SQUARED = 8
+"""The bound on ‖∇‖² of forward differences in two dimensions, which sets the dual step."""
 
 
 class LinearModel(Protocol):
@@ -47,14 +51,14 @@ def norm(array: Array) -> float:
     return float((array * array).sum()) ** 0.5
 
 
-def largest_eigenvalue(model: LinearModel, scaling: Array, start: Array, rounds: int = 8) -> float:
+def largest_eigenvalue(model: LinearModel, scaling: Array, start: Array) -> float:
     """An upper estimate for scaling·AᵀA, by power iteration from `start`."""
     value = 0.0
-    for _ in range(rounds):
+    for _ in range(_POWER_ITERATIONS):
         image = start / (norm(start) or 1)
         start = scaling * model.adjoint(model.forward(image))
         value = norm(start)
-    return 1.15 * value  # the iteration comes from below
+    return _EIGENVALUE_MARGIN * value
 
 
 def iterate(model: LinearModel, data: Array, step: Array, penalty: Penalty) -> Iterator[Iterate]:
@@ -62,17 +66,20 @@ def iterate(model: LinearModel, data: Array, step: Array, penalty: Penalty) -> I
 
     `step` holds each pixel's step size; step·AᵀA must have no eigenvalue above 1.
     """
-    image = ahead = 0 * step
-    proximal, momentum, size = _Proximal(step, penalty), 1.0, norm(data) or 1
+    image = extrapolated = 0 * step  # zeros of the engine's own kind
+    proximal = _Proximal(step, penalty)
+    data_norm = norm(data) or 1
+    momentum = 1.0
     while True:
-        misfit = model.forward(ahead) - data
-        previous, image = image, proximal(ahead - step * model.adjoint(misfit))
-        moved = image - previous
-        if float(((ahead - image) * moved).sum()) > 0:
-            momentum = 1.0  # it has overshot
-        before, momentum = momentum, (1 + (1 + 4 * momentum**2) ** 0.5) / 2
-        ahead = image + (before - 1) / momentum * moved
-        yield Iterate(image, norm(misfit) / size, norm(moved) / (norm(image) or 1))
+        misfit = model.forward(extrapolated) - data
+        previous, image = image, proximal(extrapolated - step * model.adjoint(misfit))
+        change = image - previous
+        if float(((extrapolated - image) * change).sum()) > 0:
+            momentum = 1.0  # it has overshot, so restart
+        next_momentum = (1 + (1 + 4 * momentum**2) ** 0.5) / 2
+        extrapolated = image + (momentum - 1) / next_momentum * change
+        momentum = next_momentum
+        yield Iterate(image, norm(misfit) / data_norm, norm(change) / (norm(image) or 1))
 
 
 class _Proximal:
@@ -80,15 +87,15 @@ class _Proximal:
 
     def __init__(self, step: Array, penalty: Penalty) -> None:
         self._step, self._penalty = step, penalty
-        self._threshold, self._keep = step * penalty.l1, 1 / (1 + step * penalty.l2)
-        self._dual_step = 1 / (8 * step)
+        self._threshold, self._l2_factor = step * penalty.l1, 1 / (1 + step * penalty.l2)
+        self._dual_step = 1 / (_GRADIENT_NORM_SQUARED * step)
         self._down, self._across, self._divergence = 0 * step, 0 * step, 0 * step
 
     def _shrink(self, image: Array) -> Array:
         shrunk = (image - self._threshold).clip(min=0)
         if not self._penalty.non_negative:
             shrunk += (image + self._threshold).clip(max=0)
-        return shrunk * self._keep if self._penalty.l2 else shrunk
+        return shrunk * self._l2_factor if self._penalty.l2 else shrunk
 
     def __call__(self, image: Array) -> Array:
         if not self._penalty.tv:

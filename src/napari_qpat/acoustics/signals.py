@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..data.positions import number_positions
+from ..data.probe import require_planar
 from ..data.scan import Scan
 from ..errors import InputError, warn
 from ..runtime.jit import reordering_kernel
@@ -18,29 +19,27 @@ class PreprocessedSignals:
     """
 
     def __init__(self, scan: Scan, settings: SignalSettings) -> None:
-        if not isinstance(scan, Scan):
-            raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
-        self.scan, self.settings = scan, settings
-        self.clock = TimeAxis(scan.sampling_rate_mhz, scan.start_us, scan.samples)
+        require_planar_scan(scan)
+        self.scan = scan
+        self.time_axis = TimeAxis(scan.sampling_rate_mhz, scan.start_us, scan.samples)
         self._elements = _elements_used(len(scan.probe), settings.excluded)
         self.probe = scan.probe.subset(self._elements) if settings.excluded else scan.probe
-        self.groups = _groups_of_frames(scan, settings.average)
-        self._gains, self.corrections = _gains(scan, settings)
+        self.frame_groups = _group_frames(scan, settings.average)
+        """The frames that are averaged into each frame of the result."""
+        self._gains, self.corrections = _correction_gains(scan, settings)
 
     def __len__(self) -> int:
-        return len(self.groups) * self.scan.wavelengths
+        return len(self.frame_groups) * self.scan.wavelengths
 
     def read(self, pulses: range, start: int = 0, count: int | None = None) -> np.ndarray:
         """`count` samples from `start`, as ``(element, pulse, sample)``; zeros beyond the ends."""
         traces = np.zeros((len(self.probe), len(pulses), count or self.scan.samples), np.float32)
         for place, pulse in enumerate(pulses):
             group, wavelength = divmod(pulse, self.scan.wavelengths)
-            frames = range(self.scan.frames)[self.groups[group]]
+            frames = range(self.scan.frames)[self.frame_groups[group]]
             for frame in frames:
-                raw = self.scan.pulse(frame, wavelength)
-                kind = np.promote_types(raw.dtype, "f4" if raw.dtype.kind == "f" else "u1")
+                raw = _for_kernel(self.scan.pulse(frame, wavelength))
                 gain = self._gains[frame, wavelength] / len(frames)
-                raw = np.ascontiguousarray(raw, kind)
                 if bad := _add_centred(raw, self._elements, gain, start, traces, place):
                     warn(
                         f"{self.scan.source or 'The scan'}: {bad} sample(s) of frame {frame} are "
@@ -48,21 +47,39 @@ class PreprocessedSignals:
                     )
         return traces
 
+    def read_one(self, pulse: int) -> np.ndarray:
+        """The whole ``(element, sample)`` traces of one pulse."""
+        return self.read(range(pulse, pulse + 1))[:, 0]
+
+
+def require_planar_scan(scan: Scan) -> None:
+    """Refuse anything but a scan whose elements lie in the imaging plane."""
+    if not isinstance(scan, Scan):
+        raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
+    require_planar(scan.probe)
+
+
+def _for_kernel(raw: np.ndarray) -> np.ndarray:
+    """numba reads only this computer's byte order, and no half precision."""
+    smallest = np.float32 if raw.dtype.kind == "f" else np.uint8
+    return np.ascontiguousarray(raw, np.promote_types(raw.dtype, smallest))
+
 
 def _elements_used(count: int, excluded: tuple[int, ...]) -> np.ndarray:
     if outside := [channel for channel in excluded if not 0 <= channel < count]:
         raise InputError(f"excluded names channel {outside[0]}; use numbers from 0 to {count - 1}.")
-    used = np.flatnonzero(np.bincount(np.array(excluded, int), minlength=count) == 0)
+    used = np.delete(np.arange(count), list(excluded))
     if not used.size:
         raise InputError("excluded names every channel; keep at least one.")
     return used
 
 
-def _groups_of_frames(scan: Scan, most: int) -> list[slice]:
+def _group_frames(scan: Scan, most: int) -> list[slice]:
     """Runs of at most `most` consecutive frames at one position."""
     if most == 1 or scan.positions_mm is None:
         return slices(scan.frames, most)
-    groups, start, places = [], 0, number_positions(scan.positions_mm)
+    places = number_positions(scan.positions_mm)
+    groups, start = [], 0
     for frame, place in enumerate(places):
         if frame - start == most or place != places[start]:
             groups.append(slice(start, frame))
@@ -70,7 +87,7 @@ def _groups_of_frames(scan: Scan, most: int) -> list[slice]:
     return [*groups, slice(start, scan.frames)]
 
 
-def _gains(scan: Scan, settings: SignalSettings) -> tuple[np.ndarray, list[str]]:
+def _correction_gains(scan: Scan, settings: SignalSettings) -> tuple[np.ndarray, list[str]]:
     """What each ``(frame, wavelength)`` is multiplied by, and the corrections' names."""
     gains, names = np.ones((scan.frames, scan.wavelengths), np.float32), []
     for name, setting, divisor in (
@@ -102,18 +119,18 @@ def _add_centred(
         trace, total = raw[element], 0.0
         for sample in range(samples):
             total += trace[sample]
-        heard, sums = trace[low : max(low, high)], traces[row, place, low - start :]
+        wanted, sums = trace[low : max(low, high)], traces[row, place, low - start :]
         if np.isfinite(total):
             mean = total / samples
-            for sample in range(len(heard)):
-                sums[sample] += gain * np.float32(heard[sample] - mean)
+            for sample in range(len(wanted)):
+                sums[sample] += gain * np.float32(wanted[sample] - mean)
             continue
         total, good = 0.0, 0
         for sample in range(samples):
             if np.isfinite(trace[sample]):
                 total, good = total + trace[sample], good + 1
         bad += samples - good
-        for sample in range(len(heard)):
-            if np.isfinite(heard[sample]):
-                sums[sample] += gain * np.float32(heard[sample] - total / good)
+        for sample in range(len(wanted)):
+            if np.isfinite(wanted[sample]):
+                sums[sample] += gain * np.float32(wanted[sample] - total / good)
     return bad

@@ -7,13 +7,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError, in_range
+from ..errors import InputError, in_range, whole_in_range
+from . import probe_shape
 
 MAX_ELEMENTS = 16_384
+_LIMITS = {
+    "center_frequency_mhz": (0.01, 1000, "MHz"),
+    "bandwidth": (0.01, 4, "(a share of the centre frequency)"),
+    "element_width_mm": (1e-4, 100, "mm"),
+    "response_rate_mhz": (0.1, 10_000, "MHz"),
+}
+"""Wider than any real probe's, so that a value outside them is most likely in another unit."""
+_IN_PLANE_MM = 1e-6
+"""A z this small is the rounding of a zero."""
+_FLAT_SHARE = 1e-3
+"""In a file, an axis along which the elements span under this share of their width is unused."""
+_RESPONSE_PADDING, _LEAST_RESPONSE_LENGTH = 16, 4096
+"""A measured response is padded, so that its spectrum is fine enough to interpolate linearly."""
 
 
 class NotPlanar(InputError):
     """The elements of a 3-D array."""
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
 
 
 def _vector(name: str, values: ArrayLike) -> np.ndarray:
@@ -24,30 +43,45 @@ def _vector(name: str, values: ArrayLike) -> np.ndarray:
         array = np.empty(0)
     if array.ndim != 1 or not array.size or not np.isfinite(array).all():
         raise InputError(f"The probe's {name} is not a list of finite numbers; give one.")
-    array.flags.writeable = False
-    return array
+    return _read_only(array)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Probe:
-    """Elements in the imaging plane, in the order of the signals.
+    """An array of ultrasound elements, in the order of the signals.
 
     Parameters
     ----------
     x_mm, y_mm
-        The elements' centres. For a linear probe y is depth.
+        The elements' centres in the imaging plane, in mm. For a linear probe y is depth.
     center_frequency_mhz, bandwidth
-        A Gaussian band. `bandwidth` is its full width at half amplitude over its centre.
+        A Gaussian band: its centre in MHz, and its full width at half amplitude over its centre.
     element_width_mm
-        The elements' width in the plane, which sets their directivity. None is a point.
+        The elements' width in the plane, in mm, which sets their directivity. None is a point.
+    z_mm
+        The elements' distances from the imaging plane, in mm. None, or all zeros, puts them in
+        it. Only a probe in the plane can be reconstructed.
     facing_deg
-        The direction that each element faces, from +x toward +y. By default a line faces +y,
-        and any other array faces inward.
+        The direction that each element faces, in degrees from +x toward +y. By default a line
+        faces +y, and any other array faces inward.
     impulse_response, response_rate_mhz
         The measured electrical response, with time zero at sample ``len // 2``, and its
-        sampling rate. It takes the place of the Gaussian band.
+        sampling rate in MHz. It takes the place of the Gaussian band.
     name
         What results call the probe.
+
+    Examples
+    --------
+    >>> import napari_qpat as qpat
+    >>> probe = qpat.Probe(x_mm=[-0.3, 0, 0.3], y_mm=[0, 0, 0], center_frequency_mhz=5)
+    >>> probe
+    Probe (3 elements, line, 5 MHz)
+    >>> probe.positions_mm
+    array([[-0.3,  0. ,  0. ],
+           [ 0. ,  0. ,  0. ],
+           [ 0.3,  0. ,  0. ]])
+    >>> probe.directions[0]
+    array([0., 1., 0.])
     """
 
     x_mm: np.ndarray
@@ -56,43 +90,65 @@ class Probe:
     bandwidth: float | None = None
     element_width_mm: float | None = None
     _: KW_ONLY
+    z_mm: np.ndarray | None = None
     facing_deg: np.ndarray | None = None
     impulse_response: np.ndarray | None = None
     response_rate_mhz: float | None = None
     name: str = ""
 
     def __post_init__(self) -> None:
-        for name in ("x_mm", "y_mm", "facing_deg", "impulse_response"):
-            if name.endswith("mm") or getattr(self, name) is not None:
-                object.__setattr__(self, name, _vector(name, getattr(self, name)))
-        for name, low, high in (
-            ("center_frequency_mhz", 0.01, 1000),
-            ("bandwidth", 0.01, 4),
-            ("element_width_mm", 1e-4, 100),
-            ("response_rate_mhz", 0.1, 10_000),
-        ):
+        for name in ("x_mm", "y_mm"):
+            object.__setattr__(self, name, _vector(name, getattr(self, name)))
+        for name in ("z_mm", "facing_deg", "impulse_response"):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, in_range(name, getattr(self, name), low, high))
-        for name in ("y_mm", "facing_deg"):
+                object.__setattr__(self, name, _vector(name, getattr(self, name)))
+        for name, limits in _LIMITS.items():
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, in_range(name, getattr(self, name), *limits))
+        for name in ("y_mm", "z_mm", "facing_deg"):
             if (values := getattr(self, name)) is not None and len(values) != len(self):
                 raise InputError(
                     f"The probe has {len(self)} values of x_mm and {len(values)} of {name}; "
                     "give one of each per element."
                 )
         in_range("The number of elements", len(self), 1, MAX_ELEMENTS)
+        if self.z_mm is not None and abs(self.z_mm).max() <= _IN_PLANE_MM:
+            object.__setattr__(self, "z_mm", None)
         if self.impulse_response is not None:
             if self.response_rate_mhz is None:
                 raise InputError("impulse_response has no sampling rate; give response_rate_mhz.")
             if not self.impulse_response.any():
                 raise InputError(
-                    "impulse_response is zero throughout; give a measured one or None."
+                    "impulse_response is zero throughout; give a measured one, or leave it out."
                 )
 
     @classmethod
     def line(cls, elements: int, pitch_mm: float, **properties: Any) -> "Probe":
-        """A linear array along x, centred on the origin and facing +y."""
-        in_range("elements", elements, 1, MAX_ELEMENTS)
-        x = (np.arange(elements) - (elements - 1) / 2) * in_range("pitch_mm", pitch_mm, 1e-4, 100)
+        """A linear array along x, centred on the origin and facing +y.
+
+        Parameters
+        ----------
+        elements
+            The number of elements.
+        pitch_mm
+            The distance between neighbours' centres, in mm.
+        **properties
+            `center_frequency_mhz`, `bandwidth`, `element_width_mm`, `z_mm`, `facing_deg`,
+            `impulse_response`, `response_rate_mhz` and `name`, as for `Probe`.
+
+        Returns
+        -------
+        Probe
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.line(4, pitch_mm=0.3).x_mm
+        array([-0.45, -0.15,  0.15,  0.45])
+        """
+        elements = whole_in_range("elements", elements, 1, MAX_ELEMENTS)
+        pitch_mm = in_range("pitch_mm", pitch_mm, 1e-4, 100, "mm")
+        x = (np.arange(elements) - (elements - 1) / 2) * pitch_mm
         return cls(x, np.zeros(elements), **properties)
 
     @classmethod
@@ -106,10 +162,31 @@ class Probe:
     ) -> "Probe":
         """An arc or, by default, a whole ring about the origin.
 
-        Each element takes an equal share of `span_deg`, which is centred on `middle_deg`.
-        Angles and element numbers run from +x toward +y.
+        Parameters
+        ----------
+        elements
+            The number of elements. They are numbered from +x toward +y.
+        radius_mm
+            The distance of their centres from the origin, in mm.
+        span_deg
+            The angle that the array covers, in degrees. Each element takes an equal share.
+        middle_deg
+            Where the middle of the array lies, in degrees from +x toward +y.
+        **properties
+            `center_frequency_mhz`, `bandwidth`, `element_width_mm`, `z_mm`, `facing_deg`,
+            `impulse_response`, `response_rate_mhz` and `name`, as for `Probe`.
+
+        Returns
+        -------
+        Probe
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.arc(256, radius_mm=40.5, span_deg=270, center_frequency_mhz=5)
+        Probe (256 elements, arc of radius 40.5 mm, 5 MHz)
         """
-        in_range("elements", elements, 1, MAX_ELEMENTS)
+        elements = whole_in_range("elements", elements, 1, MAX_ELEMENTS)
         in_range("radius_mm", radius_mm, 0.1, 1000, "mm")
         in_range("span_deg", span_deg, 1, 360, "degrees")
         angle = np.deg2rad(middle_deg + span_deg * ((np.arange(elements) + 0.5) / elements - 0.5))
@@ -117,10 +194,30 @@ class Probe:
 
     @classmethod
     def in_plane(cls, positions_mm: np.ndarray, **properties: Any) -> "Probe":
-        """From ``(element, 2 or 3)`` positions, dropping the axis that leaves the imaging plane."""
+        """A probe from positions whose imaging plane is that of any two axes.
+
+        Parameters
+        ----------
+        positions_mm
+            ``(element, 2 or 3)``, in mm. The axis along which the elements do not vary is
+            dropped, and the other two become x and y. If there is none, the array is refused.
+        **properties
+            `center_frequency_mhz`, `bandwidth`, `element_width_mm`, `facing_deg`,
+            `impulse_response`, `response_rate_mhz` and `name`, as for `Probe`.
+
+        Returns
+        -------
+        Probe
+
+        Examples
+        --------
+        >>> import numpy as np, napari_qpat as qpat
+        >>> qpat.Probe.in_plane(np.array([[-10, 7, 0], [0, 7, 10], [10, 7, 0]])).y_mm
+        array([ 0., 10.,  0.])
+        """
         if positions_mm.shape[1] == 3:
             extent = np.ptp(positions_mm, axis=0)
-            flat = [axis for axis in (2, 1, 0) if extent[axis] <= 1e-3 * extent.max()]
+            flat = [axis for axis in (2, 1, 0) if extent[axis] <= _FLAT_SHARE * extent.max()]
             if not flat:
                 raise NotPlanar(
                     "The elements do not lie in a plane of two axes, and only 2-D arrays can be "
@@ -130,7 +227,19 @@ class Probe:
         return cls(*positions_mm.T, **properties)
 
     def to_dict(self) -> dict[str, Any]:
-        """The arguments that make this probe again, as plain numbers, lists and text."""
+        """The arguments that make this probe again.
+
+        Returns
+        -------
+        dict
+            Plain numbers, lists and text, without the arguments that are None.
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.line(2, pitch_mm=1, name="pair").to_dict()
+        {'x_mm': [-0.5, 0.5], 'y_mm': [0.0, 0.0], 'name': 'pair'}
+        """
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         return {
             name: value.tolist() if isinstance(value, np.ndarray) else value
@@ -142,14 +251,20 @@ class Probe:
         return len(self.x_mm)
 
     def __repr__(self) -> str:
-        shape = "line" if self.is_linear else f"arc of radius {self.circle[1]:.3g} mm"
+        if not self.is_planar:
+            shape = "3-D array"
+        elif self.is_linear:
+            shape = "line"
+        else:
+            shape = f"arc of radius {self.radius_mm:.3g} mm"
         band = f", {self.center_frequency_mhz:g} MHz" if self.center_frequency_mhz else ""
         return f"{self.name or 'Probe'} ({len(self)} elements, {shape}{band})"
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
         values = (getattr(self, field.name) for field in fields(self))
-        return tuple(v.tobytes() if isinstance(v, np.ndarray) else v for v in values)
+        # Adding zero turns -0.0 into 0.0, whose bytes differ.
+        return tuple((v + 0.0).tobytes() if isinstance(v, np.ndarray) else v for v in values)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -158,68 +273,154 @@ class Probe:
         return isinstance(other, Probe) and self._key == other._key
 
     @cached_property
-    def positions(self) -> np.ndarray:
-        """The elements' centres as x + iy."""
-        return self.x_mm + 1j * self.y_mm
+    def positions_mm(self) -> np.ndarray:
+        """The elements' centres in mm, as ``(element, 3)``: x, y and z."""
+        z_mm = np.zeros(len(self)) if self.z_mm is None else self.z_mm
+        return _read_only(np.column_stack([self.x_mm, self.y_mm, z_mm]))
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """The unit vectors that the elements face along, as ``(element, 3)``."""
+        if self.facing_deg is not None:
+            directions = probe_shape.directions_from_angles(np.deg2rad(self.facing_deg))
+        elif not self.is_planar:
+            directions = probe_shape.surface_directions(self.positions_mm)
+        elif self.is_linear:
+            directions = probe_shape.line_directions(self.positions_mm)
+        else:
+            directions = probe_shape.curve_directions(self.positions_mm, self.center_mm)
+        return _read_only(directions + 0.0)  # without -0.0
+
+    @cached_property
+    def _sphere(self) -> tuple[np.ndarray, float]:
+        return probe_shape.fit_sphere(self.positions_mm)
+
+    @property
+    def center_mm(self) -> np.ndarray:
+        """A curved array's centre of curvature (x, y, z) in mm, by least squares."""
+        centre, _ = self._sphere
+        return _read_only(centre)
+
+    @property
+    def radius_mm(self) -> float:
+        """The elements' mean distance from `center_mm`, in mm."""
+        _, radius = self._sphere
+        return radius
+
+    @property
+    def is_planar(self) -> bool:
+        """Whether all elements lie in the imaging plane, z = 0."""
+        return self.z_mm is None
 
     @cached_property
     def is_linear(self) -> bool:
         """Whether the elements lie on a straight line, to a hundredth of its length."""
-        offsets = self.positions - self.positions.mean()
-        return bool(abs(np.sum(offsets**2)) >= (1 - 2e-4) * np.sum(abs(offsets) ** 2))
+        _, spanned = probe_shape.spanned_axes(self.positions_mm)
+        return spanned <= 1
 
     @cached_property
     def is_convex(self) -> bool:
         """Whether the elements lie on a curve and face away from its centre."""
         if self.facing_deg is None or self.is_linear:
             return False
-        return bool(np.vdot(self.normals, self.positions - self.circle[0]).real > 0)
+        return bool(np.sum(self.directions * (self.positions_mm - self.center_mm)) > 0)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """The elements' centres as x + iy."""
+        require_planar(self)
+        return self.x_mm + 1j * self.y_mm
 
     @cached_property
     def circle(self) -> tuple[complex, float]:
         """The centre (x + iy) and radius of the circle that fits a curved array best."""
-        design = np.column_stack([2 * self.x_mm, 2 * self.y_mm, np.ones(len(self))])
-        x, y, _ = np.linalg.lstsq(design, abs(self.positions) ** 2)[0]
-        return complex(x, y), float(abs(self.positions - complex(x, y)).mean())
+        require_planar(self)
+        return complex(*self.center_mm[:2]), self.radius_mm
 
     @cached_property
     def normals(self) -> np.ndarray:
         """The unit vectors that the elements face along, as x + iy."""
-        if self.facing_deg is not None:
-            return np.exp(1j * np.deg2rad(self.facing_deg))
-        offsets = self.positions - self.positions.mean()
-        if self.is_linear:
-            across = 1j * np.exp(0.5j * np.angle(np.sum(offsets**2)))
-            return np.full(len(self), across if across.imag > 1e-9 else 1.0 + 0j)
-        from scipy.spatial import KDTree
-
-        # Neighbours are found by place, since channels need not be numbered in order.
-        distinct = np.unique(self.positions.round(6))
-        tree = KDTree(np.column_stack([distinct.real, distinct.imag]))
-        near = distinct[tree.query(np.column_stack([self.x_mm, self.y_mm]), k=3)[1]]
-        near -= near.mean(1, keepdims=True)
-        across = 1j * np.exp(0.5j * np.angle(np.sum(near**2, axis=1)))
-        inward = self.circle[0] - self.positions
-        return np.where((across * inward.conj()).real < 0, -across, across)
+        require_planar(self)
+        return self.directions[:, 0] + 1j * self.directions[:, 1]
 
     def subset(self, elements: np.ndarray) -> "Probe":
-        """The probe with only these elements, which keep the way they face."""
-        facing = np.angle(self.normals[elements], deg=True)
-        return replace(self, x_mm=self.x_mm[elements], y_mm=self.y_mm[elements], facing_deg=facing)
+        """The probe with only some of its elements.
+
+        Parameters
+        ----------
+        elements
+            Their numbers, counted from 0, in the order wanted.
+
+        Returns
+        -------
+        Probe
+            Elements in the imaging plane keep the way that they face.
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.line(5, pitch_mm=1).subset([0, 2, 4]).x_mm
+        array([-2.,  0.,  2.])
+        """
+        x_mm, y_mm, z_mm = self.positions_mm[elements].T
+        facing_deg = None  # an angle in the plane cannot hold a 3-D array's own directions
+        if self.is_planar or self.facing_deg is not None:
+            along_x, along_y, _ = self.directions[elements].T
+            facing_deg = np.rad2deg(np.arctan2(along_y, along_x))
+        return replace(self, x_mm=x_mm, y_mm=y_mm, z_mm=z_mm, facing_deg=facing_deg)
 
     def reversed(self) -> "Probe":
-        """The probe with its elements numbered from the other end."""
+        """The probe with its elements numbered from the other end, for an image that is mirrored.
+
+        Returns
+        -------
+        Probe
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.line(3, pitch_mm=1).reversed().x_mm
+        array([ 1.,  0., -1.])
+        """
         return self.subset(np.arange(len(self))[::-1])
 
     def response(self, frequency_mhz: np.ndarray) -> np.ndarray:
-        """The complex gain at non-negative frequencies; 1 where nothing is known of the band."""
+        """The elements' complex gain: from the measured response, or else the Gaussian band.
+
+        Parameters
+        ----------
+        frequency_mhz
+            An array of frequencies from 0 up, in MHz.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape; 1 where nothing is known of the band.
+
+        Examples
+        --------
+        >>> import numpy as np, napari_qpat as qpat
+        >>> probe = qpat.Probe.line(128, 0.3, center_frequency_mhz=5, bandwidth=0.6)
+        >>> abs(probe.response(np.array([3.5, 5, 6.5])))
+        array([0.5, 1. , 0.5])
+        """
         if self.impulse_response is not None and self.response_rate_mhz:
             taps = len(self.impulse_response)
-            length = 1 << (max(16 * taps, 4096) - 1).bit_length()
+            shortest = max(_RESPONSE_PADDING * taps, _LEAST_RESPONSE_LENGTH)
+            length = 2 ** (shortest - 1).bit_length()  # the next power of two
             padded = np.roll(np.pad(self.impulse_response, (0, length - taps)), -(taps // 2))
-            known = np.fft.rfftfreq(length, 1 / self.response_rate_mhz)
-            return np.interp(frequency_mhz, known, np.fft.rfft(padded), right=0)
+            frequencies = np.fft.rfftfreq(length, 1 / self.response_rate_mhz)
+            return np.interp(frequency_mhz, frequencies, np.fft.rfft(padded), right=0)
         if self.center_frequency_mhz and self.bandwidth:
             widths = (frequency_mhz / self.center_frequency_mhz - 1) / self.bandwidth
             return 0.5 ** (4 * widths**2) + 0j
         return np.ones_like(frequency_mhz, complex)
+
+
+def require_planar(probe: Probe) -> None:
+    """Refuse a probe whose elements leave the imaging plane."""
+    if probe.z_mm is not None:
+        raise NotPlanar(
+            f"{probe} has elements up to {abs(probe.z_mm).max():.3g} mm from the imaging plane "
+            "(z_mm), and only 2-D arrays can be reconstructed; give a probe whose z_mm is 0."
+        )

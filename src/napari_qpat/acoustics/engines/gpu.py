@@ -14,12 +14,16 @@ _BYTES_PER_RAY = 16
 """Two int32 samples and two float32 shares."""
 _WORKSPACE = 5
 """How many times its own size a table needs while it is made or used."""
+_LARGEST_TABLE_BYTES = 2**30
+_BYTES_PER_VALUE = 64
+"""To allow for each sample and pixel of a frame, with its spectra and copies; empirical."""
+_MOST_FRAMES = 128
 
 Table = tuple[torch.Tensor, torch.Tensor]
 
 
 class TorchEngine:
-    """See `engines.Engine`.
+    """See `choice.Engine`.
 
     The tables are kept on the device if they fit in a third of its free memory; otherwise they
     are made anew, a few rows of the image at a time.
@@ -29,14 +33,15 @@ class TorchEngine:
 
     def __init__(self, rays: Rays, device: str, memory: float | None = None) -> None:
         self.rays, self.device = rays, device
-        share = (free_memory(device) if memory is None else memory) / 3
-        (rows, columns), elements = rays.shape, len(rays.x)
+        budget = (free_memory(device) if memory is None else memory) / 3
+        rows, columns = rays.shape
+        elements = len(rays.x)
         row_bytes = _BYTES_PER_RAY * columns * elements
-        most = min(share / _WORKSPACE, 2**30) // row_bytes
-        self._parts = slices(rows, max(int(most), 1))
-        self._kept = list(map(self._table, self._parts)) if rows * row_bytes < share else None
-        frame_bytes = 64 * (elements * rays.window + rows * columns)
-        self.batch = int(np.clip(share // frame_bytes, 1, 128))
+        rows_per_table = int(min(budget / _WORKSPACE, _LARGEST_TABLE_BYTES) // row_bytes)
+        self._parts = slices(rows, max(rows_per_table, 1))
+        self._kept = list(map(self._table, self._parts)) if rows * row_bytes < budget else None
+        frame_bytes = _BYTES_PER_VALUE * (elements * rays.window + rows * columns)
+        self.batch = int(np.clip(budget // frame_bytes, 1, _MOST_FRAMES))
 
     def put(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -79,27 +84,25 @@ class TorchEngine:
             shares *= self._at_pixels(rays.weights, rows, columns)[..., None]
         starts = rays.window * torch.arange(len(rays.x), dtype=torch.int32, device=self.device)
         sample = early.int() + starts
-        return torch.stack([sample, sample + 1], -1).view(-1, 2 * len(rays.x)), shares.view(
-            -1, 2 * len(rays.x)
-        )
+        samples = torch.stack([sample, sample + 1], -1)
+        return samples.view(-1, 2 * len(rays.x)), shares.view(-1, 2 * len(rays.x))
 
     def _tables(self) -> Iterator[Table]:
         return iter(self._kept or map(self._table, self._parts))
 
     def gather(self, windows: torch.Tensor) -> torch.Tensor:
-        if (
-            self.device == "mps" and windows.shape[1] > 1
-        ):  # it lacks embedding_bag before torch 2.10
+        frames = windows.shape[1]
+        if self.device == "mps" and frames > 1:  # it lacks embedding_bag before torch 2.10
             return torch.cat([self.gather(frame) for frame in windows.split(1, 1)])
-        frames_last = windows.permute(0, 2, 1).reshape(-1, windows.shape[1]).contiguous()
-        sums = [
-            F.embedding_bag(samples, frames_last, mode="sum", per_sample_weights=shares)
-            if windows.shape[1] > 1  # one frame would leave most of a GPU's threads idle
-            else (frames_last.index_select(0, samples.view(-1)).view_as(shares) * shares).sum(
-                1, True
-            )
-            for samples, shares in self._tables()
-        ]
+        frames_last = windows.permute(0, 2, 1).reshape(-1, frames).contiguous()
+        sums = []
+        for samples, shares in self._tables():
+            if frames > 1:
+                part = F.embedding_bag(samples, frames_last, mode="sum", per_sample_weights=shares)
+            else:  # with one frame, embedding_bag would leave most of a GPU's threads idle
+                values = frames_last.index_select(0, samples.view(-1)).view_as(shares)
+                part = (values * shares).sum(1, keepdim=True)
+            sums.append(part)
         return torch.cat(sums).T.reshape(-1, *self.rays.shape)
 
     def scatter(self, image: torch.Tensor) -> torch.Tensor:

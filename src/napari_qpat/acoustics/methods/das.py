@@ -1,27 +1,21 @@
 """Delay and sum."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ...data.grid import Grid
-from ...data.probe import Probe
 from ...data.scan import Scan
 from ...settings.base import default
+from ...settings.docstrings import lists_settings
 from ...settings.reconstruction import DasSettings, Output
-from ..engines.choice import Array, Engine, device_for, engine_on
-from ..filters import HILBERT, Resampling, band_pass, sharpening, to_pressure
-from ..geometry import NARROW, SoundSpeedModel, TimeAxis, trace_rays
 from ..signals import PreprocessedSignals
-from .stack import Solver, reconstruct_stack, sound_speed_model
-
-_TAPERS = {"none": 1.0, "hann": 0.5, "hamming": 0.54}
-"""The constant part of each window; the rest is a cosine."""
+from .beamformer import Beamformer
+from .stack import Solver, reconstruct_stack
 
 
+@lists_settings(DasSettings)
 def das(
     scan: Scan,
     grid: Grid | None = None,
@@ -35,9 +29,10 @@ def das(
     Parameters
     ----------
     scan
-        Pulse energy and the bath's absorption are corrected where it holds them.
+        The signals. They are divided by each pulse's energy and by the bath's transmission,
+        where the scan holds those.
     grid
-        By default, the one that the probe suggests.
+        The pixels, in mm. By default, `Scan.suggested_grid`.
     output
         ``"pressure"`` is the filtered backprojection, which estimates initial pressure;
         ``"modulated"`` the plain sum of the signals less their offset; ``"envelope"`` the modulus
@@ -45,106 +40,49 @@ def das(
     lazy
         Return a dask-backed stack, whose images are made when they are asked for. A number
         sets how many images are made at a time.
-    **settings
-        Any other field of `DasSettings`, such as `high_mhz`, `excluded` or `acceptance_deg`.
 
     Returns
     -------
     DataArray
-        ``([frame, [wavelength,]] y, x)``, with the leading axes of ``scan.rf``.
+        In arbitrary units; pressure is on the scale of `fista`.
+        Its dimensions are ``([frame, [wavelength,]] y, x)``, with the leading axes of ``scan.rf``.
+
+    References
+    ----------
+    For backprojection in general: M. Xu and L. V. Wang, "Universal back-projection algorithm for
+    photoacoustic computed tomography", Phys. Rev. E 71, 016706 (2005). The filter here is that of
+    sources in one plane, a Hilbert transform.
+
+    Examples
+    --------
+    A small sphere at (2, 1) mm:
+
+    >>> import numpy as np, napari_qpat as qpat
+    >>> probe = qpat.Probe.arc(64, radius_mm=15)
+    >>> distance_mm = np.hypot(probe.x_mm - 2, probe.y_mm - 1)
+    >>> ahead_mm = distance_mm[:, None] - 1.5 * np.arange(600) / 40
+    >>> scan = qpat.Scan(ahead_mm * np.exp(-((ahead_mm / 0.2) ** 2)), probe, sampling_rate_mhz=40)
+    >>> image = qpat.das(scan, qpat.Grid.square(width_mm=8.1, pixels=81))
+    >>> peak = image.isel(image.argmax(...))
+    >>> round(float(peak.x), 1), round(float(peak.y), 1)
+    (2.0, 1.0)
     """
-    return reconstruct_stack(
-        "das", _prepare, scan, grid, DasSettings(output=output, **settings), lazy
-    )
+    options = DasSettings(output=output, **settings)
+    return reconstruct_stack("das", _prepare, scan, grid, options, lazy)
 
 
-def _prepare(pulses: PreprocessedSignals, grid: Grid) -> Solver:
-    settings: Any = pulses.settings
-    beamformer = Beamformer(pulses, grid, settings.output)
+def _prepare(signals: PreprocessedSignals, grid: Grid, settings: DasSettings) -> Solver:
+    beamformer = Beamformer(signals, grid, settings, settings.output)
 
-    def solve(numbers: range) -> np.ndarray:
-        windows = beamformer.windows(numbers)
+    def solve(pulses: range) -> np.ndarray:
+        windows = beamformer.windows(pulses)
         sums = beamformer.sums(windows)
         images = np.hypot(sums[:, 0], sums[:, 1]) if settings.output == "envelope" else sums[:, 0]
-        if settings.coherence:
-            power = beamformer.sums((windows**2).sum(2)[:, :, None])[:, 0] * beamformer.aperture()
-            images = images * (images**2 / np.maximum(power, np.finfo(np.float32).tiny))
-        return images
+        if not settings.coherence:
+            return images
+        squares = (windows**2).sum(2)[:, :, None]
+        incoherent = beamformer.sums(squares)[:, 0] * beamformer.total_weight()
+        coherence_factor = images**2 / np.maximum(incoherent, np.finfo(np.float32).tiny)
+        return images * coherence_factor
 
     return beamformer.solver(solve, "coherence-weighted" if settings.coherence else settings.output)
-
-
-class Beamformer:
-    """Filters pulses for one `output`, and sums them along the rays."""
-
-    def __init__(self, pulses: PreprocessedSignals, grid: Grid, output: str) -> None:
-        self._pulses, self._output = pulses, output
-        settings: Any = pulses.settings
-        clock, self._resampling = pulses.clock, None
-        if output != "modulated" or settings.low_mhz or settings.high_mhz:
-            per_pixel = 1000 * grid.spacing_mm * clock.rate_mhz / pulses.scan.speed_of_sound
-            # A grid this fine would show the error of interpolating between recorded samples.
-            self._resampling = Resampling.by(2 if 2 * per_pixel <= NARROW else 1, clock)
-            frequency, clock = self._resampling.frequency, self._resampling.clock
-            gains = {
-                "modulated": lambda: np.ones((1, 1)),
-                "envelope": lambda: np.array([[1], [HILBERT]]),
-                "pressure": lambda: to_pressure(frequency, pulses.probe)[None] / len(pulses.probe),
-            }[output]()
-            band = band_pass(frequency, settings, pulses.clock.rate_mhz)
-            self._gains = gains * band * sharpening(frequency, clock.rate_mhz)
-        pairs = len(pulses) * len(pulses.probe) * grid.shape[0] * grid.shape[1]
-        self._engine = _engine(
-            pulses.probe,
-            grid,
-            clock,
-            sound_speed_model(pulses),
-            settings.acceptance_deg,
-            settings.apodisation,
-            device_for(settings.device, pairs),
-        )
-
-    def windows(self, numbers: range) -> Array:
-        """Filtered ``(element, pulse, part, window)``; an envelope has two parts, others one."""
-        engine, rays = self._engine, self._engine.rays
-        if self._resampling is None:
-            return engine.put(self._pulses.read(numbers, rays.offset, rays.window))[:, :, None]
-        traces = engine.put(self._pulses.read(numbers, 0, self._resampling.length))
-        return self._resampling.windows(engine, traces[:, :, None], self._gains)
-
-    def sums(self, windows: Array) -> np.ndarray:
-        """Sum such windows into ``(pulse, part, y, x)``."""
-        elements, pulses, parts, samples = windows.shape
-        images = self._engine.gather(windows.reshape(elements, pulses * parts, samples))
-        return self._engine.get(images).reshape(pulses, parts, *images.shape[1:])
-
-    def aperture(self) -> np.ndarray:
-        """The sum of the elements' weights at each pixel."""
-        rays = self._engine.rays
-        return self.sums(self._engine.zeros(len(rays.x), 1, 1, rays.window) + 1)[0, 0]
-
-    def solver(self, solve: Callable[[range], np.ndarray], quantity: str) -> Solver:
-        """Describe how `solve` is to be run."""
-        engine = self._engine
-        measured = self._output == "pressure" and self._pulses.probe.impulse_response is not None
-        batch = max(engine.batch // (2 if self._output == "envelope" else 1), 1)
-        corrections = ("impulse response",) if measured else ()
-        return Solver(solve, quantity, engine.device, batch, engine.parallel, corrections)
-
-
-@lru_cache(maxsize=1)
-def _engine(
-    probe: Probe,
-    grid: Grid,
-    clock: TimeAxis,
-    medium: SoundSpeedModel,
-    acceptance_deg: float | None,
-    apodisation: str,
-    device: str,
-) -> Engine:
-    def aperture(distance: np.ndarray, cosine: np.ndarray) -> np.ndarray:
-        angle, constant = np.arccos(cosine) / np.deg2rad(acceptance_deg or 90), _TAPERS[apodisation]
-        return (angle <= 1) * (constant + (1 - constant) * np.cos(np.pi * angle))
-
-    weighted = acceptance_deg or apodisation != "none"
-    return engine_on(device, trace_rays(probe, grid, clock, medium, aperture if weighted else None))

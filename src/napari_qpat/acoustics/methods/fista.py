@@ -13,6 +13,7 @@ from ...data.images import plane_coords, quantity_attrs
 from ...data.scan import Scan
 from ...data.stacks import evenly_sampled
 from ...runtime.progress import Progress, report_progress
+from ...settings.docstrings import lists_settings
 from ...settings.reconstruction import FistaSettings
 from ..engines.choice import Array, device_for
 from ..filters import band_pass, raised_cosine
@@ -24,7 +25,7 @@ from .stack import Solver, reconstruct_stack, sound_speed_model
 _MOST_ITERATIONS = 300
 _CONVERGED = 2e-3
 """The change in one iteration, as a share of the image."""
-_SURVEYED = 6
+_MOST_EXAMPLES = 6
 """At most this many pulses, spread through the scan, set the weights for all."""
 _WEAKEST = 0.2
 """Frequencies heard at under this share of the best are not raised to its level."""
@@ -32,8 +33,19 @@ _MODEL_ERROR = 0.02
 """The share of a signal that the operator cannot be expected to explain."""
 _L1, _TV = 0.4, 0.6
 """The default weights, in units of what noise and model error put into the gradient."""
+_NOISE_PERCENTILE = 20
+"""The noise floor is this percentile of the power spectrum, whose weakest part holds no signal."""
+_SMOOTHING_PARTS = 200
+"""The power spectrum is smoothed by a Gaussian of one such part of its length; empirical."""
+_LEAST_SIGNAL_SHARE = 0.02
+"""Of the power at a frequency. It keeps a frequency at the noise floor in the fit; empirical."""
+_ROLL_OFF = 0.4, 0.5
+"""As shares of the sampling rate: the fit fades out toward the Nyquist frequency."""
+_LEAST_POWER = 1e-30
+"""Keeps a silent scan from being divided by zero."""
 
 
+@lists_settings(FistaSettings)
 def fista(
     scan: Scan,
     grid: Grid | None = None,
@@ -46,37 +58,66 @@ def fista(
 
     Minimises ``‖W(A p − s)‖²/2 + l1‖p‖₁ + l2‖p‖²/2 + tv‖∇p‖₁`` over ``p ≥ 0``. W evens out the
     probe's band as far as the noise allows. The step and the weights come from the data, and
-    are the same for all frames and wavelengths, so that their images can be compared.
+    are the same for all frames and wavelengths, so that their images can be compared. The grid
+    should hold the whole sample, since sound from outside it has nowhere to go.
 
     Parameters
     ----------
-    scan, grid, lazy
-        As for `das`. The grid should hold the whole sample.
+    scan
+        The signals. They are divided by each pulse's energy and by the bath's transmission,
+        where the scan holds those.
+    grid
+        The pixels, in mm. By default, `Scan.suggested_grid`.
     iterations
         Run exactly this many; by default, until the image stops changing.
-    **settings
-        Any other field of `FistaSettings`, such as `tv`, `l1`, `l2` or `non_negative`.
+    lazy
+        Return a dask-backed stack, whose images are made when they are asked for. A number
+        sets how many images are made at a time.
+
+    Returns
+    -------
+    DataArray
+        Initial pressure in arbitrary units, on the scale of `das`.
+        Its dimensions are ``([frame, [wavelength,]] y, x)``, with the leading axes of ``scan.rf``.
+
+    References
+    ----------
+    A. Beck and M. Teboulle, SIAM J. Imaging Sci. 2, 183 (2009).
+
+    Examples
+    --------
+    A small sphere at (2, 1) mm:
+
+    >>> import numpy as np, napari_qpat as qpat
+    >>> probe = qpat.Probe.arc(64, radius_mm=15)
+    >>> distance_mm = np.hypot(probe.x_mm - 2, probe.y_mm - 1)
+    >>> ahead_mm = distance_mm[:, None] - 1.5 * np.arange(600) / 40
+    >>> scan = qpat.Scan(ahead_mm * np.exp(-((ahead_mm / 0.2) ** 2)), probe, sampling_rate_mhz=40)
+    >>> image = qpat.fista(scan, qpat.Grid.square(width_mm=8.1, pixels=81), iterations=10)
+    >>> peak = image.isel(image.argmax(...))
+    >>> round(float(peak.x), 1), round(float(peak.y), 1)
+    (2.0, 1.0)
     """
     options = FistaSettings(iterations=iterations, **settings)
     return reconstruct_stack("fista", _prepare, scan, grid, options, lazy)
 
 
-def _prepare(pulses: PreprocessedSignals, grid: Grid) -> Solver:
-    settings: Any = pulses.settings
+def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) -> Solver:
     most = settings.iterations or _MOST_ITERATIONS
-    pairs = most * len(pulses) * len(pulses.probe) * grid.shape[0] * grid.shape[1]
-    device = device_for(settings.device, pairs)
-    operator = operator_for(pulses.probe, grid, pulses.clock, sound_speed_model(pulses), device)
+    rays_followed = most * len(signals) * len(signals.probe) * grid.shape[0] * grid.shape[1]
+    device = device_for(settings.device, rays_followed)
+    speeds = sound_speed_model(signals.scan, settings)
+    operator = operator_for(signals.probe, grid, signals.time_axis, speeds, device)
     engine = operator.engine
-    surveyed = evenly_sampled(range(len(pulses)), _SURVEYED)
-    survey = np.concatenate([pulses.read(range(n, n + 1)) for n in surveyed], 1).swapaxes(0, 1)
-    weight, noise = _whitening(operator, pulses, survey)
+    chosen = evenly_sampled(range(len(signals)), _MOST_EXAMPLES)
+    examples = np.stack([signals.read_one(pulse) for pulse in chosen])
+    weight, noise_std = _whitening(operator, signals, examples, settings)
     model = WhitenedOperator(operator, weight)
-    step = _step(model)
-    penalty = _penalty(model, step, survey, noise, settings)
+    step = _step_sizes(model)
+    penalty = _penalty(model, step, examples, noise_std, settings)
 
-    def solve(numbers: range) -> np.ndarray:
-        data = model.data(pulses.read(numbers)[:, 0])
+    def solve(pulses: range) -> np.ndarray:
+        data = model.data(signals.read_one(pulses[0]))
         for done, state in enumerate(islice(iterate(model, data, step, penalty), most), 1):
             so_far = partial(preview, state.image)
             report_progress(Progress("FISTA", done, most, state.residual, so_far))
@@ -90,67 +131,71 @@ def _prepare(pulses: PreprocessedSignals, grid: Grid) -> Solver:
             engine.get(image), plane_coords(grid.y, grid.x), ("y", "x"), attrs=attrs
         )
 
-    measured = pulses.probe.impulse_response is not None
-    return Solver(solve, "pressure", device, corrections=("impulse response",) * measured)
+    return Solver(solve, "pressure", device, uses_response=True)
 
 
 def _whitening(
-    operator: Operator, pulses: PreprocessedSignals, survey: np.ndarray
+    operator: Operator, signals: PreprocessedSignals, examples: np.ndarray, settings: FistaSettings
 ) -> tuple[Gain, float]:
-    """The weight that makes all frequencies converge alike, and the noise of one sample."""
-    samples, rate = survey.shape[-1], pulses.clock.rate_mhz
+    """The weight that makes all frequencies converge alike, and the noise of one sample.
+
+    `examples` are ``(pulse, element, sample)``.
+    """
+    samples, rate = examples.shape[-1], signals.time_axis.rate_mhz
     taper = np.hanning(samples + 2)[1:-1].astype(np.float32)
-    power = (abs(np.fft.rfft(survey * taper)) ** 2).mean((0, 1)) / (taper**2).sum()
-    noise_power = float(np.percentile(power, 20))
-    known = np.fft.rfftfreq(samples, 1 / rate)
-    grid = operator.grid
-    slowest = pulses.scan.speed_of_sound / 1000 / (grid.spacing_mm * max(grid.shape))
-    smoothed = ndimage.gaussian_filter1d(power, len(power) / 200)
-    clean = np.clip(1 - noise_power / np.maximum(smoothed, 1e-30), 0.02, 1)
+    power = (abs(np.fft.rfft(examples * taper)) ** 2).mean((0, 1)) / (taper**2).sum()
+    frequencies = np.fft.rfftfreq(samples, 1 / rate)
+    noise_power = float(np.percentile(power, _NOISE_PERCENTILE))
+    smoothed = ndimage.gaussian_filter1d(power, len(power) / _SMOOTHING_PARTS)
+    noise_share = noise_power / np.maximum(smoothed, _LEAST_POWER)
+    signal_share = np.clip(1 - noise_share, _LEAST_SIGNAL_SHARE, 1)
+    grid_width_mm = operator.grid.spacing_mm * max(operator.grid.shape)
+    lowest = signals.scan.speed_of_sound / 1000 / grid_width_mm  # one wave across the grid
 
-    def curvature(frequency: np.ndarray) -> np.ndarray:
-        return np.hypot(frequency, slowest) * abs(pulses.probe.response(frequency)) ** 2
+    def normal_gain(frequency: np.ndarray) -> np.ndarray:
+        """Roughly what AᵀA does to a wave of this frequency."""
+        return np.hypot(frequency, lowest) * abs(signals.probe.response(frequency)) ** 2
 
-    peak = np.max(curvature(known) * operator.resolved(known))
+    peak = np.max(normal_gain(frequencies) * operator.anti_aliasing(frequencies))
 
     def weight(frequency: np.ndarray) -> np.ndarray:
-        share = np.interp(frequency, known, clean)
-        evened = (curvature(frequency) / share + _WEAKEST**2 * peak) ** -0.5
-        usable = operator.resolved(frequency) * raised_cosine(frequency, 0.4 * rate, 0.5 * rate)
-        return (
-            evened
-            * usable
-            * band_pass(frequency, pulses.settings, rate)
-            * raised_cosine(frequency, slowest, 0)
-        )
+        share = np.interp(frequency, frequencies, signal_share)
+        whitening = (normal_gain(frequency) / share + _WEAKEST**2 * peak) ** -0.5
+        usable = operator.anti_aliasing(frequency) * raised_cosine(frequency / rate, *_ROLL_OFF)
+        high_pass = raised_cosine(frequency, lowest, 0)
+        return whitening * usable * band_pass(frequency, settings, rate) * high_pass
 
     return weight, noise_power**0.5
 
 
-def _step(model: WhitenedOperator) -> Array:
-    """Each pixel's step: smaller near an element, where the same pressure is louder."""
+def _step_sizes(model: WhitenedOperator) -> Array:
+    """Each pixel's step: smaller near an element, where the same pressure gives more signal."""
     operator, engine = model.operator, model.engine
-    scaling = engine.put(operator.quietness)
+    scaling = engine.put(operator.diagonal_preconditioner)
     start = np.random.default_rng(0).standard_normal(operator.grid.shape, np.float32)
     return scaling / (largest_eigenvalue(model, scaling, engine.put(start)) or 1)
 
 
 def _penalty(
-    model: WhitenedOperator, step: Array, survey: np.ndarray, noise: float, settings: FistaSettings
+    model: WhitenedOperator,
+    step: Array,
+    examples: np.ndarray,
+    noise_std: float,
+    settings: FistaSettings,
 ) -> Penalty:
     """Weights in proportion to what noise, and the model's own error, put into the image."""
 
     def backprojected(traces: np.ndarray) -> np.ndarray:
         return model.engine.get(model.adjoint(model.data(traces)))
 
-    hiss = np.random.default_rng(0).standard_normal(survey.shape[1:], np.float32)
-    random = noise * backprojected(hiss).std()
-    signal = np.mean([backprojected(traces).std() for traces in survey])
-    level = float(np.hypot(random, _MODEL_ERROR * signal))
-    curvature = 1 / float(step.mean())
+    white_noise = np.random.default_rng(0).standard_normal(examples.shape[1:], np.float32)
+    from_noise = noise_std * backprojected(white_noise).std()
+    from_signal = np.mean([backprojected(traces).std() for traces in examples])
+    error = float(np.hypot(from_noise, _MODEL_ERROR * from_signal))
+    lipschitz = 1 / float(step.mean())
     return Penalty(
-        settings.l1 * _L1 * level,
-        settings.l2 * curvature * level / float(signal or 1),
-        settings.tv * _TV * level,
-        settings.non_negative,
+        l1=settings.l1 * _L1 * error,
+        l2=settings.l2 * lipschitz * error / float(from_signal or 1),
+        tv=settings.tv * _TV * error,
+        non_negative=settings.non_negative,
     )

@@ -1,9 +1,10 @@
 """What all methods of reconstruction share: the checks before, the batches, and the result."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
@@ -15,16 +16,24 @@ from ...data.images import default_dims, plane_coords, quantity_attrs
 from ...data.provenance import ReconstructionStep, Step
 from ...data.scan import Scan
 from ...data.scan_history import scan_provenance
+from ...errors import InputError, whole_in_range
 from ...runtime.device import describe_device
-from ...runtime.limits import require_memory, within_memory
+from ...runtime.limits import MAX_PLANES, require_memory, within_memory
 from ...runtime.progress import track
 from ...runtime.threads import parallel_for, slices
-from ...settings.reconstruction import SignalSettings
+from ...settings.reconstruction import RaySettings, SignalSettings
 from ..geometry import SoundSpeedModel, require_reach
 from ..signals import PreprocessedSignals
 
+MethodSettings = TypeVar("MethodSettings", bound=SignalSettings)
+
+_PIXEL_BYTES = np.dtype(np.float32).itemsize
+_WORKING_IMAGES = 32
+"""The memory to allow for a method's own arrays, in images."""
 _REMEMBERED_BYTES = 2**26
 """A stack that is made an image at a time keeps this much of the latest ones."""
+_BATCHES_BETWEEN_REPORTS = 4
+"""For each thread. The threads wait for each other at every report of progress."""
 
 
 @dataclass(frozen=True)
@@ -34,44 +43,66 @@ class Solver:
     solve: Callable[[range], np.ndarray]
     """Takes the numbers of some pulses and returns their ``(pulse, y, x)`` images."""
     quantity: str
+    """What the images show, such as "pressure"."""
     device: str = "cpu"
     batch: int = 1
+    """The most pulses that `solve` is given at once."""
     parallel: int = 1
-    corrections: tuple[str, ...] = ()
+    """How many calls of `solve` may run side by side."""
+    uses_response: bool = False
+    """Whether it corrects for the probe's impulse response, where that was measured."""
 
 
-def sound_speed_model(pulses: PreprocessedSignals) -> SoundSpeedModel:
+def sound_speed_model(scan: Scan, settings: RaySettings) -> SoundSpeedModel:
     """The speeds of sound that the scan and the settings give."""
-    settings: Any = pulses.settings
-    return SoundSpeedModel(pulses.scan.speed_of_sound, settings.sample_speed, settings.outline_mm)
+    return SoundSpeedModel(scan.speed_of_sound, settings.sample_speed, settings.outline_mm)
+
+
+def given_or_suggested_grid(scan: Scan, grid: Grid | None) -> Grid:
+    """The argument `grid` of a method, checked."""
+    if grid is None:
+        return scan.suggested_grid()
+    if not isinstance(grid, Grid):
+        raise InputError(f"grid is a {type(grid).__name__}; give a qpat.Grid, or leave it out.")
+    return grid
 
 
 @within_memory("Reconstruction")
 def reconstruct_stack(
     method: str,
-    prepare: Callable[[PreprocessedSignals, Grid], Solver],
+    prepare: Callable[[PreprocessedSignals, Grid, MethodSettings], Solver],
     scan: Scan,
     grid: Grid | None,
-    settings: SignalSettings,
+    settings: MethodSettings,
     lazy: int,
 ) -> xr.DataArray:
-    """Run a method over every pulse of a scan, now or, if `lazy`, when an image is asked for."""
-    pulses = PreprocessedSignals(scan, settings)
-    grid = grid or scan.suggested_grid()
-    require_reach(pulses.probe, grid, pulses.clock, scan.speed_of_sound)
+    """Run a method over every pulse of a scan, now or, if `lazy`, when an image is asked for.
+
+    `method` is its name in the table of steps. `prepare` is called once for the whole scan.
+    """
+    lazy = whole_in_range("lazy", lazy or 0, 0, MAX_PLANES)
+    signals = PreprocessedSignals(scan, settings)
+    grid = given_or_suggested_grid(scan, grid)
+    require_reach(signals.probe, grid, signals.time_axis, scan.speed_of_sound)
+    rows, columns = grid.shape
+    images_in_memory = _WORKING_IMAGES if lazy else _WORKING_IMAGES + len(signals)
     require_memory(
-        4 * grid.shape[0] * grid.shape[1] * (32 + (0 if lazy else len(pulses))),
-        f"A stack of {len(pulses):,} images of {grid.shape[0]} × {grid.shape[1]} pixels",
-        "use fewer pixels or frames, or lazy=True",
+        _PIXEL_BYTES * rows * columns * images_in_memory,
+        f"A stack of {len(signals):,} images of {rows} × {columns} pixels",
+        "use fewer pixels or frames, or run it as a batch (in Python, lazy=True will also do)",
     )
-    solver = prepare(pulses, grid)
-    shape = (len(pulses.groups), scan.wavelengths)[: scan.rf.ndim - 2] + grid.shape
+    solver = prepare(signals, grid, settings)
+    frames, leading_axes = len(signals.frame_groups), scan.rf.ndim - 2
+    shape = (*(frames, scan.wavelengths)[:leading_axes], rows, columns)
     if lazy:
-        values = _on_demand(solver, len(pulses.groups), scan.wavelengths, grid, int(lazy))
-        values = values[(slice(None),) * (len(shape) - 2) + (0,) * (4 - len(shape))]
+        values = _on_demand(solver, frames, scan.wavelengths, grid, lazy)
+        values = values.squeeze(axis=tuple(range(leading_axes, 2)))  # the axes that rf lacks
     else:
-        values = _solve_all(solver, range(len(pulses)), grid).reshape(shape)
-    coords = _stack_coords(pulses) | plane_coords(grid.y, grid.x)
+        values = _solve_all(solver, range(len(signals)), grid).reshape(shape)
+    corrections = list(signals.corrections)
+    if solver.uses_response and scan.probe.impulse_response is not None:
+        corrections.append("impulse response")
+    coords = _stack_coords(signals) | _grid_coords(grid)
     image = xr.DataArray(
         values, coords, default_dims(len(shape)), solver.quantity, quantity_attrs(solver.quantity)
     )
@@ -82,7 +113,7 @@ def reconstruct_stack(
     method_step = ReconstructionStep(
         name=method,
         settings=settings.model_dump(mode="json"),
-        corrections=(*pulses.corrections, *solver.corrections),
+        corrections=tuple(corrections),
         device=describe_device(solver.device),
         on_gpu=solver.device != "cpu",
     )
@@ -96,9 +127,9 @@ def _solve_all(solver: Solver, pulses: range, grid: Grid) -> np.ndarray:
     def solve(part: slice) -> None:
         images[part] = solver.solve(pulses[part])
 
-    batches = slices(len(pulses), min(solver.batch, -(-len(pulses) // solver.parallel)))
-    side_by_side = 1 if solver.parallel == 1 else 4 * solver.parallel
-    for group in track("Reconstructing", slices(len(batches), side_by_side)):
+    batches = slices(len(pulses), min(solver.batch, math.ceil(len(pulses) / solver.parallel)))
+    between_reports = 1 if solver.parallel == 1 else _BATCHES_BETWEEN_REPORTS * solver.parallel
+    for group in track("Reconstructing", slices(len(batches), between_reports)):
         parallel_for(solve, batches[group])
     return images
 
@@ -108,15 +139,19 @@ def _on_demand(solver: Solver, frames: int, wavelengths: int, grid: Grid, chunk:
     import dask.array
 
     # Inference looks at an image several times, and sliders come back to one.
-    @lru_cache(_REMEMBERED_BYTES // (4 * grid.shape[0] * grid.shape[1]) if chunk == 1 else 0)
+    remembered = _REMEMBERED_BYTES // (_PIXEL_BYTES * math.prod(grid.shape)) if chunk == 1 else 0
+
+    @lru_cache(remembered)
     def images(pulses: range) -> np.ndarray:
         return _solve_all(solver, pulses, grid)
 
     def solve(block_info: Any) -> np.ndarray:
-        frame, wavelength = (span[0] for span in block_info[None]["array-location"][:2])
-        shape, first = block_info[None]["chunk-shape"], frame * wavelengths + wavelength
-        made = images(range(first, first + shape[0] * shape[1])).reshape(shape)
-        return made.copy() if chunk == 1 else made
+        block = block_info[None]  # dask's key for the block that is being made
+        (frame, _), (wavelength, _), *_ = block["array-location"]
+        first = frame * wavelengths + wavelength
+        count = math.prod(block["chunk-shape"][:2])
+        made = images(range(first, first + count)).reshape(block["chunk-shape"])
+        return made.copy() if remembered else made
 
     sizes = (max(chunk // wavelengths, 1), min(chunk, wavelengths), *grid.shape)
     chunks = dask.array.core.normalize_chunks(sizes, (frames, wavelengths, *grid.shape))
@@ -125,11 +160,17 @@ def _on_demand(solver: Solver, frames: int, wavelengths: int, grid: Grid, chunk:
     return dask.array.map_blocks(solve, chunks=chunks, dtype=np.float32, meta=meta, name=name)
 
 
-def _stack_coords(pulses: PreprocessedSignals) -> dict[str, Any]:
-    scan = pulses.scan
+@lru_cache(maxsize=1)
+def _grid_coords(grid: Grid) -> dict[str, Any]:
+    """Kept, since making them is a noticeable part of a quick frame. Each image takes a copy."""
+    return plane_coords(grid.y, grid.x)
+
+
+def _stack_coords(signals: PreprocessedSignals) -> dict[str, Any]:
+    scan = signals.scan
     coords: dict[str, Any] = {}
     if scan.rf.ndim > 2:
-        starts = [group.start for group in pulses.groups]
+        starts = [group.start for group in signals.frame_groups]
         coords["frame"] = starts
         counts = np.diff([*starts, scan.frames])
         for name, values, unit in (
@@ -139,10 +180,8 @@ def _stack_coords(pulses: PreprocessedSignals) -> dict[str, Any]:
             if values is not None:
                 coords[name] = ("frame", np.add.reduceat(values, starts) / counts, {"units": unit})
     if scan.wavelengths_nm is not None:
-        along = (
-            ("wavelength", scan.wavelengths_nm)
-            if scan.rf.ndim > 3
-            else ((), scan.wavelengths_nm[0])
-        )
-        coords["wavelength"] = (*along, {"units": "nm"})
+        if scan.rf.ndim > 3:
+            coords["wavelength"] = ("wavelength", scan.wavelengths_nm, {"units": "nm"})
+        else:
+            coords["wavelength"] = ((), scan.wavelengths_nm[0], {"units": "nm"})
     return coords

@@ -1,0 +1,117 @@
+"""Filtering signals and summing them along the rays, for the methods that do no more."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from ...data.grid import Grid
+from ...data.probe import Probe
+from ...settings.reconstruction import ApertureSettings, Output
+from ..engines.choice import Array, Engine, device_for, engine_on
+from ..filters import (
+    HILBERT,
+    Resampling,
+    backprojection_filter,
+    band_pass,
+    interpolation_correction,
+)
+from ..geometry import NARROW, SoundSpeedModel, TimeAxis, trace_rays
+from ..signals import PreprocessedSignals
+from .stack import Solver, sound_speed_model
+
+_WINDOW_CONSTANTS = {"none": 1.0, "hann": 0.5, "hamming": 0.54}
+"""The constant part of each window of apodisation; the rest is a cosine."""
+
+
+class Beamformer:
+    """Filters pulses for one `output`, and sums them along the rays."""
+
+    def __init__(
+        self, signals: PreprocessedSignals, grid: Grid, settings: ApertureSettings, output: Output
+    ) -> None:
+        self._signals, self._output = signals, output
+        self._resampling = None
+        time_axis = recorded = signals.time_axis
+        if output != "modulated" or settings.low_mhz or settings.high_mhz:
+            per_pixel = 1000 * grid.spacing_mm * recorded.rate_mhz / signals.scan.speed_of_sound
+            # A grid this fine would show the error of interpolating between recorded samples.
+            self._resampling = Resampling.by(2 if 2 * per_pixel <= NARROW else 1, recorded)
+            frequency, time_axis = self._resampling.frequency, self._resampling.time_axis
+            self._gains = (
+                _output_gains(output, frequency, signals.probe)
+                * band_pass(frequency, settings, recorded.rate_mhz)
+                * interpolation_correction(frequency, time_axis.rate_mhz)
+            )
+        rays_followed = len(signals) * len(signals.probe) * grid.shape[0] * grid.shape[1]
+        self._engine = _engine(
+            signals.probe,
+            grid,
+            time_axis,
+            sound_speed_model(signals.scan, settings),
+            settings.acceptance_deg,
+            settings.apodisation,
+            device_for(settings.device, rays_followed),
+        )
+
+    def windows(self, pulses: range) -> Array:
+        """Filtered ``(element, pulse, part, window)``; an envelope has two parts, others one."""
+        engine, rays = self._engine, self._engine.rays
+        if self._resampling is None:
+            return engine.put(self._signals.read(pulses, rays.offset, rays.window))[:, :, None]
+        traces = engine.put(self._signals.read(pulses, 0, self._resampling.length))
+        return self._resampling.windows(engine, traces[:, :, None], self._gains)
+
+    def sums(self, windows: Array) -> np.ndarray:
+        """Sum such windows into ``(pulse, part, y, x)``."""
+        elements, pulses, parts, samples = windows.shape
+        images = self._engine.gather(windows.reshape(elements, pulses * parts, samples))
+        return self._engine.get(images).reshape(pulses, parts, *images.shape[1:])
+
+    def total_weight(self) -> np.ndarray:
+        """The sum of the elements' weights at each pixel."""
+        rays = self._engine.rays
+        return self.sums(self._engine.zeros(len(rays.x), 1, 1, rays.window) + 1)[0, 0]
+
+    def solver(self, solve: Callable[[range], np.ndarray], quantity: str) -> Solver:
+        """Describe how `solve` is to be run."""
+        parts = 2 if self._output == "envelope" else 1
+        return Solver(
+            solve,
+            quantity,
+            self._engine.device,
+            batch=max(self._engine.batch // parts, 1),
+            parallel=self._engine.parallel,
+            uses_response=self._output == "pressure",
+        )
+
+
+def _output_gains(output: Output, frequency: np.ndarray, probe: Probe) -> np.ndarray:
+    """``(part, frequency)``. An envelope's parts are the real and the imaginary one."""
+    if output == "pressure":
+        return backprojection_filter(frequency, probe)[None] / len(probe)
+    if output == "envelope":
+        return np.array([[1], [HILBERT]])
+    return np.ones((1, 1))
+
+
+@lru_cache(maxsize=1)
+def _engine(
+    probe: Probe,
+    grid: Grid,
+    time_axis: TimeAxis,
+    speeds: SoundSpeedModel,
+    acceptance_deg: float | None,
+    apodisation: str,
+    device: str,
+) -> Engine:
+    """The latest engine is kept, since the next frame has the same rays."""
+
+    def aperture_weight(distance: np.ndarray, cosine: np.ndarray) -> np.ndarray:
+        share_of_acceptance = np.arccos(cosine) / np.deg2rad(acceptance_deg or 90)
+        constant = _WINDOW_CONSTANTS[apodisation]
+        window = constant + (1 - constant) * np.cos(np.pi * share_of_acceptance)
+        return np.where(share_of_acceptance <= 1, window, 0)
+
+    weighting = aperture_weight if acceptance_deg or apodisation != "none" else None
+    return engine_on(device, trace_rays(probe, grid, time_axis, speeds, weighting))
