@@ -195,6 +195,12 @@ def test_elements_outside_the_plane_are_refused_by_name(function, grid):
         function(qpat.Scan(np.zeros((64, 900)), tilted, 40), grid)
 
 
+def test_images_on_one_grid_share_no_coordinates():
+    scan = blob_scan(RING, [(0, 0)])
+    qpat.das(scan, around(0, 0)).x.attrs["units"] = "m"
+    assert qpat.das(scan, around(0, 0)).x.attrs == {"units": "mm"}
+
+
 def test_averaging_never_crosses_positions():
     rf = blob_signals(RING, [(0, 0)]) * np.array([1, 3, 5, 10, 20])[:, None, None]
     scan = qpat.Scan(rf, RING, 40, positions_mm=[1, 1, 1, 2, 2], times_s=[0, 1, 2, 3, 4])

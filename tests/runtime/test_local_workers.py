@@ -39,7 +39,9 @@ def load_torch(_):
     choose_device("cpu")
     return max(torch.get_num_threads(), most_threads())
 
-assert {count for _, count in each_result(reconstruct, 4, "")} == {1}
+for _ in range(10):  # whichever thread ends last, the limit is lifted
+    assert {count for _, count in each_result(reconstruct, 4, "")} == {1}
+    assert most_threads() == 2
 assert "torch" not in sys.modules
 assert {count for _, count in each_result(load_torch, 4, "")} == {1}
 import torch

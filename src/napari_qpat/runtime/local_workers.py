@@ -4,13 +4,13 @@ import heapq
 import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from graphlib import TopologicalSorter
 from typing import Any
 
 from .jobs import Ended, Job
 from .progress import Progress, Stopped, watch
-from .threads import cores, sharing_cores
+from .threads import cores, one_blas_thread, sharing_cores
 
 _WAIT_SECONDS = 0.2
 """The longest that a request to stop goes unnoticed."""
@@ -38,8 +38,11 @@ class LocalWorkers:
         submitted: dict[Future[Any], int] = {}
         failures: dict[int, Exception] = {}
         stop = threading.Event()
-        pool = ThreadPoolExecutor(threads, "qpat-job")
-        try:
+        with ExitStack() as on_leaving:
+            if side_by_side:  # held here, so that no job's end lifts it from the others
+                on_leaving.enter_context(one_blas_thread())
+            pool = on_leaving.enter_context(ThreadPoolExecutor(threads, "qpat-job"))
+            on_leaving.callback(stop.set)
             while order.is_active():
                 for number in order.get_ready():
                     heapq.heappush(ready, number)
@@ -57,9 +60,6 @@ class LocalWorkers:
                         failures[number] = outcome
                     order.done(number)
                     yield number, outcome
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
 
 
 def _run_job(

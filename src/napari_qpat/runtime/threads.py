@@ -52,8 +52,28 @@ def one_core() -> Iterator[None]:
         _this_thread.has_one_core = before
 
 
-class _LibraryLimits:
-    """Libraries' limits hold for a whole process, so the last job to end lifts them."""
+_blas_lock = threading.Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Limit each BLAS that is not limited yet, for the block.
+
+    The block must begin and end on one thread: threadpoolctl lets no other lift OpenBLAS's limit.
+    """
+    import scipy.linalg  # noqa: F401  (loads numpy's BLAS and scipy's, so both can be limited)
+    from threadpoolctl import ThreadpoolController
+
+    with ExitStack() as undo:
+        with _blas_lock:
+            blas = ThreadpoolController().select(user_api="blas")
+            unlimited = [one["filepath"] for one in blas.info() if one["num_threads"] > 1]
+            undo.enter_context(blas.select(filepath=unlimited).limit(limits=1))
+        yield
+
+
+class _ProcessLimits:
+    """The limits on torch and Dask hold for a whole process, so the last job to end lifts them."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -63,18 +83,10 @@ class _LibraryLimits:
 
     def begin_job(self) -> None:
         import dask
-        import scipy.linalg  # noqa: F401  (loads numpy's BLAS and scipy's, so both can be limited)
-        from threadpoolctl import ThreadpoolController
 
-        # torch goes first, since it sets a thread's OpenMP limit when that thread first calls it.
-        if self.torch_in_use:
-            self.limit_torch()
         with self._lock:
             if not self._jobs:
                 self._undo.enter_context(dask.config.set(scheduler="synchronous"))
-            libraries = ThreadpoolController()
-            if any(library["num_threads"] > 1 for library in libraries.info()):
-                self._undo.enter_context(libraries.limit(limits=1))
             self._jobs += 1
 
     def limit_torch(self) -> None:
@@ -93,7 +105,7 @@ class _LibraryLimits:
                 self._undo.close()
 
 
-_limits = _LibraryLimits()
+_limits = _ProcessLimits()
 
 
 @contextmanager
@@ -103,7 +115,9 @@ def sharing_cores() -> Iterator[None]:
     _limits.begin_job()
     _this_thread.shares_cores = True
     try:
-        with one_core():
+        if _limits.torch_in_use:
+            _limits.limit_torch()
+        with one_core(), one_blas_thread():
             yield
     finally:
         _this_thread.shares_cores = before

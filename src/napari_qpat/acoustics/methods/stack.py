@@ -102,7 +102,7 @@ def reconstruct_stack(
     corrections = list(signals.corrections)
     if solver.uses_response and scan.probe.impulse_response is not None:
         corrections.append("impulse response")
-    coords = _stack_coords(signals) | _grid_coords(grid)
+    coords = _coordinates(signals, grid)
     image = xr.DataArray(
         values, coords, default_dims(len(shape)), solver.quantity, quantity_attrs(solver.quantity)
     )
@@ -160,10 +160,17 @@ def _on_demand(solver: Solver, frames: int, wavelengths: int, grid: Grid, chunk:
     return dask.array.map_blocks(solve, chunks=chunks, dtype=np.float32, meta=meta, name=name)
 
 
+def _coordinates(signals: PreprocessedSignals, grid: Grid) -> xr.Coordinates:
+    leading, plane = xr.Coordinates(_stack_coords(signals)), _grid_coords(grid)
+    return xr.Coordinates(
+        {**leading.variables, **plane.variables}, {**leading.xindexes, **plane.xindexes}
+    )
+
+
 @lru_cache(maxsize=1)
-def _grid_coords(grid: Grid) -> dict[str, Any]:
-    """Kept, since making them is a noticeable part of a quick frame. Each image takes a copy."""
-    return plane_coords(grid.y, grid.x)
+def _grid_coords(grid: Grid) -> xr.Coordinates:
+    """Kept, since indexing them is a noticeable part of a quick frame. Each image takes a copy."""
+    return xr.Coordinates(plane_coords(grid.y, grid.x))
 
 
 def _stack_coords(signals: PreprocessedSignals) -> dict[str, Any]:
