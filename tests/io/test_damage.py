@@ -20,6 +20,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from truths import LINE, small_ithera
 
 import napari_qpat as qpat
+from napari_qpat.io.containers import hdf5
+from napari_qpat.io.images import tiff
 
 DTYPES = st.sampled_from(["u1", "i2", "u2", "i4", "f4", "f8"])
 PLANE = RF[:20, 260:290]
@@ -120,6 +122,59 @@ def test_damage_gives_the_data_or_names_the_file(name, rng, tmp_path):
             refusals.append(str(error))
         else:
             assert not (cut or name in SUMMED) or np.array_equal(values, truth)
+    assert refusals
+    assert all(name in message for message in refusals)
+
+
+BUGS = [
+    AttributeError,
+    TypeError,
+    KeyError,
+    IndexError,
+    ValueError,
+    ZeroDivisionError,
+    RuntimeError,
+]
+
+
+@pytest.mark.parametrize("bug", BUGS)
+@pytest.mark.parametrize(
+    ("name", "module", "function"),
+    [("ipasc.hdf5", hdf5, "optional"), ("a.tif", tiff, "_pixel_size")],
+)
+def test_a_bug_in_a_reader_is_not_blamed_on_the_file(
+    bug, name, module, function, monkeypatch, tmp_path
+):
+    def faulty(*arguments):
+        raise bug("ours")
+
+    make, read = UNSUMMED[name]
+    make(tmp_path / name)
+    monkeypatch.setattr(module, function, faulty)
+    with pytest.raises(bug, match="ours") as caught:
+        read(tmp_path / name)
+    assert not isinstance(caught.value, qpat.InputError)
+
+
+@pytest.mark.parametrize("name", [name for name in UNSUMMED if name.endswith((".hdf5", ".h5"))])
+def test_an_item_of_the_wrong_kind_is_passed_over_or_named_as_damage(name, tmp_path):
+    (make, read), path = UNSUMMED[name], tmp_path / name
+    make(path)
+    truth, whole, items, refusals = read(path), path.read_bytes(), [], []
+    with h5py.File(path) as file:
+        file.visit(items.append)
+    for item in [item for item in items if item.count("/detectors/") == 0]:
+        path.write_bytes(whole)
+        with h5py.File(path, "r+") as file:
+            if isinstance(file.pop(item), h5py.Group):
+                file[item] = "text"
+            else:
+                file.create_group(item)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                assert np.array_equal(read(path), truth)
+        except qpat.InputError as error:
+            refusals.append(str(error))
     assert refusals
     assert all(name in message for message in refusals)
 

@@ -1,9 +1,12 @@
+from dataclasses import fields
+
 import h5py
 import numpy as np
 import pytest
 import xarray as xr
 
 import napari_qpat as qpat
+from napari_qpat.data.scan import ScanOrigin
 from napari_qpat.io import workspace
 
 
@@ -23,7 +26,7 @@ def saved(tmp_path, rng):
 def test_work_comes_back_even_when_saved_over_the_file_it_is_read_from(
     read_at_once, saved, monkeypatch
 ):
-    monkeypatch.setattr(workspace, "_READ_AT_ONCE", read_at_once)
+    monkeypatch.setattr(workspace, "READ_AT_ONCE", read_at_once)
     path, contents = saved
     first = workspace.read_workspace(path)
     workspace.write_workspace({"new": np.ones((2, 3, 70, 80))} | first, path)
@@ -45,3 +48,8 @@ def test_a_damaged_or_newer_file_is_refused_by_name(damage, saved):
         path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(qpat.InputError, match=r"a\.qpat"):
         workspace.read_workspace(path)
+
+
+def test_every_field_of_a_scan_is_saved():
+    assert set(workspace._SCAN_FIELDS) == {field.name for field in fields(qpat.Scan)}
+    assert set(workspace._ORIGIN_FIELDS) == {field.name for field in fields(ScanOrigin)}

@@ -1,7 +1,5 @@
 """Recorded signals with all that is needed to turn them into images."""
 
-import math
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,60 +7,28 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, in_range
-from ..runtime.limits import require_memory, require_size
 from ..settings.answers import SPEED_RANGE
 from .grid import Grid
 from .probe import Probe
 from .snapshot import plane_checksum
+from .stored_array import StoredArray
 
 NOMINAL_SPEED = 1500.0
+"""In m/s: a round figure for water, where nothing better is known."""
 NOT_QUANTITATIVE = (
     "The scanner's gain may vary with depth or element: the image is not quantitative."
 )
 """The note that a reader adds where it sets `Scan.quantitative` to False."""
-
-
-@dataclass(frozen=True)
-class StoredSignals:
-    """Signals that stay on disk until they are indexed.
-
-    `read` takes the number of a pulse, counted through the leading axes, and returns its
-    ``(element, sample)`` array.
-    """
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    read: Callable[[int], np.ndarray]
-
-    def __post_init__(self) -> None:
-        require_size(self.shape)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        key, lead = np.index_exp[key], self.shape[:-2]
-        if len(key) == len(lead) and all(isinstance(part, int) for part in key):
-            place = [range(count)[part] for part, count in zip(key, lead, strict=True)]
-            return np.array(
-                self.read(int(np.ravel_multi_index(place, lead))), self.dtype, order="C"
-            )
-        if any(part is Ellipsis or part is None for part in key):
-            return self[()][key]
-        pulses = np.arange(math.prod(lead)).reshape(lead)[key[: len(lead)]]
-        shape = (*pulses.shape, *self.shape[-2:])
-        require_memory(math.prod(shape) * self.dtype.itemsize, "The scan", "read fewer frames")
-        signals = np.empty(shape, self.dtype)
-        for where, pulse in np.ndenumerate(pulses):
-            signals[where] = self.read(int(pulse))
-        return signals[(slice(None),) * pulses.ndim + key[len(lead) :]]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[()], dtype)
+_MOST_SAMPLES = 2**22
+"""In a trace: 0.1 s at 40 MHz, in which sound travels over 150 m."""
+_RADIUS_PER_FIELD = 40.5 / 25
+"""An inVision's elements are 40.5 mm from its axis, and it images a square of 25 mm."""
+_PIXELS_PER_WAVELENGTH = 4
+"""At the central frequency, which leaves two at twice that frequency."""
+_SAMPLES_PER_PERIOD = 8
+"""Assumed where the central frequency is unknown, as for 5 MHz sampled at 40 MHz."""
+_MOST_SUGGESTED_PIXELS = 1024
+"""Along a side, which bounds the time to a first image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,19 +53,20 @@ class Scan:
     Parameters
     ----------
     rf
-        ``([frame, [wavelength,]] element, sample)``, of any real type.
+        ``([frame, [wavelength,]] element, sample)``, of any real type. From `read_scan` it
+        stays on disk until it is indexed; ``numpy.asarray`` reads all of it.
     probe
         The elements, in the order of `rf`.
     sampling_rate_mhz
-        Samples per µs.
+        In MHz, which is samples per µs.
     speed_of_sound
         In m/s. With two speeds, this is that of the coupling water.
     start_us
-        The time of sample 0 after the laser pulse.
+        The time of sample 0 after the laser pulse, in µs.
     wavelengths_nm
-        One per wavelength.
+        The laser's wavelengths in nm, one for each index of that axis.
     times_s, positions_mm
-        When and where, along the scanner's axis, each frame was taken.
+        When and where, along the scanner's axis, each frame was taken, in s and mm.
     pulse_energy
         The relative energy of each pulse, ``(frame, wavelength)``. Reconstruction divides by it.
     water_transmission
@@ -116,9 +83,18 @@ class Scan:
         The one of `notes` that says how the speed of sound was estimated, if it was.
     origin
         Set by `read_scan`, for recipes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_qpat as qpat
+    >>> rf = np.zeros((3, 2, 64, 1000))
+    >>> scan = qpat.Scan(rf, qpat.Probe.arc(64, 40), 40, wavelengths_nm=[760, 850])
+    >>> scan.frames, scan.wavelengths, scan.samples
+    (3, 2, 1000)
     """
 
-    rf: np.ndarray | StoredSignals
+    rf: np.ndarray | StoredArray
     probe: Probe
     sampling_rate_mhz: float
     speed_of_sound: float = NOMINAL_SPEED
@@ -137,7 +113,7 @@ class Scan:
     origin: ScanOrigin | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.rf, StoredSignals):
+        if not isinstance(self.rf, StoredArray):
             object.__setattr__(self, "rf", np.asarray(self.rf))
         shape = self.rf.shape
         if self.rf.dtype.kind not in "iuf" or not 2 <= len(shape) <= 4 or 0 in shape:
@@ -151,7 +127,7 @@ class Scan:
                 f"rf has {shape[-2]} traces and the probe {len(self.probe)} elements; "
                 f"give the probe that recorded it{swapped}."
             )
-        in_range("The number of samples in a trace", shape[-1], 2, 2**22)
+        in_range("The number of samples in a trace", shape[-1], 2, _MOST_SAMPLES)
         for name, low, high, unit in (
             ("sampling_rate_mhz", 0.1, 10_000, "MHz"),
             ("speed_of_sound", *SPEED_RANGE, "m/s"),
@@ -193,16 +169,74 @@ class Scan:
         return self.rf.shape[-1]
 
     def pulse(self, frame: int, wavelength: int) -> np.ndarray:
-        """The raw ``(element, sample)`` signals of one pulse."""
+        """The raw ``(element, sample)`` signals of one pulse.
+
+        Parameters
+        ----------
+        frame, wavelength
+            Indices from 0. That of an axis which the scan lacks is ignored.
+
+        Returns
+        -------
+        numpy.ndarray
+            As it was recorded, in the type of `rf`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import napari_qpat as qpat
+        >>> scan = qpat.Scan(np.zeros((3, 8, 100)), qpat.Probe.line(8, 0.3), 40)
+        >>> scan.pulse(2, 0).shape
+        (8, 100)
+        """
         return self.rf[(frame, wavelength)[: self.rf.ndim - 2]]
 
     def at_speed(self, speed_of_sound: float) -> "Scan":
-        """The scan with a speed of sound that was chosen, in place of any that was estimated."""
+        """The scan with a speed of sound that was chosen, in place of any that was estimated.
+
+        Parameters
+        ----------
+        speed_of_sound
+            In m/s.
+
+        Returns
+        -------
+        Scan
+            With the same signals, and without the note on an estimated speed.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import napari_qpat as qpat
+        >>> scan = qpat.Scan(np.zeros((8, 100)), qpat.Probe.line(8, 0.3), 40)
+        >>> scan.at_speed(1480).speed_of_sound
+        1480.0
+        """
         notes = tuple(note for note in self.notes if note != self.speed_note)
         return replace(self, speed_of_sound=speed_of_sound, notes=notes, speed_note="")
 
     def single(self, frame: int, wavelength: int = 0) -> "Scan":
-        """One raw pulse as a scan of its own in memory, with all that is known of that pulse."""
+        """One raw pulse as a scan of its own in memory, with all that is known of that pulse.
+
+        Parameters
+        ----------
+        frame, wavelength
+            Indices from 0.
+
+        Returns
+        -------
+        Scan
+            With the pulse's wavelength, time, position, energy and bath transmission.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import napari_qpat as qpat
+        >>> rf = np.zeros((3, 2, 8, 100))
+        >>> scan = qpat.Scan(rf, qpat.Probe.line(8, 0.3), 40, wavelengths_nm=[760, 850])
+        >>> scan.single(frame=2, wavelength=1).wavelengths_nm.tolist()
+        [850.0]
+        """
         in_range("frame", frame, 0, self.frames - 1)
         in_range("wavelength", wavelength, 0, self.wavelengths - 1)
         place = int(frame), int(wavelength)
@@ -261,22 +295,45 @@ class Scan:
 
         Pixels are a quarter of the central wavelength, or else two samples, at 1500 m/s, so
         that the grid stays the same while the speed of sound is tuned.
-        """
-        probe, speed = self.probe, NOMINAL_SPEED / 1000
-        if probe.is_linear or probe.is_convex:
-            depth = speed * (self.start_us + self.samples / self.sampling_rate_mhz)
-            near = max(speed * self.start_us, 0)
-            depths = np.array([[near], [max(depth, near + speed / self.sampling_rate_mhz)]])
-            corners = probe.positions + depths * probe.normals
-        else:
-            centre, radius = probe.circle
-            corners = centre + round(radius / 1.62, 1) / 2 * np.array([-1 - 1j, 1 + 1j])
-        x, y = ((float(part.min()), float(part.max())) for part in (corners.real, corners.imag))
-        highest = probe.center_frequency_mhz or self.sampling_rate_mhz / 8
-        spacing = float(f"{max(speed / highest / 4, np.ptp(x) / 1024, np.ptp(y) / 1024):.2g}")
 
-        def whole_pixels(low: float, high: float) -> tuple[float, float]:
+        Returns
+        -------
+        Grid
+            In mm. It is what reconstruction uses if it is given none.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import napari_qpat as qpat
+        >>> scan = qpat.Scan(np.zeros((256, 2030)), qpat.read_probe("inVision-256"), 40)
+        >>> scan.suggested_grid().spacing_mm
+        0.075
+        """
+        x_mm, y_mm = self._suggested_field()
+        center_mhz = self.probe.center_frequency_mhz or self.sampling_rate_mhz / _SAMPLES_PER_PERIOD
+        wavelength_mm = NOMINAL_SPEED / 1000 / center_mhz
+        side_mm = max(np.ptp(x_mm), np.ptp(y_mm))
+        spacing = max(wavelength_mm / _PIXELS_PER_WAVELENGTH, side_mm / _MOST_SUGGESTED_PIXELS)
+        spacing = float(f"{spacing:.2g}")
+
+        def whole_pixels(places_mm: np.ndarray) -> tuple[float, float]:
+            low, high = float(places_mm.min()), float(places_mm.max())
             half = max(round((high - low) / spacing), 1) * spacing / 2
             return round((low + high) / 2 - half, 5), round((low + high) / 2 + half, 5)
 
-        return Grid(whole_pixels(*x), whole_pixels(*y), spacing)
+        return Grid(whole_pixels(x_mm), whole_pixels(y_mm), spacing)
+
+    def _suggested_field(self) -> tuple[np.ndarray, np.ndarray]:
+        """The x and y in mm of points that the field must hold."""
+        probe = self.probe
+        if not (probe.is_linear or probe.is_convex):
+            centre, radius_mm = probe.circle
+            edges_mm = round(radius_mm / _RADIUS_PER_FIELD, 1) / 2 * np.array([-1, 1])
+            return centre.real + edges_mm, centre.imag + edges_mm
+        mm_per_us = NOMINAL_SPEED / 1000
+        near_mm = max(mm_per_us * self.start_us, 0)
+        far_mm = mm_per_us * (self.start_us + self.samples / self.sampling_rate_mhz)
+        far_mm = max(far_mm, near_mm + mm_per_us / self.sampling_rate_mhz)
+        depths_mm = np.array([[near_mm], [far_mm]])
+        normals = probe.normals
+        return probe.x_mm + depths_mm * normals.real, probe.y_mm + depths_mm * normals.imag

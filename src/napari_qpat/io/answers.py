@@ -1,6 +1,5 @@
 """Answers about a rig, saved as JSON for its next file."""
 
-from dataclasses import fields
 from pathlib import Path
 
 from platformdirs import user_config_path
@@ -8,8 +7,8 @@ from platformdirs import user_config_path
 from ..data.probe import Probe
 from ..errors import InputError
 from ..settings.answers import Answers
-from .probes import PRESETS, probe_fields, read_probe
-from .reading import existing, reading
+from .probes import PRESETS, probe_from_dict, read_probe
+from .reading import decoding, existing
 from .versions import versioned_json
 from .writing import write_json
 
@@ -26,10 +25,7 @@ def with_probe(answers: Answers) -> Answers:
     if answers.probe is None or isinstance(answers.probe, Probe):
         return answers
     if isinstance(answers.probe, dict):
-        names = [field.name for field in fields(Probe)]
-        if not {"x_mm", "y_mm"} <= set(answers.probe) <= set(names):
-            raise InputError(f"probe needs x_mm and y_mm, and may have {', '.join(names[2:])}.")
-        return answers.updated(probe=Probe(**answers.probe))
+        return answers.updated(probe=probe_from_dict(answers.probe))
     if not isinstance(answers.probe, str | Path):
         kind = type(answers.probe).__name__
         raise InputError(f"probe is a {kind}; give a qpat.Probe, a preset's name or a file.")
@@ -39,7 +35,7 @@ def with_probe(answers: Answers) -> Answers:
 def read_answers(path: str | Path) -> Answers:
     """Load answers. A probe that is named is a preset, or a file beside this one."""
     path = existing(path)
-    with reading(path):
+    with decoding(path):
         stored = versioned_json(path, "qpat_answers", VERSION, "save some with --save-answers")
         if isinstance(probe := stored.get("probe"), str) and probe.lower() not in PRESETS:
             stored["probe"] = path.parent / probe
@@ -50,5 +46,5 @@ def write_answers(answers: Answers, path: str | Path) -> None:
     """Save answers, with the whole probe inside."""
     given = with_probe(answers).given()
     if "probe" in given:
-        given["probe"] = probe_fields(given.pop("probe"))
+        given["probe"] = given.pop("probe").to_dict()
     write_json({"qpat_answers": VERSION} | given, path)

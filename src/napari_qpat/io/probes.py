@@ -1,18 +1,19 @@
 """Probes by name, from a table of positions, and in our own JSON files."""
 
+import inspect
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..data.probe import Probe
+from ..data.units import UnitError, conversion_factor, optional_factor
 from ..errors import InputError
 from .containers.members import arrays, container_kind
 from .containers.stored import Array
-from .reading import existing, reading
-from .tables.text import MM_PER_UNIT, read_table
+from .reading import FileError, decoding, existing
+from .tables.text import read_table
 from .versions import versioned_json
 from .writing import write_json
 
@@ -43,11 +44,32 @@ PRESETS = {
 
 
 def read_probe(source: str | Path, unit: str | None = None) -> Probe:
-    """A preset by name, a file from `write_probe`, or a table of positions.
+    """Load a probe: a preset, a file from `write_probe`, or a table of positions.
 
-    A table has a row per channel, in the order of the signals. Its columns are ``x`` and ``y``
-    or ``z``, with the unit in their headings, as in ``x_mm`` or ``x (m)``; otherwise give `unit`.
-    It may be text, or an array in a MATLAB, NumPy or HDF5 file.
+    Parameters
+    ----------
+    source
+        A preset (inVision-256, L22-8v, L22-8v-256, L11-5v or L12-3v, in any letter case) or a
+        file. A table has a row per channel, in the order of the signals. Its columns are ``x``
+        and ``y`` or ``z``, with the unit in their headings, as in ``x_mm`` or ``x (m)``. It may be
+        text, or an array in a MATLAB, NumPy or HDF5 file.
+    unit
+        The unit of length of a table that states none, such as "m", "cm", "mm" or "µm".
+
+    Returns
+    -------
+    Probe
+        With its positions in mm. A table gives no frequency band.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import napari_qpat as qpat
+    >>> len(qpat.read_probe("L11-5v"))
+    128
+    >>> _ = Path("elements.csv").write_text("x (cm),y (cm)\\n-1,0\\n0,0\\n1,0\\n")
+    >>> qpat.read_probe("elements.csv").x_mm.tolist()
+    [-10.0, 0.0, 10.0]
     """
     if str(source).lower() in PRESETS:
         return PRESETS[str(source).lower()]
@@ -55,20 +77,42 @@ def read_probe(source: str | Path, unit: str | None = None) -> Probe:
         names = ", ".join(probe.name for probe in PRESETS.values())
         raise InputError(f"{source} is neither a file nor a preset; the presets are {names}.")
     path = existing(source)
-    with reading(path):
+    with decoding(path):
         if path.suffix.lower() != ".json":
             return Probe.in_plane(read_positions(path, unit), name=path.stem)
-        return Probe(**versioned_json(path, "qpat_probe", VERSION, "make one with qpat probe"))
+        return probe_from_dict(
+            versioned_json(path, "qpat_probe", VERSION, "make one with qpat probe")
+        )
 
 
 def write_probe(probe: Probe, path: str | Path) -> None:
-    """Save a probe, whole, as JSON."""
-    write_json({"qpat_probe": VERSION} | probe_fields(probe), path)
+    """Save a probe, whole, for `read_probe` and for the answer `probe`.
+
+    Parameters
+    ----------
+    probe
+        Its positions, directions, band and impulse response are all kept.
+    path
+        It ends in ``.json``.
+
+    Examples
+    --------
+    >>> import napari_qpat as qpat
+    >>> ring = qpat.Probe.arc(elements=64, radius_mm=40)
+    >>> qpat.write_probe(ring, "ring.json")
+    >>> qpat.read_probe("ring.json") == ring
+    True
+    """
+    write_json({"qpat_probe": VERSION} | probe.to_dict(), path)
 
 
-def probe_fields(probe: Probe) -> dict[str, Any]:
-    """The arguments that make this probe."""
-    return {field.name: getattr(probe, field.name) for field in fields(probe)}
+def probe_from_dict(stated: Mapping[str, Any]) -> Probe:
+    """The probe that `Probe.to_dict` gave, or that a user typed in that form."""
+    required = ("x_mm", "y_mm")
+    optional = [name for name in inspect.signature(Probe).parameters if name not in required]
+    if not set(required) <= set(stated) <= {*required, *optional}:
+        raise InputError(f"probe needs x_mm and y_mm, and may have {', '.join(optional)}.")
+    return Probe(**stated)
 
 
 def stored_positions(found: Mapping[str, Array]) -> np.ndarray | None:
@@ -83,19 +127,22 @@ def _points(array: Array) -> np.ndarray:
     return np.array(array, float) if array.shape[1] <= 3 else np.array(array, float).T
 
 
-def _scale(path: Path, unit: str | None, stated: str = "") -> float:
-    """The mm in the unit that the file states or the user gives."""
-    given = MM_PER_UNIT.get(unit.lower()) if unit else None
-    if unit and not given:
-        raise InputError(f"The unit is {unit!r}; give m, cm, mm or um.")
-    if stated in MM_PER_UNIT and given and given != MM_PER_UNIT[stated]:
-        raise InputError(f"{path} states {stated} and you gave {unit}; leave the unit out.")
-    if (scale := given or MM_PER_UNIT.get(stated)) is None:
-        raise InputError(
+def _mm_per_unit(path: Path, given: str | None, last_word: str = "") -> float:
+    """The mm in the unit that the user gives, or that is the last word of a column's heading."""
+    try:
+        from_user = conversion_factor(given.lower(), "mm") if given else None
+    except UnitError as error:
+        raise UnitError(f"The unit is {given!r}; give a length such as m, cm, mm or µm.") from error
+    from_file = optional_factor(last_word, "mm")
+    if from_user and from_file and from_user != from_file:
+        raise FileError(f"{path} states {last_word} and you gave {given}; leave the unit out.")
+    factor = from_user or from_file
+    if factor is None:
+        raise FileError(
             f"{path} states no unit of length; head its columns x_mm and y_mm, or give the "
-            "unit (m, cm, mm or um) to qpat probe --unit."
+            "unit (m, cm, mm or µm) with the file, as in qpat probe FILE --unit mm."
         )
-    return scale
+    return factor
 
 
 def _array_positions(path: Path, unit: str | None) -> np.ndarray:
@@ -104,24 +151,24 @@ def _array_positions(path: Path, unit: str | None) -> np.ndarray:
         return positions
     fitting = [a for a in found.values() if a.ndim == 2 and min(a.shape) in (2, 3)]
     if len(fitting) != 1:
-        raise InputError(f"{path} has no clear positions; name one array positions_mm.")
-    return _scale(path, unit) * _points(fitting[0])
+        raise FileError(f"{path} has no clear positions; name one array positions_mm.")
+    return _mm_per_unit(path, unit) * _points(fitting[0])
 
 
 def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:
     """A table of points as ``(point, 2 or 3)`` in mm."""
     path = existing(path)
-    with reading(path):
+    with decoding(path):
         if container_kind(path) and path.suffix.lower() not in (".csv", ".txt", ".tsv", ".xlsx"):
             return _array_positions(path, unit)
     table = read_table(path)
     if table.header:
         columns = [found for axis in "xyz" if (found := table.find(axis))]
     else:
-        columns = [(column, "") for column in range(len(next(iter(table.rows.values()))))]
+        columns = [(column, "") for column in range(table.width)]
     if len(columns) not in (2, 3):
-        raise InputError(f"{path} has no clear positions; head two columns x_mm and y_mm.")
-    axes = [_scale(path, unit, stated) * table.numbers(column) for column, stated in columns]
+        raise FileError(f"{path} has no clear positions; head two columns x_mm and y_mm.")
+    axes = [_mm_per_unit(path, unit, stated) * table.numbers(column) for column, stated in columns]
     if not table.header and np.all(np.diff(table.numbers(0)) == 1) and len(axes) == 3:
-        raise InputError(f"The first column of {path} may be channel numbers; head the columns.")
+        raise FileError(f"The first column of {path} may be channel numbers; head the columns.")
     return np.column_stack(axes)

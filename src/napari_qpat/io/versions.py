@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from .reading import FileError
 
 
 def versioned_json(path: Path, key: str, known: int, remedy: str) -> dict[str, Any]:
-    """The other entries of a JSON file whose version is under `key`. Call it within `reading`."""
+    """The other entries of a JSON file whose version is under `key`. Call it within `decoding`."""
     stored = json.loads(path.read_bytes())
     if not isinstance(stored, dict) or key not in stored:
-        raise InputError(f"{path} holds no {key.removeprefix('qpat_')}; {remedy}.")
+        raise FileError(f"{path} holds no {key.removeprefix('qpat_')}; {remedy}.")
     require_version(path, stored.pop(key), known)
     return stored
 
@@ -19,7 +19,7 @@ def versioned_json(path: Path, key: str, known: int, remedy: str) -> dict[str, A
 def require_version(path: Path, found: object, known: int) -> None:
     """Refuse a file whose format version this release does not know."""
     if str(found).removesuffix(".0") not in map(str, range(1, known + 1)):
-        raise InputError(
+        raise FileError(
             f"{path} has format version {found} and this release reads up to {known}; "
             "upgrade napari-qpat."
         )

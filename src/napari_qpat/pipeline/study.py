@@ -9,12 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError, warn
-from ..io.containers import members
-from ..io.images.files import FORMATS
+from ..io.containers.members import container_kind
+from ..io.formats import all_suffixes, companion_files, scan_formats
+from ..io.images.files import image_suffixes
 from ..io.scans.opening import seems_scan
 
-_HEADER = ".msot"
-_SCANS = (*members.SUFFIXES, _HEADER)
+_FOLDERS_IN_NAME = 3
+"""How many of the folders above a scan may be added to its name, before a hash is."""
 _OVERLAY = re.compile(r"[ ._-](labels?|masks?|tissues)$")
 
 
@@ -28,17 +29,30 @@ def find_inputs(given: Iterable[str | Path], images: bool, out: Path) -> list[Pa
         path = Path(os.path.abspath(Path(one).expanduser()))  # noqa: PTH100, keeps a link's name
         if images and path.resolve() == out:
             raise InputError(f"Results in {out} would be taken for inputs; choose another folder.")
-        below = _below(path, tuple(FORMATS) if images else _SCANS, out) if path.is_dir() else []
-        headers = Counter(file.parent for file in below if file.suffix.lower() == _HEADER)
-        for file in [file for file in below if images or _is_scan(file)] if below else [path]:
-            whole_folder = file.suffix.lower() == _HEADER and headers[file.parent] == 1
-            found.setdefault(file.resolve(), file.parent if whole_folder else file)
+        suffixes = image_suffixes() if images else all_suffixes(scan_formats())
+        files = _files_below(path, suffixes, out) if path.is_dir() else []
+        if not files:
+            found.setdefault(path.resolve(), path)
+        folders = _scan_folders(files)
+        for file in files:
+            if images or _is_scan(file):
+                found.setdefault(file.resolve(), folders.get(file, file))
     if not found:
         raise InputError("There is nothing to run on; give scans, or folders that hold them.")
     return list(found.values())
 
 
-def _below(folder: Path, suffixes: tuple[str, ...], skipped: Path | None = None) -> list[Path]:
+def _scan_folders(files: list[Path]) -> dict[Path, Path]:
+    """The folder that stands for each file, in formats whose scans are folders."""
+    suffixes = all_suffixes(one for one in scan_formats() if one.is_folder)
+    headers = [file for file in files if file.name.lower().endswith(suffixes)]
+    per_folder = Counter(file.parent for file in headers)
+    return {file: file.parent for file in headers if per_folder[file.parent] == 1}
+
+
+def _files_below(
+    folder: Path, suffixes: tuple[str, ...], skipped: Path | None = None
+) -> list[Path]:
     files = []
     for root, folders, names in os.walk(folder, followlinks=True):
         here = Path(root).resolve()
@@ -54,38 +68,25 @@ def _below(folder: Path, suffixes: tuple[str, ...], skipped: Path | None = None)
 def _is_scan(file: Path) -> bool:
     """Whether a file holds signals, or is too damaged to tell."""
     with suppress(InputError, OSError):
-        if members.container_kind(file) and not seems_scan(file):
+        if container_kind(file) and not seems_scan(file):
             warn(f"{file} holds no signals in a known format, and was left out.")
             return False
     return True
 
 
 def scan_files(scan: Path) -> list[Path]:
-    """All files that reading a scan may touch: iThera, k-Wave, SIMPA and MCX have companions."""
-    if scan.is_dir():
-        beside = scan.iterdir()
-    elif scan.suffix.lower() == _HEADER:
-        beside = scan.parent.iterdir()
-    else:
-        twins = (scan.name.replace("output", "input"), f"{scan.stem}_ipasc{scan.suffix}")
-        names = dict.fromkeys([scan.name, *twins, *[f"{scan.stem}.json"] * (scan.suffix == ".mc2")])
-        return [file for file in map(scan.with_name, names) if file.is_file()]
-    return sorted(
-        file
-        for file in beside
-        if file.suffix.lower() in (_HEADER, ".bin", ".irf")
-        and file.name[0] != "."
-        and (scan.is_dir() or file.stem.casefold() == scan.stem.casefold())
-    )
+    """All files that reading a scan may touch."""
+    own = [scan] if scan.is_file() else []
+    return own + companion_files(scan)
 
 
 def _stem(path: Path) -> str:
     return path.name if path.is_dir() else re.sub(r"\.(ome|nii)$", "", path.stem, flags=re.I)
 
 
-def _names(scan: Path) -> Iterator[str]:
+def _possible_names(scan: Path) -> Iterator[str]:
     """What a scan may be called, from its own name to one that nothing else can have."""
-    parts = [*scan.parent.parts[1:][-3:], _stem(scan)]
+    parts = [*scan.parent.parts[1:][-_FOLDERS_IN_NAME:], _stem(scan)]
     yield from ("_".join(parts[-count:]) for count in range(1, len(parts) + 1))
     yield f"{parts[-1]}_{hashlib.sha256(os.fsencode(scan)).hexdigest()[:8]}"
 
@@ -95,13 +96,14 @@ def result_names(scans: list[Path], owns: Callable[[Path, str], bool | None]) ->
 
     `owns` says whether the result of that name is this scan's or another's; None if there is none.
     """
-    wanted = Counter(name.casefold() for scan in scans for name in _names(scan))
+    wanted = Counter(name.casefold() for scan in scans for name in _possible_names(scan))
     named: dict[str, Path] = {}
     for scan in scans:
-        owned = {name: owns(scan, name) for name in _names(scan)}
+        owned = {name: owns(scan, name) for name in _possible_names(scan)}
         free = [n for n in owned if owned[n] is None and wanted[n.casefold()] == 1]
         own = [name for name in owned if owned[name] and name not in named]
-        named[[*own, *free, list(owned)[-1]][0]] = scan
+        hashed = list(owned)[-1]
+        named[next(iter(own + free), hashed)] = scan
     return {scan: name for name, scan in named.items()}
 
 
@@ -114,7 +116,7 @@ class Overlays:
         self._files: dict[str, list[Path]] = {}
         if not self.source:
             return
-        for file in _below(self.source, tuple(FORMATS)):
+        for file in _files_below(self.source, image_suffixes()):
             if file.resolve() in taken:
                 continue
             name = "_".join([*file.parent.relative_to(self.source).parts, _stem(file)]).casefold()
@@ -128,7 +130,7 @@ class Overlays:
         """
         if not (self.source and self.source.is_dir()):
             return self.source
-        names = list(_names(scan))
+        names = list(_possible_names(scan))
         for key in reversed(names[names.index(name) :]):
             files = self._files.get(key.casefold(), [])
             if len(files) > 1:

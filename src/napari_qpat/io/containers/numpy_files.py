@@ -4,16 +4,21 @@ import struct
 import zipfile
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from ...data.stored_array import Key, StoredArray
 from ...runtime.limits import require_memory
-from .stored import READ_AT_ONCE, Members, StoredArray, Whole
+from ..reading import DamageError, decoding
+from .stored import READ_AT_ONCE, Members, WholeArrayReader
 
 _ZIP_HEADER = struct.Struct("<26xHH")
 """What comes before an entry's data: this, then a name and an extra field of these lengths."""
+_BAD_HEADER = (ValueError, TypeError, SyntaxError, TokenError, IndexError)
+"""What NumPy raises on evaluating a damaged header, which is Python text."""
 
 
 def npy_members(path: Path) -> Members:
@@ -26,7 +31,11 @@ def npy_members(path: Path) -> Members:
 def npz_members(path: Path) -> Members:
     """The arrays of an archive."""
     with zipfile.ZipFile(path) as archive:
-        found = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
+        found = {
+            entry.filename.removesuffix(".npy"): entry
+            for entry in archive.infolist()
+            if entry.filename.endswith(".npy")
+        }
     return Members(found, lambda name: _entry(path.resolve(), found[name]))
 
 
@@ -37,30 +46,34 @@ def _entry(path: Path, entry: zipfile.ZipInfo) -> StoredArray | None:
         array = _array(path, file, entry.file_size, raw.tell() + names)
     if array is None or (entry.compress_type == zipfile.ZIP_STORED and array.nbytes > READ_AT_ONCE):
         return array
-    return StoredArray(path, array.shape, array.dtype, Whole(partial(_unpacked, path, entry)))
+    fetch = WholeArrayReader(path, partial(_unpack, path, entry))
+    return StoredArray(array.shape, array.dtype, fetch, path)
 
 
-def _unpacked(path: Path, entry: zipfile.ZipInfo) -> np.ndarray:
-    require_memory(entry.file_size, str(path), "save it with numpy.savez, which is read in parts")
+def _unpack(path: Path, entry: zipfile.ZipInfo) -> np.ndarray:
+    require_memory(entry.file_size, "Its array", "save it with numpy.savez, which is read in parts")
     with zipfile.ZipFile(path) as archive, archive.open(entry) as file:
         return npy.read_array(file, allow_pickle=False)
 
 
 def _array(path: Path, file: IO[bytes], size: int, start: int) -> StoredArray | None:
     """The array whose header `file` is at. It takes `size` bytes from `start` in `path`."""
-    first = npy.read_magic(file) == (1, 0)
-    shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-        file
-    )
+    with decoding(path, *_BAD_HEADER):
+        if npy.read_magic(file) == (1, 0):
+            shape, fortran, dtype = npy.read_array_header_1_0(file)
+        else:
+            shape, fortran, dtype = npy.read_array_header_2_0(file)
     if dtype.kind not in "biuf" or 0 in shape:
         return None
     layout = {"dtype": dtype, "shape": shape, "order": "F" if fortran else "C"}
     fetch = partial(_mapped, path, layout | {"offset": start + file.tell()})
-    array = StoredArray(path, shape, dtype.newbyteorder("="), fetch)
-    if file.tell() + array.nbytes != size:
-        raise EOFError(f"it claims an array of shape {shape} in {size:,} bytes")
+    array = StoredArray(shape, dtype.newbyteorder("="), fetch, path)
+    if file.tell() + array.nbytes != size or min(shape, default=1) < 0:
+        raise DamageError(f"it claims an array of shape {shape} in {size:,} bytes")
     return array
 
 
-def _mapped(path: Path, layout: dict[str, Any], key: tuple[Any, ...]) -> np.ndarray:
-    return np.array(np.memmap(path, mode="r", **layout)[key])
+def _mapped(path: Path, layout: dict[str, Any], key: Key) -> np.ndarray:
+    with decoding(path, ValueError):  # a file that was cut after it was opened
+        mapped = np.memmap(path, mode="r", **layout)
+    return np.array(mapped[key])

@@ -1,4 +1,4 @@
-"""Arrays and structures that stay in their file until they are asked for."""
+"""What is inside a container: its members, and its arrays as signals or as images."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -9,62 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from ...data.scan import StoredSignals
-from ...runtime.limits import require_memory
-from ..reading import reading
+from ...data.stored_array import Key, StoredArray
+from ..reading import DamageError, decoding
 
 READ_AT_ONCE = 2**28
 """Bytes. Of a larger array, only the parts in use are read, where the format allows."""
-
-
-@dataclass(frozen=True, eq=False)
-class StoredArray:
-    """An array in a file, indexed with numbers and slices. It holds no open file."""
-
-    path: Path
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    fetch: Callable[[tuple[Any, ...]], np.ndarray]
-    """Takes a number or a slice for every axis."""
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        key = (*np.index_exp[key], *[slice(None)] * self.ndim)[: self.ndim]
-        parts = zip(key, self.shape, strict=True)
-        count = math.prod(len(range(n)[part]) for part, n in parts if isinstance(part, slice))
-        require_memory(count * self.dtype.itemsize, str(self.path), "split it")
-        with reading(self.path):
-            return np.asarray(self.fetch(key), self.dtype)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[()], dtype)
-
-
 Array = np.ndarray | StoredArray
 
 
 @dataclass
-class Whole:
+class WholeArrayReader:
     """The `fetch` of an array that can only be read whole, which happens once."""
 
+    path: Path
     load: Callable[[], np.ndarray]
 
     @cached_property
     def _values(self) -> np.ndarray:
-        return self.load()
+        with decoding(self.path):
+            return self.load()
 
-    def __call__(self, key: tuple[Any, ...]) -> np.ndarray:
+    def __call__(self, key: Key) -> np.ndarray:
         return self._values[key]
 
 
@@ -111,49 +76,54 @@ def number(member: Any) -> float | None:
 
 def stacked(path: Path, parts: Sequence[Array]) -> StoredArray:
     """Arrays of one shape, along a new first axis."""
-    if len({part.shape for part in parts}) > 1:
-        raise ValueError("arrays that belong together differ in shape")
+    if len({part.shape for part in parts}) != 1:
+        raise DamageError("arrays that belong together are missing or differ in shape")
     dtype = np.result_type(*{part.dtype for part in parts})
-    return StoredArray(path, (len(parts), *parts[0].shape), dtype, partial(_of_parts, parts))
+    return StoredArray((len(parts), *parts[0].shape), dtype, partial(_fetch_parts, parts), path)
 
 
-def _of_parts(parts: Sequence[Array], key: tuple[Any, ...]) -> np.ndarray:
+def _fetch_parts(parts: Sequence[Array], key: Key) -> np.ndarray:
     if isinstance(key[0], slice):
         return np.stack([part[key[1:]] for part in parts[key[0]]])
     return parts[key[0]][key[1:]]
 
 
-def loaded(values: Array, plane: Collection[int]) -> Any:
-    """An array in memory or, if it is large, as a dask array with these two axes in each chunk."""
-    if not isinstance(values, StoredArray) or values.nbytes <= READ_AT_ONCE:
-        return np.asarray(values)
+def image_values(values: Array, plane_axes: Collection[int]) -> Any:
+    """An array in memory or, if it is large, `in_chunks`."""
+    if isinstance(values, StoredArray) and values.nbytes > READ_AT_ONCE:
+        return in_chunks(values, plane_axes)
+    return np.asarray(values)
+
+
+def in_chunks(values: StoredArray, plane_axes: Collection[int], unique_name: str = "") -> Any:
+    """The array as a dask array, which xarray can compute with. Each chunk is one plane."""
     import dask.array
 
-    chunks = tuple(-1 if axis in plane else 1 for axis in range(values.ndim))
+    chunks = tuple(-1 if axis in plane_axes else 1 for axis in range(values.ndim))
     meta = np.empty((0,) * values.ndim, values.dtype)
-    return dask.array.from_array(values, chunks, name=False, meta=meta, fancy=False)
+    return dask.array.from_array(values, chunks, name=unique_name or False, meta=meta, fancy=False)
 
 
-def pulses(path: Path, array: Array, axes: str) -> StoredSignals:
-    """The signals of an array whose `axes` are keys of `AXES`, or "-" for one of length 1.
+def as_signals(path: Path, array: Array, axes: str) -> StoredArray:
+    """An array as ``([frame, [wavelength,]] element, sample)``, to be read a pulse at a time.
 
-    Axes that are named beyond the array's last have length 1, as in MATLAB.
+    `axes` has a letter for each of the array's: f(rame), w(avelength), e(lement), s(ample), or "-"
+    for one of length 1. Axes that are named beyond the array's last have length 1, as in MATLAB.
     """
-    sizes = dict(zip(axes, array.shape, strict=False))
-    kept = "fwes" if "w" in axes else "fes" if "f" in axes else "es"
-    reader = _Pulse(path.resolve(), array, axes, sizes.get("w", 1))
-    return StoredSignals(tuple(sizes.get(axis, 1) for axis in kept), array.dtype, reader)
+    lengths = dict(zip(axes, array.shape, strict=False))
+    if "w" in axes:
+        kept = "fwes"
+    elif "f" in axes:
+        kept = "fes"
+    else:
+        kept = "es"
+    shape = tuple(lengths.get(axis, 1) for axis in kept)
+    read_pulse = partial(_read_pulse, array, axes, lengths.get("w", 1))
+    return StoredArray.from_planes(shape, array.dtype, read_pulse, path.resolve())
 
 
-@dataclass(frozen=True)
-class _Pulse:
-    path: Path
-    array: Array
-    axes: str
-    wavelengths: int
-
-    def __call__(self, pulse: int) -> np.ndarray:
-        place = {"f": pulse // self.wavelengths, "w": pulse % self.wavelengths, "-": 0}
-        key = tuple(place.get(axis, slice(None)) for axis in self.axes[: self.array.ndim])
-        signals = self.array[key]
-        return signals if self.axes.index("e") < self.axes.index("s") else signals.T
+def _read_pulse(array: Array, axes: str, wavelengths: int, pulse: int) -> np.ndarray:
+    frame, wavelength = divmod(pulse, wavelengths)
+    place = {"f": frame, "w": wavelength, "-": 0}
+    signals = array[tuple(place.get(axis, slice(None)) for axis in axes[: array.ndim])]
+    return signals if axes.index("e") < axes.index("s") else signals.T

@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from ...errors import InputError
+from ..reading import FileError
 from .files import read_images
 
 
@@ -18,10 +18,10 @@ def split_variable(given: str | Path) -> tuple[Path, str]:
     return Path(file), variable
 
 
-def read_one_image(given: str | Path, quantities: Sequence[str], **reading: Any) -> xr.DataArray:
+def read_one_image(given: str | Path, quantities: Sequence[str], **options: Any) -> xr.DataArray:
     """The image ``FILE:VARIABLE``, or else a file's only one of the first quantity that it has."""
     path, variable = split_variable(given)
-    return choose_image(read_images(path, **reading), path, variable, quantities)
+    return choose_image(read_images(path, **options), path, variable, quantities)
 
 
 def choose_image(
@@ -29,10 +29,17 @@ def choose_image(
 ) -> xr.DataArray:
     """`read_one_image`, for a file that has been read."""
     names = [str(name) for name in images]
-    fitting = ([n for n in names if images[n].attrs.get("quantity") == one] for one in quantities)
-    candidates = [variable] if variable else next(filter(None, fitting), names)
-    if len(candidates) != 1 or candidates[0] not in names:
-        raise InputError(
-            f"{path} holds {', '.join(names)}; name one, as in {path.name}:{names[0]}."
-        )
-    return images[candidates[0]]
+    fitting = [variable] if variable else _with_first_quantity(images, quantities) or names
+    if len(fitting) != 1 or fitting[0] not in names:
+        raise FileError(f"{path} holds {', '.join(names)}; name one, as in {path.name}:{names[0]}.")
+    return images[fitting[0]]
+
+
+def _with_first_quantity(
+    images: Mapping[Any, xr.DataArray], quantities: Sequence[str]
+) -> list[str]:
+    for quantity in quantities:
+        names = [str(name) for name in images if images[name].attrs.get("quantity") == quantity]
+        if names:
+            return names
+    return []

@@ -1,7 +1,6 @@
-"""Reading and writing images: the table of formats."""
+"""Reading and writing images, in any format of the table."""
 
 from pathlib import Path
-from types import ModuleType
 from typing import Literal
 
 import xarray as xr
@@ -10,32 +9,40 @@ from ...data.history import as_read
 from ...data.images import as_image, has_spacing
 from ...errors import InputError, warn
 from ...runtime.limits import require_memory
-from ..containers import members
-from ..reading import existing, reading
-from ..scans import patato, simpa
+from ..formats import FORMATS, Format, all_suffixes, image_formats
+from ..reading import FileError, decoding, existing
 from ..writing import atomically, check_output
-from . import matlab, mcx, netcdf, nifti, png, tiff
 from .layout import in_order, with_labels_marked
 
-FORMATS: dict[str, ModuleType] = {
-    suffix: module for module in (netcdf, tiff, nifti, mcx, png) for suffix in module.SUFFIXES
-} | dict.fromkeys(members.SUFFIXES, matlab)
-"""Each module has ``read(path, stack)``."""
-PROJECTS = (simpa, patato)
-"""Formats within HDF5, told by content. Each has ``has_images(path)`` and ``read_images(path)``."""
-WRITABLE = tuple(suffix for module in (netcdf, tiff, matlab) for suffix in module.SUFFIXES)
+
+def image_suffixes() -> tuple[str, ...]:
+    """The suffixes of the files from which images can be read."""
+    return all_suffixes(one for one in image_formats() if not one.holds_images)
 
 
-def image_format(path: str | Path) -> ModuleType | None:
-    """The module for the suffix of `path`, in any letter case."""
-    name = Path(path).name.lower()
-    return next((module for suffix, module in FORMATS.items() if name.endswith(suffix)), None)
+def writable_suffixes() -> tuple[str, ...]:
+    """The suffixes under which images can be written."""
+    return all_suffixes(one for one in FORMATS if one.write_images)
 
 
-def project_format(path: str | Path) -> ModuleType | None:
-    """The one of `PROJECTS` whose images a file holds."""
-    with reading(path := Path(path)):
-        return next((module for module in PROJECTS if module.has_images(path)), None)
+WRITABLE = writable_suffixes()
+"""Those of the formats that are built in."""
+
+
+def image_format(path: str | Path) -> Format | None:
+    """The format that the suffix of `path` stands for."""
+    by_suffix = (one for one in image_formats() if not one.holds_images)
+    return next((one for one in by_suffix if one.has_suffix(Path(path))), None)
+
+
+def project_format(path: str | Path) -> Format | None:
+    """The format of a file whose content tells that it holds images, as SIMPA's and PATATO's do."""
+    path = Path(path)
+    with decoding(path):
+        for one in image_formats():
+            if one.holds_images and one.holds_images(path):
+                return one
+    return None
 
 
 def read_images(
@@ -43,25 +50,43 @@ def read_images(
     spacing_mm: float | None = None,
     stack: Literal["first", "last"] | None = None,
 ) -> xr.Dataset:
-    """Read the images of a NetCDF, TIFF, PNG, NIfTI, MCX, SIMPA, PATATO, MATLAB or NumPy file.
+    """Read the images of a file.
 
     Parameters
     ----------
+    path
+        A NetCDF, TIFF, PNG, NIfTI, MCX, SIMPA, PATATO, MATLAB, NumPy or HDF5 file.
     spacing_mm
-        Supplies or overrides the pixel size. Where neither it nor the file gives one, the images
-        have no coordinates, and whatever needs a pixel size asks for it.
+        Supplies or overrides the pixel size, in mm. Where neither it nor the file gives one, the
+        images have no coordinates, and whatever needs a pixel size asks for it.
     stack
-        Where the frames of a bare array are, if its shape leaves that open.
+        Whether the frames of a bare array come "first" or "last", if its shape leaves that open.
+
+    Returns
+    -------
+    xarray.Dataset
+        Each image by name, as ``([frame,] [wavelength,] y, x)`` with coordinates in mm. One that
+        has other pixels than the largest is left out, with a warning.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_qpat as qpat
+    >>> np.savez("maps.npz", mua=np.full((2, 3), 0.02))
+    >>> qpat.read_images("maps.npz", spacing_mm=0.5).mua.x.values.tolist()
+    [0.25, 0.75, 1.25]
     """
-    images, kept = all_images(path, stack), dict[str, xr.DataArray]()
-    with reading(Path(path)):
-        largest = max(images.values(), key=lambda image: image.size)
-        for name, image in images.items():
-            try:
-                xr.align(largest, *kept.values(), image, join="exact", copy=False)
-                kept[name] = image
-            except ValueError:
-                warn(f"{path}: {name} has other pixels than the largest image, and was left out.")
+    images = all_images(path, stack)
+    largest = max(images.values(), key=lambda image: image.size)
+    kept: dict[str, xr.DataArray] = {}
+    for name, image in images.items():
+        try:
+            xr.align(largest, *kept.values(), image, join="exact", copy=False)
+            kept[name] = image
+        except ValueError:
+            warn(f"{path}: {name} has other pixels than the largest image, and was left out.")
+    # xarray refuses images that disagree on a coordinate, or that have the name of an axis.
+    with decoding(Path(path), ValueError):
         if spacing_mm is not None:
             kept = {name: as_image(image, spacing_mm) for name, image in kept.items()}
         return xr.Dataset(kept)
@@ -72,30 +97,45 @@ def all_images(path: str | Path, stack: str | None = None) -> dict[str, xr.DataA
     path = existing(path)
     if stack not in (None, "first", "last"):
         raise InputError(f"stack is {stack!r}; give first or last.")
-    with reading(path):
-        if project := project_format(path):
-            images = project.read_images(path)
-        elif path.is_file() and (module := image_format(path)):
-            images = module.read(path, stack)
-        else:
-            raise InputError(
-                f"{path} is not an image file; give {', '.join(FORMATS)}, or reconstruct a scan "
-                "first."
-            )
+    found = project_format(path) or image_format(path)
+    if found is None or found.read_images is None or not path.is_file():
+        raise FileError(
+            f"{path} is not an image file; give {', '.join(image_suffixes())}, or reconstruct a "
+            "scan first."
+        )
+    with decoding(path):
+        images = found.read_images(path, stack)
         if not images:
-            raise InputError(f"{path} holds no image; give a file with a 2-D array of numbers.")
+            raise FileError(f"{path} holds no image; give a file with a 2-D array of numbers.")
         for name, image in images.items():
             image = with_labels_marked(name, image)
+            image = image.assign_attrs({"source": path.name} | image.attrs)
             settings = {"variable": name if len(images) > 1 else "", "stack": stack}
-            images[name] = as_read(
-                image.assign_attrs({"source": path.name} | image.attrs), settings
-            )
-        return images
+            images[name] = as_read(image, settings)
+    return images
 
 
 def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
-    """Write images as ``.nc``, ``.ome.tif`` or ``.mat``, with their coordinates and attributes."""
-    path = check_output(path, WRITABLE)
+    """Write images with their coordinates, units and history.
+
+    Parameters
+    ----------
+    images
+        One image, or several on the same pixels. One that has no name is called "image".
+    path
+        It ends in ``.nc``, ``.ome.tif`` or ``.mat``. The file is whole or absent. Only ``.nc``
+        takes a stack that is larger than memory.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_qpat as qpat
+    >>> mua = qpat.as_image(np.full((2, 3), 0.02), spacing_mm=0.1, quantity="absorption")
+    >>> qpat.write_images(mua.rename("mua"), "mua.nc")
+    >>> qpat.read_images("mua.nc").mua.units
+    '1/mm'
+    """
+    path = check_output(path, writable_suffixes())
     if isinstance(images, xr.DataArray):
         images = images.to_dataset(name=images.name or "image")
     if not isinstance(images, xr.Dataset) or not all(
@@ -105,8 +145,11 @@ def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
     images = images.map(in_order, keep_attrs=True).drop_encoding()
     if has_spacing(images):
         images = images.assign_coords({a: images[a].assign_attrs(units="mm") for a in "yx"})
-    module = FORMATS[path.suffix.lower()]
-    if module is not netcdf:
-        require_memory(images.nbytes, f"Writing {path}", "write .nc, which goes a plane at a time")
-    with atomically(path) as draft:
-        module.write(images, draft)
+    for one in FORMATS:
+        if one.write_images and one.has_suffix(path):
+            if not one.writes_by_plane:
+                remedy = "write .nc, which goes a plane at a time"
+                require_memory(images.nbytes, f"Writing {path}", remedy)
+            with atomically(path) as draft:
+                one.write_images(images, draft)
+            return

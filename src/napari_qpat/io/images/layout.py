@@ -1,7 +1,7 @@
 """Images in formats that hold only arrays: what such an array is, and what ours say of it.
 
 Our TIFF and MAT files carry a JSON layout per image, with its dimensions, coordinates and
-attributes. Anyone else's array has to be interpreted.
+attributes. Anyone else's array has to be interpret_array.
 """
 
 import json
@@ -13,18 +13,21 @@ import numpy as np
 import xarray as xr
 
 from ...data.images import STACK_DIMS, default_dims
-from ...errors import InputError
 from ...runtime.limits import require_size
-from ..containers.stored import Array, loaded
+from ..containers.stored import Array, image_values
+from ..reading import FileError, decoding, entry
 from ..versions import require_version
 
 VERSION = 2
 """Of our image files, in every container."""
 _SHORT_AXIS = 16
+"""An axis up to this long, beside two longer ones, is taken for frames. It is empirical."""
 _LABEL_NAMES = re.compile(
     r"(?<![a-z])(label|seg(?!ment(?!ation))|mask|rois?(?![a-z])|tissue)", re.I
 )
-_MOST_LABELS = 64
+_MOST_LABELS, _PATCHY = 64, 0.8
+"""Unnamed labels have at most so many values, and over this share of their pixels equal their
+neighbour. Both are empirical."""
 
 
 def encode_layout(name: str, image: xr.DataArray) -> str:
@@ -43,12 +46,13 @@ def encode_layout(name: str, image: xr.DataArray) -> str:
     return json.dumps(layout, default=lambda value: np.asarray(value).tolist())
 
 
-def restored(path: Path, values: np.ndarray, text: str) -> xr.DataArray:
+def decode_layout(path: Path, values: np.ndarray, text: str) -> xr.DataArray:
     """The image that `encode_layout` described."""
     layout = json.loads(text)
-    require_version(path, layout["qpat_images"], VERSION)
-    values = values.reshape(layout["shape"]).astype(layout["dtype"], copy=False)
-    return xr.DataArray.from_dict(layout | {"data": values})
+    require_version(path, entry(layout, "qpat_images", object), VERSION)
+    with decoding(path, KeyError, TypeError, ValueError):  # a layout that does not fit its values
+        values = values.reshape(layout["shape"]).astype(layout["dtype"], copy=False)
+        return xr.DataArray.from_dict(layout | {"data": values})
 
 
 def is_picture(values: Any) -> bool:
@@ -60,25 +64,33 @@ def is_picture(values: Any) -> bool:
     )
 
 
-def interpreted(path: Path, values: Array, stack: str | None) -> xr.DataArray:
+def interpret_array(path: Path, values: Array, stack: str | None) -> xr.DataArray:
     """A bare array as an image with no pixel size. `stack` says where its frames are."""
     plane = (values.ndim - 2, values.ndim - 1)
-    if values.ndim > 2:
-        lead, trail = values.shape[:-2], values.shape[2:]
-        first, last = (
-            (sides[0] == sides[1] > 1, max(axes) <= _SHORT_AXIS < min(sides))
-            for axes, sides in ((lead, values.shape[-2:]), (trail, values.shape[:2]))
-        )
-        if stack is None and first == last:
-            raise InputError(
-                f"{path} holds an array of shape {values.shape}, whose frames could come first or "
-                "last; say which (--stack first or last)."
-            )
-        if stack == "last" or (stack is None and last > first):
-            plane = (0, 1)
+    if not 2 <= values.ndim <= 4:
+        raise FileError(f"{path} holds an array of shape {values.shape}; give 2 to 4 axes.")
+    if values.ndim > 2 and (stack or _guess_stack(path, values.shape)) == "last":
+        plane = (0, 1)
     order = [*(axis for axis in range(values.ndim) if axis not in plane), *plane]
     require_size([values.shape[axis] for axis in order])
-    return xr.DataArray(loaded(values, plane).transpose(order), dims=default_dims(values.ndim))
+    return xr.DataArray(
+        image_values(values, plane).transpose(order), dims=default_dims(values.ndim)
+    )
+
+
+def _guess_stack(path: Path, shape: tuple[int, ...]) -> str:
+    """Whether the frames come first or last. A square plane counts most, then a short stack."""
+
+    def evidence(stack_axes: tuple[int, ...], sides: tuple[int, ...]) -> tuple[bool, bool]:
+        return sides[0] == sides[1] > 1, max(stack_axes) <= _SHORT_AXIS < min(sides)
+
+    first, last = evidence(shape[:-2], shape[-2:]), evidence(shape[2:], shape[:2])
+    if first == last:
+        raise FileError(
+            f"{path} holds an array of shape {shape}, whose frames could come first or last; "
+            "set stack to first or last."
+        )
+    return "last" if last > first else "first"
 
 
 def with_labels_marked(name: str, image: xr.DataArray) -> xr.DataArray:
@@ -86,7 +98,7 @@ def with_labels_marked(name: str, image: xr.DataArray) -> xr.DataArray:
 
     Its name has to say so, or else it is of an integer type and has a few values in patches.
     """
-    if "quantity" in image.attrs or image.chunks or image.attrs.get("version"):
+    if "quantity" in image.attrs or image.chunks or image.attrs.get("version") or not image.size:
         return image
     values, named = image.values, _LABEL_NAMES.search(name)
     if not (named or values.dtype.kind in "biu") or not 0 <= values.min() <= values.max() < 2**31:
@@ -94,7 +106,7 @@ def with_labels_marked(name: str, image: xr.DataArray) -> xr.DataArray:
     if named:
         labels = values.dtype.kind != "f" or not np.any(values % 1)
     else:
-        patchy = (values[..., 1:] == values[..., :-1]).sum() > 0.8 * values.size
+        patchy = (values[..., 1:] == values[..., :-1]).sum() > _PATCHY * values.size
         labels = patchy and 1 < len(np.unique(values)) <= _MOST_LABELS
     return image.assign_attrs(quantity="labels", units="") if labels else image
 

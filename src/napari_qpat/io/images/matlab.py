@@ -14,11 +14,15 @@ from ...data.provenance import Provenance
 from ...errors import InputError
 from ..containers.members import contents, opened
 from ..containers.stored import Array, number
-from .layout import encode_layout, interpreted, is_picture, restored
+from ..reading import entry
+from .layout import decode_layout, encode_layout, interpret_array, is_picture
 
-SUFFIXES = (".mat",)
+_MOST_BYTES = 2**31
+"""Of a variable in a v7 file."""
+_LONGEST_NAME = 40
+"""MATLAB allows 63 characters, which leaves room for the prefix of a layout and a number."""
 _LAYOUT = "qpat_layout_"
-EAPNET = {
+EAPNET_QUANTITIES = {
     "p0_data": "pressure",
     "ua_data": "absorption",
     "tissue_data": "labels",
@@ -27,7 +31,7 @@ EAPNET = {
 """The variables of the EAPNet authors' files, whose examples are unrelated and come first."""
 
 
-def holds_our_images(path: Path) -> bool:
+def is_written_by_us(path: Path) -> bool:
     """Whether we wrote this file, as MAT or as NetCDF, which is HDF5 inside."""
     with opened(path) as members:
         return "qpat_images" in members or any(name.startswith(_LAYOUT) for name in members)
@@ -40,15 +44,15 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
         if not isinstance(values, Array):
             continue
         if _LAYOUT + name in found:
-            image = restored(path, np.asarray(values), found[_LAYOUT + name])
+            image = decode_layout(path, np.asarray(values), entry(found, _LAYOUT + name, str))
             images[str(image.name)] = image
-        elif name in EAPNET:
-            attrs = quantity_attrs(EAPNET[name]) | provenance_attrs(
+        elif name in EAPNET_QUANTITIES:
+            attrs = quantity_attrs(EAPNET_QUANTITIES[name]) | provenance_attrs(
                 Provenance(unrelated_frames=True)
             )
-            images[name] = interpreted(path, values, "first").assign_attrs(attrs)
+            images[name] = interpret_array(path, values, "first").assign_attrs(attrs)
         elif is_picture(values):
-            images[name.replace("/", ".")] = interpreted(path, values, stack)
+            images[name.replace("/", ".")] = interpret_array(path, values, stack)
     if spacing := number(found.get("spacing_mm")):
         return {k: v if has_spacing(v) else as_image(v, spacing) for k, v in images.items()}
     return images
@@ -56,7 +60,7 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
 
 def write(images: xr.Dataset, path: Path) -> None:
     """Write each image with its layout, and the coordinates as vectors for MATLAB's own use."""
-    if max(image.nbytes for image in images.data_vars.values()) >= 2**31:
+    if max(image.nbytes for image in images.data_vars.values()) >= _MOST_BYTES:
         raise InputError("A MAT file holds at most 2 GB per image; write .nc instead.")
     variables: dict[str, Any] = {}
     for key, image in images.data_vars.items():
@@ -72,5 +76,5 @@ def write(images: xr.Dataset, path: Path) -> None:
 
 def _identifier(name: str, taken: dict[str, Any]) -> str:
     """A name that MATLAB accepts and that is not in use."""
-    name = re.sub(r"^(?![A-Za-z])", "v", re.sub(r"\W", "_", name, flags=re.ASCII))[:40]
+    name = re.sub(r"^(?![A-Za-z])", "v", re.sub(r"\W", "_", name, flags=re.ASCII))[:_LONGEST_NAME]
     return f"{name}_{len(taken)}" if name in taken else name

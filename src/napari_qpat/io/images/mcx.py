@@ -5,90 +5,136 @@ import json
 import lzma
 import math
 import zlib
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...errors import InputError
-from ..reading import require_room
-from ..tables.text import MM_PER_UNIT
-from .nifti import from_volume
+from ...data.units import optional_factor
+from ..reading import DamageError, FileError, decoding, entry, require_room
+from .nifti import volume_to_image
 
-SUFFIXES = (".jnii", ".mc2")
-_FLUENCE = {"quantity": "fluence", "units": "1/mm²"}
-_OUTPUTS = {"x": _FLUENCE, "f": _FLUENCE, "e": {"quantity": "pressure", "units": "a.u."}}
-"""By MCX's letter: fluence rate, fluence, and deposited energy, to which pressure is in ratio."""
-_DESCRIPTIONS = {"fluence rate": "x", "fluence": "f", "energy": "e"}
-_TYPES = {"single": "float32", "double": "float64"}
+_FLUENCE_RATE, _FLUENCE, _ENERGY = "x", "f", "e"
+"""MCX's letters for what it writes."""
+_ATTRS = {
+    _FLUENCE_RATE: {"quantity": "fluence", "units": "1/mm²"},
+    _FLUENCE: {"quantity": "fluence", "units": "1/mm²"},
+    _ENERGY: {"quantity": "pressure", "units": "a.u."},
+}
+"""Pressure is in proportion to the deposited energy."""
+_DESCRIPTIONS = {"fluence rate": _FLUENCE_RATE, "fluence": _FLUENCE, "energy": _ENERGY}
+_JDATA_TYPES = {"single": "float32", "double": "float64"}
+_RAW_VALUE = np.dtype("<f4")
+_ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 
 
-def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
+def companions(path: Path) -> list[Path]:
+    """The input of the run that wrote a raw volume."""
+    return [path.with_suffix(".json")]
+
+
+def read_jnifti(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     """The one image of a file, summed over its time gates."""
-    values, steps_mm, output, gate_s = (_raw if path.suffix.lower() == ".mc2" else _jnifti)(path)
-    if output in _OUTPUTS:
-        # Negative values are reflectance, which MCX keeps in the voxels outside the tissue.
-        values = np.maximum(values.reshape(*(*values.shape, 1, 1)[:4], -1), 0).sum(axis=3)
-        values = values * gate_s if output == "x" else values
-    image = from_volume(values, steps_mm).assign_attrs(_OUTPUTS.get(output, {}))
-    return {path.stem: image}
-
-
-def _jnifti(path: Path) -> tuple[np.ndarray, list[float] | None, str, float]:
     stored = json.loads(path.read_bytes(), strict=False)  # its base64 is broken into lines
-    header = stored["NIFTIHeader"]
-    about = str(header.get("Description")).lower()
-    outputs = (letter for words, letter in _DESCRIPTIONS.items() if words in about)
-    output = next(outputs, "") if about.startswith("mcx") else ""
-    sizes, scale = header.get("VoxelSize"), MM_PER_UNIT.get(header.get("Unit", {}).get("L"))
-    steps = [scale * size for size in [*sizes, 1][:3]] if sizes and scale else None
-    values = _decoded(path, stored["NIFTIData"])
-    return values, steps, output, sizes[3] if output == "x" else 1
+    header = entry(stored, "NIFTIHeader", dict)
+    description, output = str(header.get("Description")).lower(), ""
+    if description.startswith("mcx"):
+        output = next((kind for words, kind in _DESCRIPTIONS.items() if words in description), "")
+    sizes = _numbers(entry(header, "VoxelSize", list, []))
+    mm_per_unit = optional_factor(entry(header, "Unit", dict, {}).get("L"), "mm")
+    steps_mm = (
+        [mm_per_unit * size for size in [*sizes, 1, 1][:3]] if sizes and mm_per_unit else None
+    )
+    if output == _FLUENCE_RATE and len(sizes) < 4:
+        raise DamageError("it states no width for its time gates")
+    gate_s = sizes[3] if output == _FLUENCE_RATE else 1
+    values = _decode_array(path, entry(stored, "NIFTIData", list | dict))
+    return {path.stem: _summed_image(values, steps_mm, output, gate_s)}
 
 
-def _decoded(path: Path, data: Any) -> np.ndarray:
-    """An array in JData's notation, where "c" is column-major."""
-    if isinstance(data, list):
-        return np.array(data, float)
-    shape, kind = data["_ArraySize_"], data["_ArrayType_"]
-    dtype = np.dtype(_TYPES.get(kind, kind)).newbyteorder("<")
-    size = math.prod(map(int, shape)) * dtype.itemsize
-    require_room(path, shape, size, packed=True)
-    if "_ArrayData_" in data:
-        values = np.array(data["_ArrayData_"], dtype)
-    else:
-        raw, packing = base64.b64decode(data["_ArrayZipData_"]), data["_ArrayZipType_"]
-        if packing not in ("zlib", "gzip", "lzma", "base64"):
-            raise InputError(f"{path} is packed with {packing}; run MCX with -Z zlib.")
-        if packing != "base64":
-            either = zlib.MAX_WBITS | 32
-            inflater = lzma.LZMADecompressor() if packing == "lzma" else zlib.decompressobj(either)
-            raw = inflater.decompress(raw, size + 1)
-            if not inflater.eof:
-                raise EOFError("its volume does not end where it should")
-        values = np.frombuffer(raw, dtype)
-    by_column = data.get("_ArrayOrder_", "r").lower().startswith("c")
-    return values.reshape(shape, order="F" if by_column else "C")
-
-
-def _raw(path: Path) -> tuple[np.ndarray, list[float] | None, str, float]:
-    setup = path.with_suffix(".json")
+def read_raw(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
+    """The one image of a file, summed over its time gates."""
+    (setup,) = companions(path)
     if not setup.exists():
-        raise InputError(
+        raise FileError(
             f"{path} does not state its size; put MCX's input beside it as {setup.name}, "
             "or run MCX with -F jnii."
         )
-    stored = json.loads(setup.read_bytes(), strict=False)
-    shape, times = [int(n) for n in stored["Domain"]["Dim"]], stored["Forward"]
-    shape.append(max(round((times["T1"] - times["T0"]) / times["Dt"]), 1))
-    if (size := path.stat().st_size) != 4 * math.prod(shape):
-        raise InputError(
-            f"{path} has {size:,} bytes where {setup.name} describes {4 * math.prod(shape):,}; "
+    with decoding(setup):
+        stored = json.loads(setup.read_bytes(), strict=False)
+        domain, session = entry(stored, "Domain", dict), entry(stored, "Session", dict)
+        times = entry(stored, "Forward", dict)
+        start_s, end_s, gate_s = _numbers([times.get(name) for name in ("T0", "T1", "Dt")])
+        shape = [int(n) for n in _numbers(entry(domain, "Dim", list))]
+        if gate_s <= 0 or min(shape, default=0) < 1:
+            raise DamageError("its volume or its time gates have no size")
+        step_mm = entry(domain, "LengthUnit", Real, None)
+        output = entry(session, "OutputType", str, _FLUENCE_RATE).lower()
+    shape.append(max(round((end_s - start_s) / gate_s), 1))
+    size, expected = path.stat().st_size, _RAW_VALUE.itemsize * math.prod(shape)
+    if size != expected:
+        raise FileError(
+            f"{path} has {size:,} bytes where {setup.name} describes {expected:,}; "
             "put the input of this run beside it, or run MCX with -F jnii."
         )
     require_room(path, shape, size, packed=False)
-    step, output = stored["Domain"].get("LengthUnit"), stored["Session"].get("OutputType", "x")
-    letter = {"flux": "x"}.get(output.lower(), output.lower()[:1])
-    values = np.fromfile(path, "<f4").reshape(shape, order="F")
-    return values, [step] * 3 if step else None, letter, times["Dt"]
+    values = np.fromfile(path, _RAW_VALUE).reshape(shape, order="F")
+    output = _FLUENCE_RATE if output == "flux" else output[:1]
+    return {path.stem: _summed_image(values, [step_mm] * 3 if step_mm else None, output, gate_s)}
+
+
+def _summed_image(
+    values: np.ndarray, steps_mm: list[float] | None, output: str, gate_s: float
+) -> xr.DataArray:
+    if output in _ATTRS and values.size:
+        x_y_z_gates = (*values.shape, 1, 1, 1)[:4]
+        # Negative values are reflectance, which MCX keeps in the voxels outside the tissue.
+        values = np.maximum(values.reshape(*x_y_z_gates, -1), 0).sum(axis=3)
+    if output == _FLUENCE_RATE:
+        values = values * gate_s
+    return volume_to_image(values, steps_mm).assign_attrs(_ATTRS.get(output, {}))
+
+
+def _numbers(values: list[Any]) -> list[float]:
+    if not all(isinstance(value, Real) and math.isfinite(value) for value in values):
+        raise DamageError(f"{values} should be numbers")
+    return values
+
+
+def _decode_array(path: Path, data: Any) -> np.ndarray:
+    """An array in JData's notation, where the order "c" is column-major."""
+    if isinstance(data, list):
+        with decoding(path, TypeError, ValueError):
+            return np.array(data, float)
+    shape = [int(n) for n in _numbers(entry(data, "_ArraySize_", list))]
+    kind = entry(data, "_ArrayType_", str)
+    kind = _JDATA_TYPES.get(kind, kind)
+    if kind not in np.sctypeDict or np.dtype(kind).kind not in "biuf":
+        raise DamageError(f"{kind} is no type of number")
+    dtype = np.dtype(kind).newbyteorder("<")
+    size = math.prod(shape) * dtype.itemsize
+    require_room(path, shape, size, packed=True)
+    if "_ArrayData_" in data:
+        with decoding(path, TypeError, ValueError, OverflowError):
+            raw = np.array(data["_ArrayData_"], dtype).tobytes()
+    else:
+        packed = base64.b64decode(entry(data, "_ArrayZipData_", str))
+        raw = _inflate(path, packed, entry(data, "_ArrayZipType_", str), size)
+    if len(raw) != size or min(shape, default=0) < 1:
+        raise DamageError(f"its values do not fill the shape {tuple(shape)}")
+    by_column = entry(data, "_ArrayOrder_", str, "r").lower().startswith("c")
+    return np.frombuffer(raw, dtype).reshape(shape, order="F" if by_column else "C")
+
+
+def _inflate(path: Path, packed: bytes, packing: str, size: int) -> bytes:
+    if packing == "base64":
+        return packed
+    if packing not in ("zlib", "gzip", "lzma"):
+        raise FileError(f"{path} is packed with {packing}; run MCX with -Z zlib.")
+    inflater = lzma.LZMADecompressor() if packing == "lzma" else zlib.decompressobj(_ZLIB_OR_GZIP)
+    raw = inflater.decompress(packed, size + 1)
+    if not inflater.eof:
+        raise DamageError("its volume does not end where it should")
+    return raw

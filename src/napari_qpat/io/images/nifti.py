@@ -8,21 +8,17 @@ import numpy as np
 import xarray as xr
 
 from ...data.images import STACK_DIMS, plane_coords
+from ...data.units import optional_factor
 from ...errors import InputError
-from ..reading import reading, require_room
+from ..reading import require_room
 
-SUFFIXES = (".nii", ".nii.gz")
-_MM_PER_UNIT = {"meter": 1e3, "mm": 1.0, "micron": 1e-3}
+_UPRIGHT = 1e-4
+"""A volume is not turned if the rest of its matrix is under this share of the largest step."""
 
 
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     """The one image of a file."""
-    from nibabel.filebasedimages import ImageFileError
-    from nibabel.spatialimages import HeaderDataError
-    from nibabel.wrapstruct import WrapStructError
-
-    with reading(path, ImageFileError, HeaderDataError, WrapStructError):
-        return {path.name.partition(".")[0]: _image(path)}
+    return {path.name.partition(".")[0]: _image(path)}
 
 
 def _image(path: Path) -> xr.DataArray:
@@ -34,17 +30,18 @@ def _image(path: Path) -> xr.DataArray:
     require_room(path, volume.shape, size, packed)
     with nibabel.openers.ImageOpener(str(path)) as file:  # only its end has gzip check the sum
         values = np.asarray(type(volume).from_bytes(file.read()).dataobj)
-    scale, steps, firsts = _MM_PER_UNIT.get(header.get_xyzt_units()[0]), None, None
-    if scale:
-        steps = scale * np.array([*header.get_zooms(), 1][:3], float)
-        matrix = volume.affine[:3, :3]
-        upright = np.allclose(matrix, np.diag(np.diag(matrix)), 0, 1e-4 * abs(matrix).max())
-        if upright and (header["sform_code"] or header["qform_code"]):
-            steps, firsts = scale * np.diag(matrix), scale * volume.affine[:3, 3]
-    return from_volume(values, steps, firsts)
+    length_unit, _ = header.get_xyzt_units()
+    mm_per_unit = None if length_unit == "unknown" else optional_factor(length_unit, "mm")
+    if mm_per_unit is None:
+        return volume_to_image(values, None)
+    matrix, origin = volume.affine[:3, :3], volume.affine[:3, 3]
+    upright = np.allclose(matrix, np.diag(np.diag(matrix)), 0, _UPRIGHT * abs(matrix).max())
+    if upright and (header["sform_code"] or header["qform_code"]):
+        return volume_to_image(values, mm_per_unit * np.diag(matrix), mm_per_unit * origin)
+    return volume_to_image(values, mm_per_unit * np.array([*header.get_zooms(), 1, 1][:3], float))
 
 
-def from_volume(
+def volume_to_image(
     values: np.ndarray,
     steps_mm: Sequence[float] | np.ndarray | None,
     firsts_mm: np.ndarray | None = None,
@@ -53,7 +50,7 @@ def from_volume(
 
     `firsts_mm` is the centre of the first voxel, whose outer corner is otherwise the origin.
     """
-    values = values.reshape(*(*values.shape, 1, 1)[:3], *(n for n in values.shape[3:] if n > 1))
+    values = values.reshape(*(*values.shape, 1, 1, 1)[:3], *(n for n in values.shape[3:] if n > 1))
     if values.dtype.kind not in "biuf" or values.ndim > 4 or not values.size:
         raise InputError(
             f"The volume is {values.dtype} of shape {values.shape}; give real numbers with at most "

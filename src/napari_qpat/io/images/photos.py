@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from ...errors import InputError
-from ..reading import existing, reading
+from ..reading import FileError, decoding, existing
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 
@@ -14,12 +13,12 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 def read_photo(path: str | Path) -> np.ndarray:
     """A picture as ``(row, column[, 3])``, turned upright as its EXIF tag says."""
     path = existing(path)
-    with reading(path):
+    with decoding(path):
         try:
             with Image.open(path) as stored:
                 picture = ImageOps.exif_transpose(stored)
         except Image.DecompressionBombError as error:
-            raise InputError(f"{path} has too many pixels; scale it down.") from error
+            raise FileError(f"{path} has too many pixels; scale it down.") from error
         grey = picture.mode[0] in "IF" or picture.mode == "L"
         return np.asarray(picture if grey else picture.convert("RGB"))
 
@@ -30,5 +29,5 @@ def photos_in(folder: str | Path) -> list[Path]:
     files = sorted(folder.iterdir()) if folder.is_dir() else [folder]
     found = [f for f in files if f.suffix.lower() in SUFFIXES and not f.name.startswith(".")]
     if not found:
-        raise InputError(f"{folder} holds no pictures; give {', '.join(SUFFIXES)}.")
+        raise FileError(f"{folder} holds no pictures; give {', '.join(SUFFIXES)}.")
     return found

@@ -2,22 +2,24 @@
 
 import zlib
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import tifffile
 import xarray as xr
 
 from ...data.images import STACK_DIMS, has_spacing, pixel_size, plane_coords
-from ...errors import InputError
-from ..reading import reading, require_room
-from ..tables.text import MM_PER_UNIT
-from .layout import encode_layout, in_order, restored
+from ...data.units import optional_factor
+from ..reading import DamageError, FileError, entry, require_room
+from .layout import decode_layout, encode_layout, in_order
 
-SUFFIXES = (".tif", ".tiff")
 _AXES = {"frame": "T", "wavelength": "C", "y": "Y", "x": "X"}
-_UNITS = MM_PER_UNIT | {"nm": 1e-6, r"\u00B5m": 1e-3}
-"""ImageJ writes µ as that escape."""
+_OME_TYPES = {"|b1": "u1", "<i8": "f8", "<u8": "f8", "<f2": "f4"}
+"""OME has no booleans of a byte, no 64-bit integers and no half floats."""
+_BIG_TIFF_BYTES = 2**31
+"""A plain TIFF ends at 4 GB, and some programs read only the first half."""
+_NO_CALIBRATION = ("inch", "pixel")
+"""ImageJ's units for a picture that has only a printer's resolution, or none."""
 _SOFTWARE = "napari-qpat, CRC-32 "
 """TIFF has no checksum. Ours is in a tag that a program which edits the file will replace."""
 
@@ -25,27 +27,37 @@ _SOFTWARE = "napari-qpat, CRC-32 "
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     """The images of a file, one per series."""
     images = {}
-    with reading(path, tifffile.TiffFileError), tifffile.TiffFile(path) as file:
+    with tifffile.TiffFile(path) as file:
         # tifffile passes over missing pages, and OME's description is the first thing a cut takes.
         file.filehandle.seek(file.pages.next_page_offset or 0)
         if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
-            raise EOFError("its last page points to another")
-        ome = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"] if file.ome_metadata else []
+            raise DamageError("its last page points to another")
+        ome_images = _ome_images(file)
         for index, series in enumerate(file.series):
-            about = dict(enumerate(ome if isinstance(ome, list) else [ome])).get(index, {})
+            about = ome_images[index] if index < len(ome_images) else {}
             require_room(path, series.shape, series.nbytes, series.keyframe.compression != 1)
-            values, layout = series.asarray(), str(about.get("Description"))
-            software = str(cast(Any, series[0]).aspage().software)
+            values, layout = series.asarray(), str(entry(about, "Description", object, ""))
+            if (first_page := series[0]) is None:
+                raise DamageError("a page is missing")
+            software = str(first_page.aspage().software)
             if software.startswith(_SOFTWARE) and software != _signature(values, layout):
-                raise ValueError("its checksum does not match")
+                raise DamageError("its checksum does not match")
             if "qpat_images" in layout:
-                image = restored(path, values, layout)
+                image = decode_layout(path, values, layout)
             else:
                 image = _foreign(
-                    path, values, series.axes, _pixel_size(file, about.get("Pixels", {}))
+                    path, values, series.axes, _pixel_size(file, entry(about, "Pixels", dict, {}))
                 )
             images[str(image.name or f"{path.name.partition('.')[0]}{index or ''}")] = image
     return images
+
+
+def _ome_images(file: tifffile.TiffFile) -> list[Any]:
+    """OME's record of each series."""
+    if not file.ome_metadata:
+        return []
+    images = entry(entry(tifffile.xml2dict(file.ome_metadata), "OME", dict), "Image", list | dict)
+    return images if isinstance(images, list) else [images]
 
 
 def _signature(values: np.ndarray, layout: str) -> str:
@@ -58,12 +70,14 @@ def _foreign(
     path: Path, values: np.ndarray, axes: str, size: tuple[float, float] | None
 ) -> xr.DataArray:
     if axes.endswith("S") and values.dtype == np.uint8:
-        raise InputError(f"{path} is a colour picture; give a grey image of measured values.")
+        raise FileError(f"{path} is a colour picture; give a grey image of measured values.")
     known = {"Y": "y", "X": "x", "C": "wavelength"}
     free = (dim for dim in STACK_DIMS if dim == "frame" or "C" not in axes)
     dims = [known.get(axis) or next(free, "") for axis in axes]
+    if len(axes) != values.ndim or not {"Y", "X"} <= set(axes) or len(set(axes)) < len(axes) - 1:
+        raise DamageError(f"its axes {axes} do not fit the shape {values.shape}")
     if "" in dims:
-        raise InputError(f"{path} has the axes {axes}; keep one beside its channels.")
+        raise FileError(f"{path} has the axes {axes}; keep one beside its channels.")
     image = in_order(xr.DataArray(values, dims=dims))
     if size is None:
         return image
@@ -74,19 +88,24 @@ def _foreign(
 def _pixel_size(file: tifffile.TiffFile, pixels: dict[str, Any]) -> tuple[float, float] | None:
     """Height and width in mm. A plain TIFF's dots per inch are a printer's, and are ignored."""
     if "PhysicalSizeX" in pixels and "PhysicalSizeY" in pixels:
-        sizes = [
-            (pixels[f"PhysicalSize{a}"], pixels.get(f"PhysicalSize{a}Unit", "µm")) for a in "YX"
-        ]
+        sizes = [entry(pixels, f"PhysicalSize{axis}", int | float) for axis in "YX"]
+        units = [pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "YX"]
     else:
-        unit = (file.imagej_metadata or {}).get("unit")
-        sizes = [(1 / dots, unit) for dots in file.pages.first.resolution[::-1] if dots]
-    in_mm = [size * _UNITS[unit] for size, unit in sizes if unit in _UNITS]
-    return (in_mm[0], in_mm[1]) if len(in_mm) == 2 else None
+        unit = str((file.imagej_metadata or {}).get("unit", "pixel"))
+        dots_x, dots_y = file.pages.first.resolution
+        if unit in _NO_CALIBRATION or not (dots_x and dots_y):
+            return None
+        sizes = [1 / dots_y, 1 / dots_x]
+        units = [unit.replace(r"\u00B5", "µ")] * 2  # as ImageJ escapes it
+    factor_y, factor_x = optional_factor(units[0], "mm"), optional_factor(units[1], "mm")
+    if factor_y is None or factor_x is None:
+        return None
+    return sizes[0] * factor_y, sizes[1] * factor_x
 
 
 def write(images: xr.Dataset, path: Path) -> None:
     """Write OME-TIFF, one series per image."""
-    with tifffile.TiffWriter(path, ome=True, bigtiff=images.nbytes > 2**31) as file:
+    with tifffile.TiffWriter(path, ome=True, bigtiff=images.nbytes > _BIG_TIFF_BYTES) as file:
         for name, image in images.data_vars.items():
             about: dict[str, Any] = {
                 "Name": str(name),
@@ -97,10 +116,7 @@ def write(images: xr.Dataset, path: Path) -> None:
                 for axis, size in zip("YX", pixel_size(image), strict=True):
                     about |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "mm"}
             values = image.values
-            # OME has neither booleans of a byte nor 64-bit integers.
-            kind = {"|b1": "u1", "<i8": "f8", "<u8": "f8", "<f2": "f4"}.get(
-                values.dtype.str, values.dtype
-            )
+            kind = _OME_TYPES.get(values.dtype.str, values.dtype)
             values = values.astype(np.dtype(kind).newbyteorder("="), copy=False)
             software = _signature(values, about["Description"])
             file.write(values, photometric="minisblack", metadata=about, software=software)

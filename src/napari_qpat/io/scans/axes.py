@@ -3,13 +3,14 @@
 from ...errors import InputError
 from ...settings.answers import Answers, axes_in_words
 
-SHORTEST_TRACE = 64
-_USUAL_TRACE = 256
+_SHORTEST_TRACE = 64
+"""Samples: 2.4 mm at 40 MHz. A shorter axis is time only if no other can be."""
+USUAL_TRACE = 256
 """Samples. Of two axes that could be time, one that is shorter than this yields."""
 
 
 def stated_axes(shape: tuple[int, ...], answers: Answers) -> str:
-    """The user's axes, for `pulses`. Those of length 1 need not be named."""
+    """The user's axes, for `as_signals`. Those of length 1 need not be named."""
     letters, longer = answers.letters, sum(n > 1 for n in shape)
     if len(letters) >= len(shape) and max(map(letters.index, "es")) < len(shape):
         return letters
@@ -22,7 +23,7 @@ def stated_axes(shape: tuple[int, ...], answers: Answers) -> str:
 
 
 def inferred_axes(shape: tuple[int, ...], elements: int) -> str | None:
-    """The axes that the number of elements implies, for `pulses`; None if it leaves them open.
+    """The axes that the number of elements implies, for `as_signals`; None if it leaves them open.
 
     Of the other axes, the one nearest the traces is wavelength and the furthest is frame, as in
     ``(frame, wavelength, element, sample)`` and MATLAB's ``(sample, element, wavelength, frame)``.
@@ -34,7 +35,7 @@ def inferred_axes(shape: tuple[int, ...], elements: int) -> str | None:
             "give the probe that recorded them."
         )
     others = [axis for axis, n in enumerate(shape) if axis != fitting[0] and n > 1]
-    for shortest in (SHORTEST_TRACE, _USUAL_TRACE):
+    for shortest in (_SHORTEST_TRACE, USUAL_TRACE):
         others = [axis for axis in others if len(others) == 1 or shape[axis] >= shortest]
     if len(fitting) > 1 or len(others) != 1:
         return None
@@ -48,8 +49,8 @@ def inferred_axes(shape: tuple[int, ...], elements: int) -> str | None:
     return "".join(axes.get(axis, "-") for axis in range(len(shape)))
 
 
-def axes_note(shape: tuple[int, ...], axes: str) -> tuple[str, ...]:
+def axes_notes(shape: tuple[int, ...], axes: str) -> list[str]:
     """What to tell the user of inferred axes, where the array is more than one pulse."""
     if sum(n > 1 for n in shape) <= 2:
-        return ()
-    return (f"The axes of the {shape} array were taken as {axes_in_words(axes)}.",)
+        return []
+    return [f"The axes of the {shape} array were taken as {axes_in_words(axes)}."]

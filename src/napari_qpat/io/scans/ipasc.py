@@ -15,15 +15,17 @@ import numpy as np
 from ...data.migration import migrate_notes
 from ...data.probe import Probe
 from ...data.scan import NOT_QUANTITATIVE, Scan
+from ...data.stored_array import StoredArray
 from ...errors import InputError, warn
 from ...runtime.progress import track
 from ...settings.answers import Answers
 from ..containers import hdf5
-from ..containers.hdf5 import holds, optional, stored
-from ..containers.stored import number, pulses
+from ..containers.stored import as_signals, number
+from ..reading import DamageError
 from ..versions import require_version
 from ..writing import atomically, check_output
 from .axes import stated_axes
+from .contents import ScanContents, estimate_speed
 from .msot import recorded_energy
 
 VERSION = 2
@@ -32,60 +34,83 @@ SUFFIXES = (".hdf5", ".h5")
 _SIGNALS = "binary_time_series_data"
 _PROBE_NUMBERS = ("center_frequency_mhz", "bandwidth", "element_width_mm", "response_rate_mhz")
 _PROBE_EXTRAS = (*_PROBE_NUMBERS, "facing_deg", "impulse_response")
-_SCAN_EXTRAS = ("start_us", "times_s", "positions_mm", "pulse_energy", "water_transmission")
+_DETECTORS = "meta_data_device/detectors"
+_SCAN_ARRAYS = ("times_s", "positions_mm", "pulse_energy", "water_transmission")
 _WIDEST_PROBE_MM = 1000
+"""Positions that span more were written in mm, against the standard."""
+_LOWEST_RATE_HZ = 1e5
+"""A lower rate was written in MHz, against the standard, or is a placeholder."""
+_LONGEST_WAVELENGTH_M = 1e-3
+"""Larger values are in nm, as many files have them against the standard."""
+_OPTICAL_NM = (100, 20_000)
+"""From the far ultraviolet to the thermal infrared."""
+_FLAT = 1e-3
+"""An array is flat along an axis if its extent there is under this share of its largest."""
 
 
-def recognises(path: Path) -> bool:
+def holds_scan(path: Path) -> bool:
     """Whether `path` is an IPASC file."""
-    return holds(path, _SIGNALS)
+    return hdf5.holds(path, _SIGNALS)
 
 
-def read(path: Path, answers: Answers) -> dict[str, Any]:
-    """The fields of a `Scan`."""
+def read_scan(path: Path, answers: Answers) -> ScanContents:
+    """The standard's fields, and ours if we wrote the file."""
     with h5py.File(path) as file:
-        signals, meta, ours = stored(file[_SIGNALS]), file.get("meta_data", file), file.get("qpat")
+        signals = hdf5.stored(file[_SIGNALS])
         if not 2 <= signals.ndim <= 4:
             raise InputError(f"its signals have shape {signals.shape}; export 2 to 4 axes.")
-        elements = len(answers.probe or file.get("meta_data_device/detectors", ()))
-        rf = pulses(path, signals, _axes(signals.shape, elements, answers))
+        meta = hdf5.subgroup(file, "meta_data") or file
+        elements = len(answers.probe or hdf5.subgroup(file, _DETECTORS) or ())
+        rf = as_signals(path, signals, _axes(signals.shape, elements, answers))
         frames, wavelengths = (*rf.shape[:-2], 1, 1)[:2]
-        speeds = optional(meta, "speed_of_sound")
-        fields: dict[str, Any] = {
-            "rf": rf,
-            "probe": lambda: read_probe(path),
-            "sampling_rate_mhz": answers.sampling_rate_mhz or _rate_mhz(path, meta),
-            "speed_of_sound": number(speeds) or None,
-            "estimated_speed": None if speeds is None else number(np.round([speeds.mean()])),
-            "basis": "the mean of its map",
-            "wavelengths_nm": _wavelengths(path, meta, wavelengths),
-        }
-        if ours is not None:
-            require_version(path, ours.attrs["version"], VERSION)
-            fields |= {
-                "measured": bool(ours.attrs["measured"]),
-                "notes": tuple(_text(ours.attrs["notes"]).splitlines()),
-            }
-            if ours.attrs["version"] == 1:
-                fields |= migrate_notes(fields["notes"])
-            else:
-                fields["quantitative"] = bool(ours.attrs["quantitative"])
-                fields["speed_note"] = _text(ours.attrs["speed_note"])
-            return fields | {name: optional(ours, name) for name in _SCAN_EXTRAS}
+        contents = ScanContents(
+            rf=rf,
+            load_probe=lambda: read_detectors(path),
+            sampling_rate_mhz=answers.sampling_rate_mhz or _rate_mhz(path, meta),
+            wavelengths_nm=_wavelengths(path, meta, wavelengths),
+        )
+        if (speeds := hdf5.optional(meta, "speed_of_sound")) is not None:
+            contents.speed_of_sound = number(speeds) or None
+            mean_speed = number(np.round([speeds.mean()]))
+            contents.speed_estimate = estimate_speed(mean_speed, "the mean of its map")
+        if (ours := hdf5.subgroup(file, "qpat")) is not None:
+            _add_our_fields(path, ours, contents)
+            return contents
         times = _per_pulse(path, meta, "measurement_timestamps", frames, wavelengths)
+        if times is not None:
+            contents.times_s = times[:, 0] - times[0, 0]
         energy = _per_pulse(path, meta, "pulse_energy", frames, wavelengths)
-        gains = (optional(meta, n) for n in ("time_gain_compensation", "element_dependent_gain"))
-        uneven = any(gain is not None and np.ptp(gain) > 0 for gain in gains)
-        return fields | {
-            "quantitative": not uneven,
-            "notes": (NOT_QUANTITATIVE,) if uneven else (),
-            "times_s": None if times is None else times[:, 0] - times[0, 0],
-            "pulse_energy": recorded_energy(energy),
-        }
+        contents.pulse_energy = recorded_energy(energy)
+        if _has_uneven_gain(meta):
+            contents.quantitative = False
+            contents.notes.append(NOT_QUANTITATIVE)
+        return contents
 
 
-def _text(value: str | bytes) -> str:
-    return value.decode() if isinstance(value, bytes) else value
+def _add_our_fields(path: Path, ours: h5py.Group, contents: ScanContents) -> None:
+    require_version(path, ours.attrs["version"], VERSION)
+    contents.measured = bool(np.all(ours.attrs["measured"]))
+    contents.notes = hdf5.text_attribute(ours, "notes").splitlines()
+    if ours.attrs["version"] == 1:
+        migrated = migrate_notes(tuple(contents.notes))
+        contents.quantitative = migrated["quantitative"]
+        contents.speed_note = migrated["speed_note"]
+    else:
+        contents.quantitative = bool(np.all(ours.attrs["quantitative"]))
+        contents.speed_note = hdf5.text_attribute(ours, "speed_note")
+    contents.start_us = number(hdf5.optional(ours, "start_us"))
+    if contents.start_us is None:
+        raise DamageError("it has lost its start time")
+    for name in _SCAN_ARRAYS:
+        setattr(contents, name, hdf5.optional(ours, name))
+
+
+def _has_uneven_gain(meta: h5py.Group) -> bool:
+    for name in ("time_gain_compensation", "element_dependent_gain"):
+        gain = hdf5.optional(meta, name)
+        if gain is not None and np.ptp(gain) > 0:
+            return True
+    return False
 
 
 def _axes(shape: tuple[int, ...], elements: int, answers: Answers) -> str:
@@ -98,8 +123,8 @@ def _axes(shape: tuple[int, ...], elements: int, answers: Answers) -> str:
 
 
 def _rate_mhz(path: Path, meta: h5py.Group) -> float | None:
-    rate = number(optional(meta, "ad_sampling_rate"))
-    if rate is not None and rate < 1e5:
+    rate = number(hdf5.optional(meta, "ad_sampling_rate"))
+    if rate is not None and rate < _LOWEST_RATE_HZ:
         warn(f"{path}: {rate:g} Hz is no sampling rate of a scanner, and was left out.")
         return None
     return rate and rate / 1e6
@@ -107,11 +132,11 @@ def _rate_mhz(path: Path, meta: h5py.Group) -> float | None:
 
 def _wavelengths(path: Path, meta: h5py.Group, count: int) -> np.ndarray | None:
     names = ("acquisition_wavelengths", "acquisition_optical_wavelengths")
-    values = next((v for name in names if (v := optional(meta, name)) is not None), None)
+    values = next((v for name in names if (v := hdf5.optional(meta, name)) is not None), None)
     if values is None:
         return None
-    values = np.where(values < 1e-3, np.round(values * 1e9, 6), values).ravel()
-    if len(values) == count and np.all((values > 100) & (values < 20_000)):
+    values = np.where(values < _LONGEST_WAVELENGTH_M, np.round(values * 1e9, 6), values).ravel()
+    if len(values) == count and np.all((values > _OPTICAL_NM[0]) & (values < _OPTICAL_NM[1])):
         return values
     warn(f"{path}: {values} are not {count} optical wavelengths in m or nm, and were left out.")
     return None
@@ -121,7 +146,7 @@ def _per_pulse(
     path: Path, meta: h5py.Group, name: str, frames: int, wavelengths: int
 ) -> np.ndarray | None:
     """A field as ``(frame, wavelength)``, from the standard's ``([wavelength,] frame)``."""
-    values = optional(meta, name)
+    values = hdf5.optional(meta, name)
     if values is None or not values.any():
         return None
     if values.size == frames or values.size == 1:
@@ -134,31 +159,42 @@ def _per_pulse(
     return None
 
 
-def read_probe(path: Path) -> Probe | None:
+def read_detectors(path: Path) -> Probe | None:
     """The detectors of an IPASC file, in the order of their numbers."""
     with h5py.File(path) as file:
-        detectors = file.get("meta_data_device/detectors")
-        if not detectors:
+        detectors = hdf5.subgroup(file, _DETECTORS)
+        if detectors is None or not len(detectors):
             return None
-        names = sorted(detectors, key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
-        positions = 1000 * np.array(
-            [np.ravel(stored(detectors[n]["detector_position"])) for n in names]
-        )
-        field = optional(file, "meta_data_device/general/field_of_view")
-        if (ours := file.get("qpat")) is not None:
-            extras: dict[str, Any] = {name: optional(ours, name) for name in _PROBE_EXTRAS}
-            return Probe(*positions.T[::2], name=_text(ours.attrs["probe_name"]), **extras)
-    if (width := np.ptp(positions, axis=0).max()) > _WIDEST_PROBE_MM:
+        names = sorted(hdf5.names(detectors), key=_numbers_in)
+        positions_mm = 1000 * np.array([_position_m(detectors, name) for name in names])
+        field_m = hdf5.optional(file, "meta_data_device/general/field_of_view")
+        if (ours := hdf5.subgroup(file, "qpat")) is not None:
+            extras: dict[str, Any] = {name: hdf5.optional(ours, name) for name in _PROBE_EXTRAS}
+            x1, _, x3 = positions_mm.T
+            return Probe(x1, x3, name=hdf5.text_attribute(ours, "probe_name"), **extras)
+    if (width := np.ptp(positions_mm, axis=0).max()) > _WIDEST_PROBE_MM:
         warn(f"{path}: detectors {width / 1000:g} apart are not in metres, and were left out.")
         return None
-    whole = field is not None and field.size == 6
-    return _in_plane(positions, 1000 * field.reshape(3, 2) if field is not None and whole else None)
+    if field_m is None or field_m.size != 6:
+        return _in_plane(positions_mm, None)
+    return _in_plane(positions_mm, 1000 * field_m.reshape(3, 2))
+
+
+def _numbers_in(name: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", name)]
+
+
+def _position_m(detectors: h5py.Group, name: str) -> np.ndarray:
+    position = hdf5.optional(detectors, f"{name}/detector_position")
+    if position is None or position.size not in (2, 3):
+        raise DamageError(f"detector {name} has no position")
+    return np.append(position, [0.0] if position.size == 2 else [])
 
 
 def _in_plane(positions: np.ndarray, field: np.ndarray | None) -> Probe:
     """A line does not fix the imaging plane: it is laid along x, facing its field of view."""
     extent = np.ptp(positions, axis=0)
-    flat = np.flatnonzero(extent <= 1e-3 * extent.max())
+    flat = np.flatnonzero(extent <= _FLAT * extent.max())
     if len(flat) != 2:
         return Probe.in_plane(positions)
     room = np.arange(3) if field is None else abs(field[:, 1] - field[:, 0])
@@ -169,12 +205,46 @@ def _in_plane(positions: np.ndarray, field: np.ndarray | None) -> Probe:
 
 
 def write_scan(scan: Scan, path: str | Path) -> None:
-    """Write a scan as IPASC, one pulse at a time. `read_scan` gives all of it back."""
+    """Write a scan as IPASC, one pulse at a time. `read_scan` gives all of it back.
+
+    Parameters
+    ----------
+    scan
+        Its signals are written as they were recorded, uncorrected.
+    path
+        It ends in ``.hdf5`` or ``.h5``, and is not the file that the scan is read from.
+
+    Notes
+    -----
+    IPASC's format has no place for the start time, the impulse response or the bath. They and
+    the pulse energies are in the group ``qpat``, which other programs ignore.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_qpat as qpat
+    >>> scan = qpat.Scan(np.zeros((8, 100)), qpat.Probe.line(8, 0.3), 40, speed_of_sound=1480)
+    >>> qpat.write_scan(scan, "scan.hdf5")
+    >>> qpat.read_scan("scan.hdf5").speed_of_sound
+    1480.0
+    """
+    from ..formats import FORMATS, all_suffixes  # which lists this module
+
     if not isinstance(scan, Scan):
         raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
-    path = check_output(path, SUFFIXES, [getattr(getattr(scan.rf, "read", None), "path", None)])
+    source = scan.rf.path if isinstance(scan.rf, StoredArray) else None
+    path = check_output(path, all_suffixes(one for one in FORMATS if one.write_scan), [source])
+    for one in FORMATS:
+        if one.write_scan and one.has_suffix(path):
+            with atomically(path) as draft:
+                one.write_scan(scan, draft)
+            return
+
+
+def write(scan: Scan, path: Path) -> None:
+    """Write a new IPASC file, with a chunk for each pulse."""
     shape = (len(scan.probe), scan.samples, scan.wavelengths, scan.frames)
-    with atomically(path) as draft, hdf5.writing(draft) as file:
+    with hdf5.writing(path) as file:
         signals = file.create_dataset(
             _SIGNALS, shape, scan.rf.dtype, chunks=(*shape[:2], 1, 1), fletcher32=True
         )
@@ -186,15 +256,23 @@ def write_scan(scan: Scan, path: str | Path) -> None:
         for name, value in (_standard_fields(scan, shape) | _device_fields(scan)).items():
             if value is not None:
                 file[name] = np.bytes_(value) if isinstance(value, str) else value
-        ours = file.create_group("qpat")
-        ours.attrs.update(version=VERSION, probe_name=np.bytes_(scan.probe.name.encode()))
-        ours.attrs.update(measured=scan.measured, notes=np.bytes_("\n".join(scan.notes).encode()))
-        ours.attrs["quantitative"] = scan.quantitative
-        ours.attrs["speed_note"] = np.bytes_(scan.speed_note.encode())
-        for owner, names in ((scan, _SCAN_EXTRAS), (scan.probe, _PROBE_EXTRAS)):
-            for name in names:
-                if getattr(owner, name) is not None:
-                    ours[name] = getattr(owner, name)
+        _write_our_fields(scan, file.create_group("qpat"))
+
+
+def _write_our_fields(scan: Scan, ours: h5py.Group) -> None:
+    ours.attrs.update(version=VERSION, measured=scan.measured, quantitative=scan.quantitative)
+    texts = {
+        "probe_name": scan.probe.name,
+        "notes": "\n".join(scan.notes),
+        "speed_note": scan.speed_note,
+    }
+    for name, text in texts.items():
+        ours.attrs[name] = np.bytes_(text.encode())
+    ours["start_us"] = scan.start_us
+    for owner, names in ((scan, _SCAN_ARRAYS), (scan.probe, _PROBE_EXTRAS)):
+        for name in names:
+            if getattr(owner, name) is not None:
+                ours[name] = getattr(owner, name)
 
 
 def _standard_fields(scan: Scan, shape: tuple[int, ...]) -> dict[str, Any]:
@@ -224,9 +302,9 @@ def _device_fields(scan: Scan) -> dict[str, Any]:
         "general/num_illuminators": 0,
         "general/field_of_view": np.array([*grid.x_mm, 0, 0, *grid.y_mm]) / 1000,
     }
-    for index, (place, normal) in enumerate(
-        zip(probe.positions / 1000, probe.normals, strict=True)
-    ):
-        fields[f"detectors/{index:010d}/detector_position"] = [place.real, 0, place.imag]
-        fields[f"detectors/{index:010d}/detector_orientation"] = [normal.real, 0, normal.imag]
+    for index, normal in enumerate(probe.normals):
+        detector = f"detectors/{index:010d}"  # padded, since other readers sort these as text
+        x_m, y_m = probe.x_mm[index] / 1000, probe.y_mm[index] / 1000
+        fields[f"{detector}/detector_position"] = [x_m, 0, y_m]
+        fields[f"{detector}/detector_orientation"] = [normal.real, 0, normal.imag]
     return {f"meta_data_device/{name}": value for name, value in fields.items()}

@@ -3,105 +3,135 @@
 k-Wave's x runs down the rows, so it is our y, and its y is our x. The origin is the grid's centre.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
 from ...data.probe import Probe
 from ...settings.answers import Answers
-from ..containers.hdf5 import holds, optional, stored
-from ..containers.members import arrays, container_kind, opened
-from ..containers.stored import Array, number, pulses
-from . import bare
+from ..containers import hdf5
+from ..containers.members import Container, arrays, container_kind, opened
+from ..containers.stored import Array, as_signals, number
+from ..reading import DamageError
+from .bare import interpret_arrays
+from .contents import ScanContents, estimate_speed
+
+_MASK_INDEX = "sensor_mask_index"
+_OFF_CENTRE_MM = 1e-6
+"""A line that is nearer to the grid's centre passes through it, but for rounding."""
 
 
-def recognises(path: Path) -> bool:
+def holds_scan(path: Path) -> bool:
     """Whether `path` holds a simulation's sensor data."""
     with opened(path) as members:
-        return "sensor_data" in members or _is_binary(path)
+        return "sensor_data" in members or _is_compiled_output(path)
 
 
-def _is_binary(path: Path) -> bool:
-    return container_kind(path) == "HDF5" and holds(path, "Nx", "Nt", "dt", "p")
+def companions(path: Path) -> list[Path]:
+    """The input of the compiled codes, which has the sensor mask."""
+    return [_input_file(path)]
 
 
-def read(path: Path, answers: Answers) -> dict[str, Any]:
-    """The fields of a `Scan`."""
-    if _is_binary(path):
-        return _binary(path)
+def _input_file(output: Path) -> Path:
+    return output.with_name(output.name.replace("output", "input"))
+
+
+def _is_compiled_output(path: Path) -> bool:
+    return container_kind(path) == Container.HDF5 and hdf5.holds(path, "Nx", "Nt", "dt", "p")
+
+
+def read_scan(path: Path, answers: Answers) -> ScanContents:
+    """What a workspace, or the output of the compiled codes, says of its signals."""
+    if _is_compiled_output(path):
+        return _read_compiled_output(path)
     found = arrays(path)
     name = "sensor_data/p" if "sensor_data/p" in found else "sensor_data"
     answers = answers.updated(variable=answers.variable or name)
-    return bare.described(path, found, answers, lambda: _workspace_probe(found))
+    return interpret_arrays(path, found, answers, answers.probe or _workspace_probe(found))
 
 
 def _workspace_probe(found: Mapping[str, Array]) -> Probe | None:
     """From a Cartesian mask, in its own order, or a binary one, in MATLAB's order of the grid."""
-    if (stated := found.get("sensor/mask", found.get("sensor_mask"))) is None:
+    stated = found.get("sensor/mask", found.get("sensor_mask"))
+    if stated is None or stated.ndim not in (2, 3):
         return None
     mask = np.asarray(stated)
     if not np.isin(mask, (0, 1)).all():
         # Whole numbers are the corners of a region, of which every point was recorded.
-        return _probe(mask.T) if len(mask) in (2, 3) and np.any(mask % 1) else None
+        is_cartesian = mask.ndim == 2 and len(mask) in (2, 3) and np.any(mask % 1)
+        return _probe_at(mask.T) if is_cartesian else None
     steps = [number(found.get(f"d{a}", found.get(f"kgrid/d{a}"))) for a in "xyz"[: mask.ndim]]
     if steps[0] is None:
         return None
     steps_m = [step or steps[0] for step in steps]
-    return _on_grid(np.flatnonzero(mask.ravel("F")), mask.shape, steps_m)
+    return _probe_on_grid(np.flatnonzero(mask.ravel("F")), mask.shape, steps_m)
 
 
-def _on_grid(index: np.ndarray, shape: tuple[int, ...], steps_m: list[Any]) -> Probe:
+def _probe_on_grid(index: np.ndarray, shape: tuple[int, ...], steps_m: list[float]) -> Probe:
+    fits = index.size and min(shape) > 0 and 0 <= index.min() <= index.max() < math.prod(shape)
+    if not fits or math.prod(shape) > np.iinfo(np.intp).max:
+        raise DamageError("its sensor mask is empty or lies outside its grid")
     points = np.column_stack(np.unravel_index(index, shape, order="F"))
-    return _probe((points - np.array(shape) // 2) * steps_m)
+    return _probe_at((points - np.array(shape) // 2) * steps_m)
 
 
-def _probe(points_m: np.ndarray) -> Probe:
-    """A line faces the middle of the grid."""
-    probe = Probe.in_plane(1000 * points_m[:, [1, 0, 2][: points_m.shape[1]]])
-    if probe.is_linear and (probe.normals[0] * probe.positions.mean().conjugate()).real > 1e-6:
+def _probe_at(points_m: np.ndarray) -> Probe:
+    """The probe at points in k-Wave's order of axes. A line faces the middle of the grid."""
+    our_order = [1, 0, 2][: points_m.shape[1]]
+    probe = Probe.in_plane(1000 * points_m[:, our_order])
+    if not probe.is_linear:
+        return probe
+    normal = probe.normals[0]
+    outward_mm = normal.real * probe.x_mm.mean() + normal.imag * probe.y_mm.mean()
+    if outward_mm > _OFF_CENTRE_MM:
         return replace(probe, facing_deg=np.angle(-probe.normals, deg=True))
     return probe
 
 
-def _binary(path: Path) -> dict[str, Any]:
+def _read_compiled_output(path: Path) -> ScanContents:
     with h5py.File(path) as file:
-        run = _run(file)
-        rf = pulses(path, stored(file["p"]), "-se"[-file["p"].ndim :])
-    setup = _setup(path, run)
-    with h5py.File(setup) as file:
-        index = optional(file, "sensor_mask_index")
-        steps = [number(optional(file, f"d{axis}")) or 0 for axis in "xyz"]
-        uniform = "c0" in file and file["c0"].size == 1
-        speed = number(optional(file, "c0" if uniform else "c_ref"))
+        sizes = _run_sizes(file)
+        pressure = hdf5.stored(file["p"])
+    if pressure.ndim not in (2, 3):
+        raise DamageError("p is not (time, sensor)")
+    rf = as_signals(path, pressure, "-se"[-pressure.ndim :])
+    with h5py.File(_file_with_mask(path, sizes)) as file:
+        index = hdf5.optional(file, _MASK_INDEX)
+        steps_m = [number(hdf5.optional(file, f"d{axis}")) or 0 for axis in "xyz"]
+        is_uniform = "c0" in file and hdf5.stored(file["c0"]).size == 1
+        speed = number(hdf5.optional(file, "c0" if is_uniform else "c_ref"))
 
-    def probe() -> Probe | None:
-        if index is None or not all(steps[:2]):
+    def load_probe() -> Probe | None:
+        if index is None or not all(steps_m[:2]):
             return None
-        shape = tuple(int(run[f"N{axis}"] or 1) for axis in "xyz")
-        return _on_grid(index.ravel().astype(int) - 1, shape, steps)
+        shape = tuple(int(sizes[f"N{axis}"] or 1) for axis in "xyz")
+        return _probe_on_grid(index.ravel().astype(int) - 1, shape, steps_m)
 
-    return {
-        "rf": rf,
-        "probe": probe,
-        "sampling_rate_mhz": 1e-6 / run["dt"] if run["dt"] else None,
-        "speed_of_sound" if uniform else "estimated_speed": speed,
-        # Recording may begin late, and always runs to the last step.
-        "start_us": 1e6 * (run["dt"] or 0) * max((run["Nt"] or 0) - rf.shape[-1], 0),
-    }
+    step_s = sizes["dt"] or 0
+    # Recording may begin late, and always runs to the last step.
+    unrecorded_steps = max((sizes["Nt"] or 0) - rf.shape[-1], 0)
+    return ScanContents(
+        rf=rf,
+        load_probe=load_probe,
+        sampling_rate_mhz=1e-6 / step_s if step_s else None,
+        speed_of_sound=speed if is_uniform else None,
+        speed_estimate=estimate_speed(speed),
+        start_us=1e6 * step_s * unrecorded_steps,
+    )
 
 
-def _run(file: h5py.File) -> dict[str, float | None]:
-    return {name: number(optional(file, name)) for name in ("Nx", "Ny", "Nz", "Nt", "dt")}
+def _run_sizes(file: h5py.File) -> dict[str, float | None]:
+    return {name: number(hdf5.optional(file, name)) for name in ("Nx", "Ny", "Nz", "Nt", "dt")}
 
 
-def _setup(path: Path, run: dict[str, float | None]) -> Path:
-    """The file with the sensor mask: the output itself, or the input of the same name and run."""
-    twin = path.with_name(path.name.replace("output", "input"))
-    if holds(path, "sensor_mask_index") or not holds(twin, "sensor_mask_index"):
-        return path
-    with h5py.File(twin) as file:
-        return twin if _run(file) == run else path
+def _file_with_mask(output: Path, sizes: dict[str, float | None]) -> Path:
+    """The output itself, or else the input of the same name and run."""
+    setup = _input_file(output)
+    if hdf5.holds(output, _MASK_INDEX) or not hdf5.holds(setup, _MASK_INDEX):
+        return output
+    with h5py.File(setup) as file:
+        return setup if _run_sizes(file) == sizes else output

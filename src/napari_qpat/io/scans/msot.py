@@ -3,16 +3,20 @@
 import numpy as np
 
 from ...data.probe import Probe
+from ..reading import DamageError
 
 TICKS_PER_SECOND = 10**7
+"""The scanner counts time in steps of 100 ns."""
 
 
-def probe_from(
+def msot_probe(
     positions_m: np.ndarray | None, response: np.ndarray | None, rate_mhz: float | None
 ) -> Probe | None:
     """The probe of an ``(element, 3)`` table in metres, with its response if it has one."""
     if positions_m is None:
         return None
+    if positions_m.ndim != 2 or positions_m.shape[1] not in (2, 3):
+        raise DamageError(f"its elements' positions have shape {positions_m.shape}")
     if response is not None and not response.any():
         response = None
     return Probe.in_plane(

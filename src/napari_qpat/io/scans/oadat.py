@@ -2,72 +2,78 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import h5py
+import numpy as np
 
-from ...errors import InputError
+from ...data.stored_array import StoredArray
 from ...settings.answers import Answers
-from ..containers.hdf5 import holds, stored
-from ..containers.stored import StoredArray, pulses, stacked
+from ..containers import hdf5
+from ..containers.stored import as_signals, stacked
+from ..reading import DamageError, FileError
+from .contents import ScanContents, SpeedEstimate
 
-_KEY = re.compile(r"(sc|ms|vc|linear)([,_](ss|lv)\d+)?_raw")
+_RECORDING = re.compile(r"(sc|ms|vc|linear)([,_](ss|lv)\d+)?_raw")
+"""A probe, and perhaps its sparse or limited-view subset."""
+_WHOLE_PROBE = re.compile(r"[a-z]+_raw")
 _WAVELENGTH = re.compile(r"_w(\d+)")
-_RATE_MHZ, _SPEED = 40.0, 1540.0
+_RATE_MHZ = 40.0
+"""That of all the data sets. The files do not state it."""
+_SPEED = SpeedEstimate(1540.0, "taken from OADAT's own tools")
+_UNSTATED_NM = 0
 
 
-def recognises(path: Path) -> bool:
+def holds_scan(path: Path) -> bool:
     """Whether `path` holds OADAT's signals."""
-    return holds(path) and bool(recordings(path))
+    return hdf5.holds(path) and bool(_recordings(path))
 
 
-def recordings(path: Path) -> dict[str, dict[int, str]]:
-    """The keys of each recording by wavelength, which is 0 where none is stated."""
-    found: dict[str, dict[int, str]] = {}
+def list_signals(path: Path) -> dict[str, tuple[int, ...]]:
+    """The shape of each recording, at one wavelength."""
+    return {name: arrays[min(arrays)].shape for name, arrays in _recordings(path).items()}
+
+
+def _recordings(path: Path) -> dict[str, dict[int, StoredArray]]:
+    """The arrays of each recording by wavelength in nm."""
+    found: dict[str, dict[int, StoredArray]] = {}
     with h5py.File(path) as file:
-        for key in file:
-            if _KEY.fullmatch(name := _WAVELENGTH.sub("", key)):
+        for key in hdf5.names(file):
+            name = _WAVELENGTH.sub("", key)
+            if _RECORDING.fullmatch(name):
                 stated = _WAVELENGTH.search(key)
-                found.setdefault(name, {})[int(stated[1]) if stated else 0] = key
+                wavelength_nm = int(stated[1]) if stated else _UNSTATED_NM
+                found.setdefault(name, {})[wavelength_nm] = hdf5.stored(file[key])
     return found
 
 
-def signals_of(path: Path) -> dict[str, list[StoredArray]]:
-    """Each recording's arrays, by rising wavelength."""
-    with h5py.File(path) as file:
-        found = recordings(path).items()
-        return {name: [stored(file[keys[nm]]) for nm in sorted(keys)] for name, keys in found}
-
-
-def read(path: Path, answers: Answers) -> dict[str, Any]:
-    """The fields of a `Scan`."""
-    found = recordings(path)
-    fields: dict[str, Any] = {
-        "probe": lambda: None,
-        "sampling_rate_mhz": _RATE_MHZ,
-        "estimated_speed": _SPEED,
-        "basis": "taken from OADAT's own tools",
-        "notes": () if answers.sampling_rate_mhz else (f"OADAT's {_RATE_MHZ:g} MHz was assumed.",),
-        "questions": {},
-    }
+def read_scan(path: Path, answers: Answers) -> ScanContents:
+    """The recording that the user named, or else the one that suits the probe."""
+    contents = ScanContents(sampling_rate_mhz=_RATE_MHZ, speed_estimate=_SPEED)
+    if not answers.sampling_rate_mhz:
+        contents.notes.append(f"OADAT's {_RATE_MHZ:g} MHz was assumed.")
     if answers.probe is None:
-        fields["questions"]["probe"] = "states no probe (OADAT's are its arrays/*Cup.mat files)"
-    names = [answers.variable] if answers.variable else list(found)
-    if names[0] not in found:
-        raise InputError(f"{path} has no recording {names[0]}; name one of {'; '.join(found)}.")
-    parts = signals_of(path)
+        contents.questions["probe"] = "states no probe (OADAT's are its arrays/*Cup.mat files)"
+    shapes = list_signals(path)
+    names = [answers.variable] if answers.variable else list(shapes)
+    if names[0] not in shapes:
+        raise FileError(f"{path} has no recording {names[0]}; name one of {'; '.join(shapes)}.")
     if answers.probe is not None:
-        names = [name for name in names if len(answers.probe) in parts[name][0].shape[1:]] or names
-    names = [name for name in names if name.count("_") == 1 and "," not in name] or names
+        names = [name for name in names if len(answers.probe) in shapes[name][1:]] or names
+    names = [name for name in names if _WHOLE_PROBE.fullmatch(name)] or names
     if len(names) > 1:
-        fields["questions"]["variable"] = f"holds several recordings ({'; '.join(found)})"
-        return fields
-    signals, colours = stacked(path, parts[names[0]]), sorted(found[names[0]])
+        contents.questions["variable"] = f"holds several recordings ({'; '.join(shapes)})"
+        return contents
+
+    arrays = _recordings(path)[names[0]]
+    wavelengths_nm = sorted(arrays)
+    signals = stacked(path, [arrays[wavelength] for wavelength in wavelengths_nm])
     if signals.ndim != 4:
-        raise ValueError(f"{names[0]} is not (instance, sample, element)")
-    # No array of OADAT's has as many elements as its traces have samples.
-    axes = ("wf" if all(colours) else "-f") + (
-        "se" if signals.shape[2] > signals.shape[3] else "es"
-    )
-    colours_nm = colours if all(colours) else None
-    return fields | {"rf": pulses(path, signals, axes), "wavelengths_nm": colours_nm}
+        raise DamageError(f"{names[0]} is not (instance, sample, element)")
+    # No probe of OADAT's has as many elements as its traces have samples.
+    pulse_axes = "se" if signals.shape[2] > signals.shape[3] else "es"
+    if _UNSTATED_NM in wavelengths_nm:
+        contents.rf = as_signals(path, signals, "-f" + pulse_axes)
+    else:
+        contents.rf = as_signals(path, signals, "wf" + pulse_axes)
+        contents.wavelengths_nm = np.array(wavelengths_nm)
+    return contents

@@ -1,8 +1,7 @@
-"""Opening a scan: the table of formats, and what the user supplies on top of a file."""
+"""Opening a scan: what its file holds, with what the user supplies on top."""
 
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,30 +10,14 @@ from ...data.probe import NotPlanar, Probe
 from ...data.scan import NOMINAL_SPEED, Scan, ScanOrigin
 from ...errors import InputError
 from ...settings.answers import Answers, Unanswered
+from ...settings.docstrings import lists_settings
 from ..answers import read_answers, with_probe
-from ..containers import members
-from ..images.matlab import holds_our_images
-from ..reading import existing, reading
-from . import bare, ipasc, ithera, kwave, oadat, patato, simpa, verasonics
-
-FORMATS: dict[str, ModuleType] = {
-    "iThera": ithera,
-    "PATATO": patato,
-    "IPASC": ipasc,
-    "SIMPA": simpa,
-    "OADAT": oadat,
-    "Verasonics": verasonics,
-    "k-Wave": kwave,
-    "bare array": bare,
-}
-"""Each module has ``recognises(path)`` and ``read(path, answers)``, which gives a `Scan`'s fields.
-
-A field that the file lacks is None. ``probe`` is a function, so that a file whose geometry is
-unusable still opens with the user's; ``used`` marks those of its elements that were recorded.
-``estimated_speed``, with its ``basis``, stands in for a speed that is not stored. ``questions``
-are the answers that the reader cannot do without, with the reason for each.
-"""
-_NEEDED = {"probe": "states no probe", "sampling_rate_mhz": "states no sampling rate"}
+from ..containers.members import container_kind
+from ..formats import ARRAYS, recognise_scan, scan_formats
+from ..images.matlab import is_written_by_us
+from ..reading import FileError, decoding, existing
+from .bare import may_hold_signals
+from .contents import ScanContents, SpeedEstimate
 
 
 def scan_format(path: str | Path) -> str | None:
@@ -42,33 +25,28 @@ def scan_format(path: str | Path) -> str | None:
 
     It is None for an array that could as well be an image, which `read_scan` still takes.
     """
-    path = existing(path)
-    with reading(path):
-        if holds_our_images(path):
-            return None
-        return next((name for name, module in FORMATS.items() if module.recognises(path)), None)
+    found = recognise_scan(existing(path))
+    return found.name if found else None
 
 
 def signal_arrays(path: str | Path) -> dict[str, tuple[int, ...]]:
     """The shape of each array that `variable` can name; none in a format that leaves no choice."""
-    path, name = existing(path), scan_format(path)
-    with reading(path):
-        if name == "OADAT":
-            return {key: parts[0].shape for key, parts in oadat.signals_of(path).items()}
-        if name not in (None, "bare array", "k-Wave"):
-            return {}
-        return {key: a.shape for key, a in bare.candidates(members.arrays(path)).items()}
+    path = existing(path)
+    found = recognise_scan(path) or ARRAYS
+    with decoding(path):
+        return found.list_signals(path) if found.list_signals else {}
 
 
 def seems_scan(path: str | Path) -> bool:
     """Whether a file is a scan, or has an array that is shaped like signals."""
     path = existing(path)
-    with reading(path):
-        return bool(scan_format(path)) or (
-            not holds_our_images(path) and bare.may_hold_signals(path)
-        )
+    if recognise_scan(path):
+        return True
+    with decoding(path):
+        return not is_written_by_us(path) and may_hold_signals(path)
 
 
+@lists_settings(Answers)
 def read_scan(
     path: str | Path,
     probe: Probe | str | Path | None = None,
@@ -86,28 +64,52 @@ def read_scan(
 
     Parameters
     ----------
+    path
+        An iThera folder or header; a PATATO, IPASC, SIMPA, OADAT, Verasonics or k-Wave file; or an
+        array in a MATLAB, NumPy or HDF5 file.
+    probe
+        A `Probe`, the name of a preset, or a file that `read_probe` takes.
+    sampling_rate_mhz
+        In MHz, which is samples per µs.
+    speed_of_sound
+        In m/s.
+    start_us
+        The time of sample 0 after the laser pulse, in µs.
     answers
         Saved answers, or their file. Arguments that are given take their place.
-    **more
-        Any other field of `Answers`: `laser_delay_us`, `variable`, `axes` or `acquisitions`.
+
+    Returns
+    -------
+    Scan
+        The signals as they were recorded, uncorrected.
 
     Raises
     ------
-    Unanswered
-        An `InputError` that names all that the file lacks.
+    InputError
+        If the file is damaged, or lacks something that was not given. All that it lacks is named.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_qpat as qpat
+    >>> np.save("signals.npy", np.zeros((1000, 128)))
+    >>> scan = qpat.read_scan("signals.npy", probe="L11-5v", sampling_rate_mhz=40)
+    >>> scan.rf.shape
+    (128, 1000)
+    >>> scan.notes
+    ('The file stores no single speed of sound; 1500 m/s was assumed.',)
     """
     path = existing(path)
-    timing = {"sampling_rate_mhz": sampling_rate_mhz, "speed_of_sound": speed_of_sound}
-    answers = merge_answers(answers, probe=probe, start_us=start_us, **timing, **more)
-    name = scan_format(path)
-    with reading(path):
-        if name is None and (not members.container_kind(path) or holds_our_images(path)):
-            raise InputError(
-                f"{path} holds no signals in a known format; give a scan from "
-                f"{', '.join(list(FORMATS)[:-1])}, or an array in {', '.join(members.SUFFIXES)}."
-            )
-        fields = (FORMATS[name] if name else bare).read(path, answers)
-        scan = Scan(**_completed(path, fields, answers), source=path.resolve().name)
+    answers = merge_answers(
+        answers,
+        probe=probe,
+        sampling_rate_mhz=sampling_rate_mhz,
+        speed_of_sound=speed_of_sound,
+        start_us=start_us,
+        **more,
+    )
+    with decoding(path):
+        scan = _complete_scan(path, _read_contents(path, answers), answers)
     if answers.speed_of_sound is not None:
         scan = scan.at_speed(answers.speed_of_sound)
     given = answers.model_dump(mode="json", exclude={"probe"}, exclude_defaults=True)
@@ -122,35 +124,85 @@ def merge_answers(saved: Answers | str | Path | None, **given: Any) -> Answers:
     return with_probe(saved.updated(**values))
 
 
-def _completed(path: Path, fields: dict[str, Any], answers: Answers) -> dict[str, Any]:
-    """A reader's fields with the user's answers, as the arguments of a `Scan`."""
-    questions, used = fields.pop("questions", {}), fields.pop("used", None)
+def _read_contents(path: Path, answers: Answers) -> ScanContents:
+    found = recognise_scan(path)
+    if found is None and container_kind(path) and not is_written_by_us(path):
+        found = ARRAYS
+    if found is None or found.read_scan is None:
+        names = ", ".join(one.name for one in scan_formats() if not one.is_fallback)
+        raise FileError(
+            f"{path} holds no signals in a known format; give a scan from {names}, or an array in "
+            f"{', '.join(ARRAYS.suffixes)}."
+        )
+    return found.read_scan(path, answers)
+
+
+def _complete_scan(path: Path, contents: ScanContents, answers: Answers) -> Scan:
+    """The scan that a file's contents and the user's answers make together."""
+    questions = {}
     try:
-        fields["probe"] = answers.probe or fields["probe"]()
+        probe = _choose_probe(contents, answers)
+        if probe is None:
+            questions["probe"] = contents.questions.get("probe", "states no probe")
     except NotPlanar:
-        fields["probe"] = None
+        probe = None
         questions["probe"] = "has elements that lie in no plane, and only 2-D arrays can be imaged"
-    given = {name: getattr(answers, name) for name in ("sampling_rate_mhz", "start_us")}
-    fields = {k: v for k, v in (*fields.items(), *given.items()) if v is not None}
-    if questions := {k: reason for k, reason in _NEEDED.items() if k not in fields} | questions:
+    rate_mhz = _first_given(answers.sampling_rate_mhz, contents.sampling_rate_mhz)
+    if rate_mhz is None:
+        questions["sampling_rate_mhz"] = "states no sampling rate"
+    for name, reason in contents.questions.items():
+        questions.setdefault(name, reason)
+    if questions or probe is None or rate_mhz is None:
         raise Unanswered.about(path, questions)
-    if used is not None and len(fields["probe"]) == len(used) and not used.all():
-        fields["probe"] = fields["probe"].subset(np.flatnonzero(used))
-    notes = list(fields.get("notes", ()))
+    assert contents.rf is not None, "A reader gives either signals or questions."
+
+    notes = list(contents.notes)
+    start_us = _first_given(answers.start_us, contents.start_us) or 0.0
     if answers.laser_delay_us is not None:
         if answers.start_us is not None:
             raise InputError("start_us already counts from the laser; give it or laser_delay_us.")
-        fields["start_us"] = start = np.squeeze(fields.get("start_us", 0)) - answers.laser_delay_us
+        start_us -= answers.laser_delay_us
         notes.append(
-            f"With the laser {answers.laser_delay_us:g} µs late, sample 0 is at {start:.4g} µs."
+            f"With the laser {answers.laser_delay_us:g} µs late, sample 0 is at {start_us:.4g} µs."
         )
-    estimate = fields.pop("estimated_speed", None)
-    basis = fields.pop("basis", "estimated from its header")
-    if answers.speed_of_sound is not None:
-        fields["speed_of_sound"] = answers.speed_of_sound
-    elif "speed_of_sound" not in fields:
-        fields["speed_of_sound"] = speed = estimate or NOMINAL_SPEED
-        how = basis if estimate else "assumed"
-        fields["speed_note"] = f"The file stores no single speed of sound; {speed:g} m/s was {how}."
-        notes.append(fields["speed_note"])
-    return fields | {"notes": tuple(notes)}
+    speed = _first_given(answers.speed_of_sound, contents.speed_of_sound)
+    speed_note = contents.speed_note
+    if speed is None:
+        estimate = contents.speed_estimate or SpeedEstimate(NOMINAL_SPEED, "assumed")
+        speed = estimate.m_per_s
+        speed_note = (
+            f"The file stores no single speed of sound; {speed:g} m/s was {estimate.basis}."
+        )
+        notes.append(speed_note)
+    return Scan(
+        contents.rf,
+        probe,
+        rate_mhz,
+        speed,
+        start_us,
+        wavelengths_nm=contents.wavelengths_nm,
+        times_s=contents.times_s,
+        positions_mm=contents.positions_mm,
+        pulse_energy=contents.pulse_energy,
+        water_transmission=contents.water_transmission,
+        measured=contents.measured,
+        source=path.resolve().name,
+        notes=tuple(notes),
+        quantitative=contents.quantitative,
+        speed_note=speed_note,
+    )
+
+
+def _first_given(answered: float | None, stored: float | None) -> float | None:
+    return stored if answered is None else answered
+
+
+def _choose_probe(contents: ScanContents, answers: Answers) -> Probe | None:
+    """The user's probe or else the file's, without the elements that were not recorded."""
+    probe = answers.probe
+    if probe is None and contents.load_probe:
+        probe = contents.load_probe()
+    recorded = contents.recorded_elements
+    if probe is None or recorded is None or len(probe) != len(recorded) or recorded.all():
+        return probe
+    return probe.subset(np.flatnonzero(recorded))

@@ -15,9 +15,11 @@ from ...data.tissues import Tissue, tissue_attrs
 from ...errors import InputError, warn
 from ...runtime.limits import require_memory, require_size
 from ...settings.answers import Answers
-from ..containers.hdf5 import holds, optional, stored
-from ..containers.stored import loaded, number, pulses
-from .msot import TICKS_PER_SECOND, bath_transmission, probe_from, recorded_energy
+from ..containers import hdf5
+from ..containers.stored import as_signals, image_values, number
+from ..reading import DamageError
+from .contents import ScanContents
+from .msot import TICKS_PER_SECOND, bath_transmission, msot_probe, recorded_energy
 
 _RESULTS = {
     "recons": {"quantity": "pressure", "units": "a.u."},
@@ -27,49 +29,55 @@ _RESULTS = {
 }
 _REGION_PIXEL_MM = 0.05
 """For regions in a file that has no image to lay them on."""
+_FURTHEST_REGION_MM = 100
+"""From the origin. It is well outside any scanner's field, and bounds the image for regions."""
+_FEWEST_TICKS = 1e15
+"""Since the year 1 there have been 6e10 seconds, and 6e17 ticks."""
 
 
-def recognises(path: Path) -> bool:
+def holds_scan(path: Path) -> bool:
     """Whether `path` holds PATATO's raw signals."""
-    return holds(path, "raw_data", "GEOMETRY")
+    return hdf5.holds(path, "raw_data", "GEOMETRY")
 
 
-def has_images(path: Path) -> bool:
+def holds_images(path: Path) -> bool:
     """Whether `path` holds PATATO's images or regions."""
-    return holds(path, "wavelengths") and any(holds(path, name) for name in (*_RESULTS, "rois"))
+    return hdf5.holds(path, "wavelengths") and any(
+        hdf5.holds(path, name) for name in (*_RESULTS, "rois")
+    )
 
 
-def read(path: Path, answers: Answers) -> dict[str, Any]:
-    """The fields of a `Scan`."""
+def read_scan(path: Path, answers: Answers) -> ScanContents:
+    """The raw signals, with the factors that correct them."""
     with h5py.File(path) as file:
-        raw = file["raw_data"]
+        raw = hdf5.stored(file["raw_data"])
         if raw.ndim != 4:
             raise InputError(
                 f"raw_data has shape {raw.shape}, not (frame, wavelength, element, sample); "
                 "export the scan from PATATO again."
             )
-        rate, speed = (_stated(name, raw, file) for name in ("fs", "speedofsound"))
-        rate_mhz = rate / 1e6 if rate else None
-        positions, response = optional(file, "GEOMETRY"), optional(file, "irf")
-        energy = optional(file, "OverallCorrectionFactor")
-        if energy is None or np.isnan(energy).any():
-            energy = optional(file, "POWER") if "POWER" in file else energy
+        rate_hz = _stated("fs", file["raw_data"], file)
+        rate_mhz = rate_hz / 1e6 if rate_hz else None
+        positions_m, response = hdf5.optional(file, "GEOMETRY"), hdf5.optional(file, "irf")
+        energy = hdf5.optional(file, "OverallCorrectionFactor")
+        if (energy is None or np.isnan(energy).any()) and "POWER" in file:
+            energy = hdf5.optional(file, "POWER")
         water = file.get("water-absorption-coefficients")
-        return {
-            "rf": pulses(path, stored(raw), "fwes"),
-            "probe": lambda: probe_from(positions, response if rate_mhz else None, rate_mhz),
-            "measured": response is not None and bool(response.any()),
-            "sampling_rate_mhz": rate_mhz,
-            "speed_of_sound": speed or None,
-            "wavelengths_nm": optional(file, "wavelengths"),
-            "times_s": _times(file),
-            "positions_mm": _per_frame(file, "Z-POS"),
-            "pulse_energy": recorded_energy(energy),
-            "water_transmission": bath_transmission(
-                optional(file, "water-absorption-coefficients"),
+        return ScanContents(
+            rf=as_signals(path, raw, "fwes"),
+            load_probe=lambda: msot_probe(positions_m, response if rate_mhz else None, rate_mhz),
+            measured=response is not None and bool(response.any()),
+            sampling_rate_mhz=rate_mhz,
+            speed_of_sound=_stated("speedofsound", file["raw_data"], file) or None,
+            wavelengths_nm=hdf5.optional(file, "wavelengths"),
+            times_s=_times(file),
+            positions_mm=_per_frame(file, "Z-POS"),
+            pulse_energy=recorded_energy(energy),
+            water_transmission=bath_transmission(
+                hdf5.optional(file, "water-absorption-coefficients"),
                 None if water is None else _stated("pathlength", water),
             ),
-        }
+        )
 
 
 def _stated(name: str, *owners: Any) -> float | None:
@@ -78,7 +86,7 @@ def _stated(name: str, *owners: Any) -> float | None:
 
 
 def _per_frame(file: h5py.File, name: str) -> np.ndarray | None:
-    values = optional(file, name)
+    values = hdf5.optional(file, name)
     if values is None or not values.ndim or not np.isfinite(values).all():
         return None
     return values.reshape(len(values), -1)[:, 0]
@@ -88,65 +96,80 @@ def _times(file: h5py.File) -> np.ndarray | None:
     """Counted from the year 1, in seconds or, as some releases keep them, the scanner's ticks."""
     if (times := _per_frame(file, "timestamp")) is None:
         return None
-    return (times - times[0]) / (TICKS_PER_SECOND if times[0] > 1e15 else 1)
+    return (times - times[0]) / (TICKS_PER_SECOND if times[0] > _FEWEST_TICKS else 1)
 
 
-def read_images(path: Path) -> dict[str, xr.DataArray]:
+def read_results(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     """Reconstructions and unmixed maps as ``group method number``, and regions as ``rois``."""
     images: dict[str, xr.DataArray] = {}
     with h5py.File(path) as file:
         measured = provenance_attrs(Provenance(acquisition=Acquisition(measured=True)))
         for group, attrs in _RESULTS.items():
             for name, dataset in _numbered(file, group):
-                if (image := _image(path, file, dataset)) is not None:
-                    parts = _parts(file, dataset, image.assign_attrs(attrs | measured), group)
+                if (image := _image(path, dataset)) is not None:
+                    parts = _split_second_axis(
+                        file, dataset, image.assign_attrs(attrs | measured), group
+                    )
                     images |= {f"{part} {name}": values for part, values in parts.items()}
         if regions := _numbered(file, "rois"):
             images["rois"] = _labels(file, regions, next(iter(images.values()), None))
-        return {name: _with_frames(file, image) for name, image in images.items()}
+        return {name: _with_frame_coords(file, image) for name, image in images.items()}
 
 
 def _numbered(file: h5py.File, group: str) -> list[tuple[str, h5py.Dataset]]:
-    kinds = file.get(group, {}).items()
-    return [(f"{kind} {n}", item) for kind, items in kinds for n, item in items.items()]
+    """The datasets ``group/kind/number``, each named by its kind and number."""
+    found = []
+    kinds = hdf5.subgroup(file, group)
+    for kind in hdf5.names(kinds) if kinds else []:
+        items = hdf5.subgroup(file, f"{group}/{kind}") or {}
+        found += [(f"{kind} {n}", items[n]) for n in items]
+    return found
 
 
-def _image(path: Path, file: h5py.File, dataset: h5py.Dataset) -> xr.DataArray | None:
+def _image(path: Path, dataset: h5py.Dataset) -> xr.DataArray | None:
     """``(frame, second axis, z, y, x)``, of which the plane is the two longer axes."""
-    if dataset.ndim != 5 or 1 not in dataset.shape[2:]:
+    values = hdf5.stored(dataset)
+    if values.ndim != 5 or 1 not in values.shape[2:] or not values.size:
         warn(f"{path}: {dataset.name} is no stack of planes, and was left out.")
         return None
-    flat = dataset.shape.index(1, 2)
-    require_size((*dataset.shape[:flat], *dataset.shape[flat + 1 :]))
-    values = loaded(stored(dataset), (2, 3, 4)).squeeze(flat)
-    image = xr.DataArray(values, dims=("frame", "wavelength", "y", "x"))
-    axes = []
-    for axis, count in zip(np.delete(list("ZYX"), flat - 2), values.shape[2:], strict=True):
-        width = _stated(f"RECONSTRUCTION_FIELD_OF_VIEW_{axis}", dataset)
-        if not (width := width or _stated("RECON_FOV", dataset)):
+    flat_axis = values.shape.index(1, 2)
+    require_size((*values.shape[:flat_axis], *values.shape[flat_axis + 1 :]))
+    planes = image_values(values, (2, 3, 4)).squeeze(flat_axis)
+    image = xr.DataArray(planes, dims=("frame", "wavelength", "y", "x"))
+    their_axes = np.delete(list("ZYX"), flat_axis - 2)
+    centres_mm = {}
+    for dim, axis in zip("yx", their_axes, strict=True):
+        width_m = _stated(f"RECONSTRUCTION_FIELD_OF_VIEW_{axis}", dataset)
+        width_m = width_m or _stated("RECON_FOV", dataset)
+        if not width_m:
             return image
         # The width runs between the outer pixels' centres. Unmixing averages blocks of pixels,
         # and keeps the attributes of the reconstruction.
-        made = int(_stated(f"RECONSTRUCTION_N{axis}", dataset) or count)
-        block = max(made // count, 1)
-        centres = np.linspace(-500 * width, 500 * width, made if block > 1 else count)
-        axes.append(centres[: block * count])
-        image = image.isel({"yx"[len(axes) - 1]: np.arange(count).repeat(block)})
-    return image.assign_coords(plane_coords(*axes))
+        count = image.sizes[dim]
+        reconstructed = int(_stated(f"RECONSTRUCTION_N{axis}", dataset) or count)
+        block = max(reconstructed // count, 1)
+        require_size((reconstructed, reconstructed))
+        half_mm = 500 * width_m
+        centres = np.linspace(-half_mm, half_mm, reconstructed if block > 1 else count)
+        centres_mm[dim] = centres[: block * count]
+        image = image.isel({dim: np.arange(count).repeat(block)})
+    return image.assign_coords(plane_coords(centres_mm["y"], centres_mm["x"]))
 
 
-def _parts(
+def _split_second_axis(
     file: h5py.File, dataset: h5py.Dataset, image: xr.DataArray, group: str
 ) -> dict[str, xr.DataArray]:
     """The second axis is wavelength in a reconstruction; elsewhere each entry is its own map."""
     count = image.sizes["wavelength"]
     if group == "recons":
-        for colours in (dataset.attrs.get("wavelengths"), optional(file, "wavelengths")):
-            if colours is not None and np.shape(colours) == (count,):
-                axis = ("wavelength", np.asarray(colours, float), {"units": "nm"})
+        for stated in (dataset.attrs.get("wavelengths"), hdf5.optional(file, "wavelengths")):
+            stated_nm = np.asarray(stated)
+            if stated_nm.shape == (count,) and stated_nm.dtype.kind in "iuf":
+                axis = ("wavelength", stated_nm.astype(float), {"units": "nm"})
                 return {group: image.assign_coords(wavelength=axis)}
         return {group: image}
-    names = np.array(dataset.attrs.get("SPECTRA", []), bytes).astype(str).ravel().tolist()
+    spectra = np.ravel(dataset.attrs.get("SPECTRA", [])).tolist()
+    names = [name.decode() if isinstance(name, bytes) else str(name) for name in spectra]
     if group != "unmixed" or len(names) != count:
         names = [group] if count == 1 else [f"{group}{n}" for n in range(count)]
     return {name: image.isel(wavelength=n) for n, name in enumerate(names)}
@@ -158,16 +181,20 @@ def _labels(
     """Each polygon, in metres, marks the frames at its position, or else of its repetition."""
     from matplotlib.path import Path as Polygon
 
-    corners = [1000 * np.array(stored(dataset), float).reshape(-1, 2) for _, dataset in regions]
+    corners = [_corners_mm(dataset) for _, dataset in regions]
     if like is not None and "x" in like.coords:
         y, x = like["y"].values, like["x"].values
     else:
-        reach = int(min(np.abs(np.vstack(corners)).max(), 100) / _REGION_PIXEL_MM) + 1
+        reach = (
+            int(min(np.abs(np.vstack(corners)).max(), _FURTHEST_REGION_MM) / _REGION_PIXEL_MM) + 1
+        )
         y = x = np.arange(-reach, reach + 1) * _REGION_PIXEL_MM
     heights, repeats = _per_frame(file, "Z-POS"), _per_frame(file, "REPETITION")
     moving = heights is not None and bool(heights.any())
     places = heights if moving else repeats
-    frames = len(places) if places is not None else 1 if like is None else like.sizes["frame"]
+    frames = 1 if like is None else like.sizes["frame"]
+    if places is not None:
+        frames = len(places)
     require_memory(2 * frames * len(y) * len(x), "The stack of regions", "split the file")
     pixels = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     insides = [Polygon(c).contains_points(pixels).reshape(len(y), len(x)) for c in corners]
@@ -185,7 +212,14 @@ def _labels(
     return xr.DataArray(labels, plane_coords(y, x), ("frame", "y", "x"), attrs=attrs)
 
 
-def _with_frames(file: h5py.File, image: xr.DataArray) -> xr.DataArray:
+def _corners_mm(polygon: h5py.Dataset) -> np.ndarray:
+    corners_m = np.array(hdf5.stored(polygon), float)
+    if not corners_m.size or corners_m.size % 2 or not np.isfinite(corners_m).all():
+        raise DamageError(f"{polygon.name} is no polygon")
+    return 1000 * corners_m.reshape(-1, 2)
+
+
+def _with_frame_coords(file: h5py.File, image: xr.DataArray) -> xr.DataArray:
     known = {"time": (_times(file), "s"), "position": (_per_frame(file, "Z-POS"), "mm")}
     return image.assign_coords(
         {

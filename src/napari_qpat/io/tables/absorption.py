@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from ...data.tissues import Tissue
-from ...errors import InputError
-from ..reading import reading
-from .text import MM_PER_UNIT, Table, read_table
+from ...data.units import conversion_factor
+from ..reading import FileError, decoding
+from .text import Table, read_table
 
 _PER_LENGTH = re.compile(
-    r"[\s_(\[,]*(?:in\s+)?(?:(?:1\s*/|/|per[\s_])\s*([mc]?m)|(?<![a-z])([mc]?m)\s*\^?[-−]1)"
+    r"[\s_(\[,]*(?:in\s+)?"
+    r"(?P<unit>(?:1\s*/|/|per[\s_])\s*[mc]?m|(?<![a-z])[mc]?m\s*(?:\^|\*\*)?[-−]1)"
     r"[\s)\]]*$"
 )
+"""Where a heading in lower case ends in an inverse length."""
 _WAVELENGTH = ("wavelength", "wavelengths", "lambda", "λ", "nm", "wl")
 _REFERENCE = ("mua", "µa", "μa", "mu", "reference", "absorption")
 _LIGHT_NM = (150, 3000)
+"""Wavelengths outside these were given in another unit, or are another column."""
+_OTHER_NAMES = {"hb02": "hbo2", "hhb": "hb", "hbr": "hb"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ def _split_unit(heading: str) -> tuple[str, float | None]:
     found = _PER_LENGTH.search(heading)
     if not found:
         return heading, None
-    return heading[: found.start()], 1 / MM_PER_UNIT[found[1] or found[2]]
+    return heading[: found.start()], conversion_factor(found["unit"].replace("_", " "), "1/mm")
 
 
 def read_spectra(path: str | Path) -> dict[str, Spectrum]:
@@ -53,30 +57,29 @@ def read_spectra(path: str | Path) -> dict[str, Spectrum]:
     first, _ = table.find(*_WAVELENGTH) or (0, "")
     wavelengths = table.numbers(first)
     if wavelengths.min() < _LIGHT_NM[0] or wavelengths.max() > _LIGHT_NM[1]:
-        raise InputError(
+        raise FileError(
             f"{path}: column {first + 1} runs from {wavelengths.min():g} to {wavelengths.max():g};"
             " give the wavelengths in nm, under the heading wavelength."
         )
-    width = len(next(iter(table.rows.values())))
-    if width < 2 or (width > 2 and not table.header):
-        raise InputError(f"{path} names no absorbers; head its columns as in wavelength, ICG.")
+    if table.width < 2 or (table.width > 2 and not table.header):
+        raise FileError(f"{path} names no absorbers; head its columns as in wavelength, ICG.")
     spectra = {}
     for column, heading in enumerate(table.header or [table.path.stem] * 2):
         if column == first or not any(re.match(r"[-+−.,]*\d", c) for c in table.text(column)):
             continue
         name, factor = _split_unit(heading)
         name = "_".join(re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", name)))
-        name = {"hb02": "hbo2", "hhb": "hb", "hbr": "hb"}.get(name, name)
+        name = _OTHER_NAMES.get(name, name)
         if not name or name in spectra:
-            raise InputError(f"{path}: column {column + 1} has no name of its own; give it one.")
+            raise FileError(f"{path}: column {column + 1} has no name of its own; give it one.")
         filled = _filled(table, column)
-        points = np.unique([filled.numbers(first), filled.numbers(column)], axis=1)
-        if len(twice := points[0, 1:][np.diff(points[0]) == 0]):
-            raise InputError(f"{path} gives {name} two values at {twice[0]:g} nm; keep one.")
+        known_nm, values = np.unique([filled.numbers(first), filled.numbers(column)], axis=1)
+        if len(twice := known_nm[1:][np.diff(known_nm) == 0]):
+            raise FileError(f"{path} gives {name} two values at {twice[0]:g} nm; keep one.")
         unit = "fraction" if factor else "a.u."
-        spectra[name] = Spectrum(points[0], points[1] * (factor or 1), unit, table.path.name)
+        spectra[name] = Spectrum(known_nm, values * (factor or 1), unit, table.path.name)
     if not spectra:
-        raise InputError(f"{path} has only wavelengths; add a column of numbers for each absorber.")
+        raise FileError(f"{path} has only wavelengths; add a column of numbers for each absorber.")
     return spectra
 
 
@@ -88,7 +91,7 @@ def read_tissues(path: str | Path) -> dict[int, Tissue]:
     table = read_table(path)
     label = table.find("label", "labels", "id", "index")
     if label is None:
-        raise InputError(f"{path} has no column label; head it as in label, name, mua (1/mm).")
+        raise FileError(f"{path} has no column label; head it as in label, name, mua (1/mm).")
     fields: dict[int, dict[str, Any]] = {line: {} for line in table.rows}
     for field, words in (("name", ("name", "tissue", "organ")), ("colour", ("colour", "color"))):
         if found := table.find(*words):
@@ -98,19 +101,19 @@ def read_tissues(path: str | Path) -> dict[int, Tissue]:
         if found := table.find(*headings):
             factor = _split_unit(table.header[found[0]])[1] if field == "reference" else 1
             if factor is None:
-                raise InputError(f"{path} gives µa no unit; head it mua (1/mm) or mua (1/cm).")
+                raise FileError(f"{path} gives µa no unit; head it mua (1/mm) or mua (1/cm).")
             filled = _filled(table, found[0])
             for line, value in zip(filled.rows, filled.numbers(found[0]), strict=True):
                 fields[line][field] = float(value * factor)
     tissues = {}
     for line, number in zip(table.rows, table.numbers(label[0]), strict=True):
         if number < 0 or number % 1 or number in tissues:
-            raise InputError(
+            raise FileError(
                 f"{path}, line {line}: the label is {number:g}; give each tissue one row and a "
                 "whole number."
             )
         if number:
-            with reading(table.path):
+            with decoding(table.path):
                 tissues[int(number)] = Tissue(**fields[line])
     return tissues
 

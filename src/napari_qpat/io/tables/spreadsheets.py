@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".csv", ".xlsx")
 _MOST_ROWS = 2**20 - 1
+"""A worksheet's, less one for the header."""
 
 
 def export_table(table: "pd.DataFrame", path: str | Path) -> None:

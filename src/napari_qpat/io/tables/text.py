@@ -9,19 +9,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...errors import InputError
-from ..reading import existing, reading
+from ..reading import FileError, decoding, existing
 from ..writing import atomically
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MM_PER_UNIT = {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "micron": 1e-3}
 _MOST_BYTES = 20_000_000
+"""Far more than any table of positions, spectra or tissues: a larger file is something else."""
+_SEPARATORS = (";", "\t", "|", ", ")
+"""A bare comma is not among them, since it may be a decimal one."""
+_SAMPLED_LINES = 20
+"""The last so many lines tell the separator. Titles and headers are further up."""
 _COMMENT = re.compile(r"#(?![A-Z][A-Z/0]+[!?]?\s*(?:[,;\t]|$|[-+.\d]))")
 """A spreadsheet's error, such as #N/A or #DIV/0!, is a bad cell and no comment."""
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_UNIT = re.compile(r"[(\[]?\s*((1?/)?[cmnuµμ]?m(\^?-1|⁻¹)?|-|)\s*[)\]]?", re.IGNORECASE)
+_UNIT_CELL = re.compile(r"[(\[]?\s*((1?/)?[cmnuµμ]?m(\^?-1|⁻¹)?|-|)\s*[)\]]?", re.IGNORECASE)
+"""What a row of units has in each cell: a length, its inverse, a dash or nothing."""
 
 
 @dataclass(frozen=True)
@@ -33,15 +37,23 @@ class Table:
     rows: dict[int, list[str]]
     """By line number."""
 
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(next(iter(self.rows.values())))
+
     def find(self, *names: str) -> tuple[int, str] | None:
-        """The column whose heading starts with one of these words, and the unit that follows."""
+        """The column whose heading starts with one of these words, and its last word.
+
+        That word, in lower case, is where a unit would be. It is empty if there is only one.
+        """
         found = []
         for column, heading in enumerate(self.header):
             words = re.findall(r"[^\s_()\[\],/]+", heading.lower())
             if words and words[0] in names:
                 found.append((column, words[-1] if len(words) > 1 else ""))
         if len(found) > 1:
-            raise InputError(f"{self.path} has several columns for {names[0]}; keep one.")
+            raise FileError(f"{self.path} has several columns for {names[0]}; keep one.")
         return found[0] if found else None
 
     def text(self, column: int) -> list[str]:
@@ -53,11 +65,9 @@ class Table:
         cells = [cell.replace("−", "-") for cell in self.text(column)]
         for line, cell in zip(self.rows, cells, strict=True):
             if not _NUMBER.fullmatch(cell):
-                raise InputError(f"{self.path}, line {line}: {cell!r} is not a number; correct it.")
+                raise FileError(f"{self.path}, line {line}: {cell!r} is not a number; correct it.")
         if all(any(mark in cell for cell in cells) for mark in ".,"):
-            raise InputError(
-                f"{self.path} mixes points and commas in column {column + 1}; use one."
-            )
+            raise FileError(f"{self.path} mixes points and commas in column {column + 1}; use one.")
         return np.array([float(cell.replace(",", ".")) for cell in cells])
 
 
@@ -68,41 +78,46 @@ def read_table(path: str | Path) -> Table:
     units joins the header above it.
     """
     path = existing(path)
-    with reading(path):
+    with decoding(path):
         if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path} is over {_MOST_BYTES // 10**6} MB; give a table of numbers.")
+            raise FileError(f"{path} is over {_MOST_BYTES // 10**6} MB; give a table of numbers.")
         lines = path.read_text("utf-8-sig", "replace").splitlines()
         kept = {
             n: line
             for n, line in enumerate(lines, 1)
             if line.strip(' \t;,"') and not _COMMENT.match(line)
         }
-        sample = list(kept.values())[len(kept) // 2 :][-20:]
-        marks = (
-            m
-            for m in (";", "\t", "|", ", ")
-            if sample and all(m in line.strip() for line in sample)
-        )
-        spaced = all(re.search(r"\d\s+[-+\d]", line) for line in sample)
-        separator = next(marks, " " if spaced else ",")[0]
+        separator = _find_separator(list(kept.values()))
         rows = {n: _cells(line, separator) for n, line in kept.items()}
     data = [n for n, cells in rows.items() if _is_data(cells)]
     if not data:
-        raise InputError(f"{path} holds no rows of numbers; save the table as CSV in UTF-8.")
+        raise FileError(f"{path} holds no rows of numbers; save the table as CSV in UTF-8.")
     above = [cells for n, cells in rows.items() if n < data[0]]
     rows = {n: cells for n, cells in rows.items() if n >= data[0]}
     width = max(map(len, rows.values()))
-    if len(above) > 1 and all(map(_UNIT.fullmatch, above[-1])):
+    if len(above) > 1 and all(map(_UNIT_CELL.fullmatch, above[-1])):
         pairs = zip_longest(*above[-2:], fillvalue="")
         above.append([f"{name} {unit.strip('-–')}".strip() for name, unit in pairs])
-    header, *body = (
-        [*cells, *[""] * width][:width] for cells in (above[-1] if above else [], *rows.values())
-    )
-    used = [column for column in range(width) if any(cells[column] for cells in body)]
-    header, *body = ([cells[column] for column in used] for cells in (header, *body))
-    return Table(
-        path, header if sum(map(bool, header)) > 1 else [], dict(zip(rows, body, strict=True))
-    )
+    header = _padded(above[-1] if above else [], width)
+    rows = {n: _padded(cells, width) for n, cells in rows.items()}
+    used = [column for column in range(width) if any(cells[column] for cells in rows.values())]
+    header = [header[column] for column in used]
+    rows = {n: [cells[column] for column in used] for n, cells in rows.items()}
+    is_title = sum(map(bool, header)) <= 1
+    return Table(path, [] if is_title else header, rows)
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return (cells + [""] * width)[:width]
+
+
+def _find_separator(lines: list[str]) -> str:
+    sample = lines[len(lines) // 2 :][-_SAMPLED_LINES:]
+    for mark in _SEPARATORS:
+        if sample and all(mark in line.strip() for line in sample):
+            return mark[0]
+    is_spaced = all(re.search(r"\d\s+[-+\d]", line) for line in sample)
+    return " " if is_spaced else ","
 
 
 def _cells(line: str, separator: str) -> list[str]:
