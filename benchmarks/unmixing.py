@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 import napari_qpat as qpat
-from napari_qpat.quantification.unmixing import unmix_regions
 from napari_qpat.simulation.body import BEAM_WIDTH_MM, ORGANS, body, body_scan
 
 EDGES = ("top", "bottom", "left", "right")
@@ -29,10 +28,9 @@ def main() -> None:
         "ring model": qpat.load_model("ring").predict(scanned),
     }
     true = np.array([organ[3] for organ in ORGANS.values()])
-    errors = pd.DataFrame(
-        {n: 100 * (unmix_regions(i, fine.labels)["so2"].values - true) for n, i in images.items()},
-        index=list(ORGANS),
-    )
+    errors = pd.DataFrame(index=list(ORGANS))
+    for name, image in images.items():
+        errors[name] = 100 * (qpat.unmix_regions(image, fine.labels)["so2"].values - true)
     errors.loc["mean absolute"] = errors.abs().mean()
     print("Error in sO₂, in points", errors.round(1).to_string(), sep="\n")
 

@@ -6,7 +6,7 @@ import torch
 
 import napari_qpat as qpat
 from napari_qpat.learning.architectures import presets_for
-from napari_qpat.learning.card import Card
+from napari_qpat.learning.card import PublishedCard, StructureCard
 from napari_qpat.learning.storage import new_network
 from napari_qpat.learning.tasks import published
 from napari_qpat.simulation.examples import Example
@@ -48,8 +48,10 @@ def test_no_code_is_run_from_a_checkpoint(tmp_path):
 def test_the_papers_losses_on_a_case_worked_by_hand(loss, expected, rng):
     labels = np.array([[1, 1, 1, 2, 0]], np.uint8)
     mua = np.array([[1, 1, 1, 4, 0]], np.float32)
-    card = Card(assumes="", loss=loss)
-    sample = published.sample_of(Example(mua, mua, labels, labels > 0, 0.1, 1), card, rng, False)
+    card = PublishedCard(architecture="paper-eapnet", assumes="", loss=loss)
+    sample = published.prepare_example(
+        Example(mua, mua, labels, labels > 0, 0.1, 1), card, rng, False
+    )
     batch = {name: values[None] for name, values in sample.items()}
     total, _ = published.loss(lambda image, _: (0 * image + 2, None), batch, card)
     assert float(total) == pytest.approx(expected)
@@ -57,7 +59,7 @@ def test_the_papers_losses_on_a_case_worked_by_hand(loss, expected, rng):
 
 def test_the_visibility_papers_network_has_its_size():
     with torch.device("meta"):
-        network = new_network(Card(assumes="", **presets_for("structure")["paper"]))
+        network = new_network(StructureCard(assumes="", **presets_for("structure")["paper"]))
     assert sum(weights.numel() for weights in network.parameters()) == pytest.approx(31e6, rel=0.02)
 
 

@@ -189,9 +189,9 @@ def test_skin_recovers_vessels_under_an_epidermis():
 
 
 @pytest.mark.parametrize(
-    ("stranger", "model"), [*product(["noise", "photograph"], ["disc", "ring"]), ("skin", "disc")]
+    ("outlier", "model"), [*product(["noise", "photograph"], ["disc", "ring"]), ("skin", "disc")]
 )
-def test_images_unlike_any_in_training_are_not_reliable(stranger, model, rng):
+def test_images_unlike_any_in_training_are_not_reliable(outlier, model, rng):
     values = {
         "noise": lambda: rng.random((256, 256)),
         "photograph": lambda: skimage.data.camera()[::2, ::2],
@@ -200,7 +200,7 @@ def test_images_unlike_any_in_training_are_not_reliable(stranger, model, rng):
             * np.where(np.arange(128) < 5, 30, 1)[:, None]
             * np.ones(256)
         ),
-    }[stranger]()
+    }[outlier]()
     result = qpat.load_model(model).predict(qpat.as_image(values, 0.08), np.ones(values.shape))
     assert result.reliable.mean() < 0.05
 

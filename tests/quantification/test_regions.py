@@ -1,7 +1,7 @@
 import numpy as np
 
 import napari_qpat as qpat
-from napari_qpat.learning.view import _detrended
+from napari_qpat.learning.view import remove_trend
 from napari_qpat.quantification.pooling import pool_over_tissues
 
 GRID = qpat.Grid.square(20, 160)
@@ -25,5 +25,5 @@ def test_a_gradient_that_is_known_for_certain_stays():
 
 def test_skins_trend_is_the_light_and_not_the_steps():
     mua = np.where(Y > 0, 0.04, 0.06) * np.where(abs(X - Y) < 0.4, 10, 1)
-    flat, _ = _detrended(mua * np.exp(-0.6 * Y - X**2 / 200), np.ones(X.shape, bool), 0.125)
+    flat, _ = remove_trend(mua * np.exp(-0.6 * Y - X**2 / 200), np.ones(X.shape, bool), 0.125)
     assert np.ptp(np.log(flat / mua)) < 0.1

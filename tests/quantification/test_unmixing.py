@@ -6,7 +6,8 @@ from scipy.optimize import nnls
 import napari_qpat as qpat
 from napari_qpat.io.tables.absorption import read_spectra, read_tissues
 from napari_qpat.optics.spectra import built_in_spectra
-from napari_qpat.quantification.unmixing import non_negative_fit, unmix, unmix_regions
+from napari_qpat.quantification.spectral_fit import non_negative_fit
+from napari_qpat.quantification.unmixing import unmix, unmix_regions
 from napari_qpat.simulation.body import ORGANS, body
 
 # Prahl's molar extinction of HbO2 and Hb, in 1/(cm M).

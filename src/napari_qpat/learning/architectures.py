@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from torch import nn
 
-from ..quantification.model import Model
-from ..quantification.network import AbsorptionModel
-from ..quantification.published import PublishedModel
-from ..quantification.structure import StructureModel
-from .card import Card
+from .card import CARDS, PAPER_WIDTHS, TaskName
 from .networks.eapnet import EAPNet
 from .networks.published import PaperEAPNet, PaperUNet
 from .networks.visibility import VisibilityNet
 from .tasks import absorption, published, structure
 from .tasks.protocol import Task
+
+TASKS: dict[str, Task] = {"absorption": absorption, "published": published, "structure": structure}
 
 
 @dataclass(frozen=True)
@@ -34,67 +32,58 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Architecture:
-    """A network, what it learns and how, and the class that puts it to use."""
+    """A network, what it learns, and how."""
 
-    build: Callable[[Card], nn.Module]
-    estimates: Literal["absorption", "structure"]
-    task: Task
-    model: Callable[..., Model]
+    build: Callable[[Any], nn.Module]
+    """From its task's card to the untrained network."""
+    task: TaskName
+    """It decides the card, the loss, the methods that the network needs, and how it is used."""
     schedule: Schedule
     presets: dict[str, dict[str, Any]]
     """The fields of a new card, by the name that `TrainSettings.preset` knows them by."""
 
 
-_PAPER = {"widths": (32, 64, 128, 256), "loss": "balanced"}
 ARCHITECTURES = {
     "eapnet": Architecture(
-        lambda card: EAPNet(card.widths),
-        "absorption",
-        absorption,
-        AbsorptionModel,
-        Schedule(12, 3e-3, 8000),
-        {"default": {}},
+        build=lambda card: EAPNet(card.widths),
+        task="absorption",
+        schedule=Schedule(batch_size=12, learning_rate=3e-3, steps=8000),
+        presets={"default": {}},
     ),
     "visibility": Architecture(
-        lambda card: VisibilityNet(card.widths),
-        "structure",
-        structure,
-        StructureModel,
-        Schedule(8, 4e-3, 12_000),
-        {"default": {"widths": (32, 48, 80, 112)}},
+        build=lambda card: VisibilityNet(card.widths),
+        task="structure",
+        schedule=Schedule(batch_size=8, learning_rate=4e-3, steps=12_000),
+        presets={"default": {"widths": (32, 48, 80, 112)}},
     ),
     "paper-eapnet": Architecture(
-        lambda card: PaperEAPNet(card.widths, card.attention),
-        "absorption",
-        published,
-        PublishedModel,
-        Schedule(32, 1e-4, plain_adam=True),
-        {
-            "paper": _PAPER,
-            "paper-sigmoid": _PAPER | {"attention": "sigmoid"},
-            "paper-no-attention": _PAPER | {"attention": "none"},
-            "paper-unet": _PAPER | {"attention": "none, and a linear predictor"},
+        build=lambda card: PaperEAPNet(card.widths, card.attention),
+        task="published",
+        schedule=Schedule(batch_size=32, learning_rate=1e-4, plain_adam=True),
+        presets={
+            "paper": {"widths": PAPER_WIDTHS},
+            "paper-sigmoid": {"widths": PAPER_WIDTHS, "attention": "sigmoid"},
+            "paper-no-attention": {"widths": PAPER_WIDTHS, "attention": "none"},
+            "paper-unet": {"widths": PAPER_WIDTHS, "attention": "none, and a linear predictor"},
         },
     ),
     "paper-unet": Architecture(
-        lambda card: PaperUNet(card.widths),
-        "structure",
-        structure,
-        StructureModel,
-        Schedule(8, 5e-4, patience=5, plain_adam=True),
-        {"paper": {"widths": (64, 128, 256, 512, 1024), "loss": "mse"}},
+        build=lambda card: PaperUNet(card.widths),
+        task="structure",
+        schedule=Schedule(batch_size=8, learning_rate=5e-4, patience=5, plain_adam=True),
+        presets={"paper": {"widths": (64, 128, 256, 512, 1024), "loss": "mse"}},
     ),
 }
 
 
-def presets_for(estimates: str) -> dict[str, dict[str, Any]]:
+def presets_for(quantity: str) -> dict[str, dict[str, Any]]:
     """The fields of a new card for absorption or for structure, by preset."""
-    return {
-        preset: {"architecture": name, "output_quantity": estimates} | fields
-        for name, one in ARCHITECTURES.items()
-        if one.estimates == estimates
-        for preset, fields in one.presets.items()
-    }
+    presets = {}
+    for name, architecture in ARCHITECTURES.items():
+        if CARDS[architecture.task].model_fields["output_quantity"].default == quantity:
+            for preset, fields in architecture.presets.items():
+                presets[preset] = {"task": architecture.task, "architecture": name} | fields
+    return presets
 
 
 def fine_tuning(schedule: Schedule) -> Schedule:

@@ -23,19 +23,37 @@ from ..io.scans.opening import read_scan, scan_format
 from ..io.writing import check_output
 from ..registration.match import Match, Photograph, register
 from ..runtime.progress import track, watch
+from ..settings.docstrings import lists_settings
+from ..settings.reading import ReadSettings
 from ..settings.reconstruction import Output
 from ..simulation.sets import SUFFIXES, pair_facts, write_set
 from ..simulation.veins import Pair
 
-_HELD_OUT = 0.15
+_HELD_OUT_SHARE = 0.15
 
 
 @dataclass(frozen=True)
 class Specimen:
-    """A photograph with its rough pixel size, and the scans of what it shows.
+    """A photograph, and the scans of what it shows, for `collect_pairs`.
 
-    `scans` is a scan or a file of images, each of whose frames is one patch, or a folder of
-    such files. `stage_mm` holds the stage's (x, y) for each patch, and speeds up the search.
+    Parameters
+    ----------
+    photo
+        The photograph's file.
+    photo_spacing_mm
+        Its pixel size in mm. A rough value will do.
+    scans
+        A scan or a file of images, each of whose frames is one patch, or a folder of such files.
+    stage_mm
+        The stage's (x, y) in mm for each patch, as ``(patch, 2)``. It speeds up the search.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> stage = np.array([[0, 0], [2, 0], [4, 0]])
+    >>> leaf = qpat.Specimen("leaf.png", 0.02, "leaf-scans", stage_mm=stage)
+    >>> len(leaf.stage_mm)
+    3
     """
 
     photo: str | Path
@@ -44,6 +62,19 @@ class Specimen:
     stage_mm: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class _Patch:
+    """One image of a specimen. One that matches no part of the photograph has no pair."""
+
+    specimen: int
+    name: str
+    match_score: float
+    pair: Pair | None = None
+    photo_corners: np.ndarray | None = None
+    """Its corners as ``(corner, 2)`` in the photograph's pixels."""
+
+
+@lists_settings(ReadSettings)
 def collect_pairs(
     specimens: Sequence[Specimen],
     out: str | Path,
@@ -51,59 +82,121 @@ def collect_pairs(
     output: str = "modulated",
     **reading: Any,
 ) -> pd.DataFrame:
-    """Register every patch, write the good ones as a training set, and list them all.
+    """Register every patch to its photograph, and write those that match as a training set.
 
-    Scans are reconstructed on `grid`; `reading` goes to `read_scan`. The last specimen is held
-    out for validation or, if there is only one, an area that no training patch overlaps. The
-    table's `use` is "training", "validation", "overlap" or "no match".
+    The last specimen is held out for validation or, if last_stage is only one, an area that no
+    training patch overlaps.
+
+    Parameters
+    ----------
+    specimens
+        The photographs with their scans.
+    out
+        The training set's file, which ends in ``.h5``.
+    grid
+        The pixels of a patch, in mm. Scans are reconstructed on it; images need none.
+    output
+        What the network will be given: "modulated" or "envelope".
+    **reading
+        For `read_scan`; see Other Parameters.
+
+    Returns
+    -------
+    DataFrame
+        A row for each patch: its `specimen`, its name as `patch`, the `score` of its match, and
+        its `use`, which is "training", "validation", "overlap" or "no match".
+
+    References
+    ----------
+    Godefroy, Arnal and Bossy, Photoacoustics (2021), doi:10.1016/j.pacs.2020.100218.
+
+    Examples
+    --------
+    Two specimens, each with one image, which here is cut from the photograph itself:
+
+    >>> import numpy as np, napari_qpat as qpat
+    >>> from PIL import Image
+    >>> from scipy.ndimage import gaussian_filter
+    >>> specimens = []
+    >>> for seed in (1, 2):
+    ...     noise = np.random.default_rng(seed).normal(size=(160, 160))
+    ...     veins = 1.0 * (abs(gaussian_filter(noise, 6)) < 0.008)
+    ...     Image.fromarray(np.uint8(230 - 200 * veins)).save(f"{seed}.png")
+    ...     patch = qpat.as_image(veins[16:144, 16:144], 0.02, "envelope")
+    ...     qpat.write_images(patch, f"{seed}.nc")
+    ...     specimens.append(qpat.Specimen(f"{seed}.png", 0.02, f"{seed}.nc"))
+    >>> qpat.collect_pairs(specimens, "pairs.h5", output="envelope")["use"].tolist()
+    ['training', 'validation']
     """
-    out = check_output(out, SUFFIXES, [path for one in specimens for path in _files(one.scans)])
-    rows: list[dict[str, Any]] = []
-    pairs, corners, first = {}, {}, None
-    for number, specimen in enumerate(specimens):
-        photo = Photograph.of(as_image(read_photo(specimen.photo), specimen.photo_spacing_mm))
-        patches = list(_patches(specimen, grid, output, reading))
-        if specimen.stage_mm is not None and len(specimen.stage_mm) != len(patches):
-            raise InputError(
-                f"{specimen.scans} has {len(patches)} patches; give a stage position for each."
-            )
-        anchor = None
-        for index, (name, image) in enumerate(track(f"Registering specimen {number + 1}", patches)):
-            first = image if first is None else first
-            if image.shape != first.shape:
+    files = [path for specimen in specimens for path in _files(specimen.scans)]
+    out = check_output(out, SUFFIXES, files)
+    for_scans = [name for name, value in ({"grid": grid} | reading).items() if value is not None]
+    if for_scans and not any(map(scan_format, files)):
+        raise InputError(
+            f"{for_scans[0]} applies to scans, and the specimens have only images; leave it out."
+        )
+    patches: list[_Patch] = []
+    first_image = None
+    for number, specimen in enumerate(specimens, 1):
+        images = list(_patch_images(specimen, grid, output, reading))
+        for name, image in images:
+            if first_image is None:
+                first_image = image
+            elif image.shape != first_image.shape:
                 raise InputError(
                     f"{name} has another size than the first patch; use one grid for all."
                 )
-            stage = None if specimen.stage_mm is None else specimen.stage_mm[index, 1::-1]
-            with watch(None):
-                image = image.compute(scheduler="synchronous")
-                match = _matched(photo, image, stage, anchor)
-            if match.matched:
-                anchor = match, stage
-                pairs[len(rows)] = _pair(image, photo.on(image, match).values)
-                corners[len(rows)] = np.linalg.solve(match.matrix, _corners(image))[:2].T
-            rows.append(
-                {"specimen": number + 1, "patch": name, "score": match.score, "use": "no match"}
-            )
-    table = pd.DataFrame(rows)
-    if len(pairs) < 2 or first is None:
+        patches += _register_patches(specimen, number, images)
+
+    matched = [patch for patch in patches if patch.pair is not None]
+    if len(matched) < 2 or first_image is None:
         raise InputError(
-            f"{len(pairs)} of {len(rows)} patches match their photograph; "
+            f"{len(matched)} of {len(patches)} patches match their photograph; "
             "check its pixel size and the grid."
         )
-    good = table.loc[list(pairs)]
-    by_specimen = np.where(good["specimen"] == good["specimen"].max(), "validation", "training")
-    table.loc[good.index, "use"] = (
-        by_specimen
-        if good["specimen"].nunique() > 1
-        else _by_area(np.array(list(corners.values())))
+    table = pd.DataFrame(
+        [(patch.specimen, patch.name, patch.match_score, "no match") for patch in patches],
+        columns=["specimen", "patch", "score", "use"],
     )
-    validation, training = [
-        [pairs[n] for n in table.index[table["use"] == use]] for use in ("validation", "training")
-    ]
-    probe = read_provenance(first).acquisition.summary
-    _write(out, validation, training, first.attrs.get("quantity", output), probe)
+    uses = _assign_uses(matched)
+    table.loc[[patch.pair is not None for patch in patches], "use"] = uses
+    pairs: dict[str, list[Any]] = {"validation": [], "training": [], "overlap": []}
+    for patch, use in zip(matched, uses, strict=True):
+        pairs[use].append(patch.pair)
+    quantity = first_image.attrs.get("quantity", output)
+    probe = read_provenance(first_image).acquisition.summary
+    _write(out, pairs["validation"], pairs["training"], quantity, probe)
     return table
+
+
+def _register_patches(
+    specimen: Specimen, number: int, images: list[tuple[str, xr.DataArray]]
+) -> Iterator[_Patch]:
+    photo = Photograph.of(as_image(read_photo(specimen.photo), specimen.photo_spacing_mm))
+    if specimen.stage_mm is not None and len(specimen.stage_mm) != len(images):
+        raise InputError(
+            f"{specimen.scans} has {len(images)} patches; give a stage position for each."
+        )
+    last_matched = None
+    for index, (name, image) in enumerate(track(f"Registering specimen {number}", images)):
+        stage_yx = None if specimen.stage_mm is None else specimen.stage_mm[index, [1, 0]]
+        with watch(None):
+            image = image.compute(scheduler="synchronous")
+            match = _register_near_stage(photo, image, stage_yx, last_matched)
+        if not match.matched:
+            yield _Patch(number, name, match.score)
+            continue
+        last_matched = match, stage_yx
+        pair = _pair(image, photo.on(image, match).values)
+        corners = np.linalg.solve(match.matrix, _corners(image))[:2].T
+        yield _Patch(number, name, match.score, pair, corners)
+
+
+def _assign_uses(matched: list[_Patch]) -> np.ndarray:
+    specimens = np.array([patch.specimen for patch in matched])
+    if specimens.min() < specimens.max():
+        return np.where(specimens == specimens.max(), "validation", "training")
+    return _by_area(np.array([patch.photo_corners for patch in matched]))
 
 
 def convert_pairs(path: str | Path, out: str | Path, spacing_mm: float, **reading: Any) -> int:
@@ -120,7 +213,7 @@ def convert_pairs(path: str | Path, out: str | Path, spacing_mm: float, **readin
         _pair(images["X"][plane], images["Yf"].values[plane])
         for plane in plane_indices(images["X"])
     ]
-    count = max(round(_HELD_OUT * len(pairs)), 1)
+    count = max(round(_HELD_OUT_SHARE * len(pairs)), 1)
     _write(
         out,
         pairs[-count:],
@@ -138,7 +231,7 @@ def _files(scans: str | Path) -> list[Path]:
     return sorted(file for file in path.iterdir() if not file.name.startswith("."))
 
 
-def _patches(
+def _patch_images(
     specimen: Specimen, grid: Grid | None, output: str, reading: dict[str, Any]
 ) -> Iterator[tuple[str, xr.DataArray]]:
     for path in _files(specimen.scans):
@@ -148,7 +241,7 @@ def _patches(
             stack = read_one_image(path, [output])
         elif grid is None:
             raise InputError(
-                f"{path} is a scan; give the grid of a patch (--x-mm, --y-mm, --spacing-mm)."
+                f"{path} is a scan; give the grid of a patch: its x_mm, y_mm and spacing_mm."
             )
         else:
             stack = das(read_scan(path, **reading), grid, cast(Output, output), lazy=True)
@@ -161,14 +254,14 @@ def _corners(image: xr.DataArray) -> np.ndarray:
     return np.stack([y.ravel(), x.ravel(), np.ones(4)])
 
 
-def _matched(
-    photo: Photograph, image: xr.DataArray, stage: np.ndarray | None, anchor: Any
+def _register_near_stage(
+    photo: Photograph, image: xr.DataArray, stage: np.ndarray | None, last_matched: Any
 ) -> Match:
     """Look where the stage says first. Which way its axes run is not known, so try each."""
-    if stage is not None and anchor:
-        match, there = anchor
+    if stage is not None and last_matched:
+        match, last_stage = last_matched
         for signs in ((-1, -1), (1, 1), (1, -1), (-1, 1)):
-            centre = _corners(image).mean(1) + np.append((stage - there) * signs, 0)
+            centre = _corners(image).mean(1) + np.append((stage - last_stage) * signs, 0)
             row, column, _ = np.linalg.solve(match.matrix, centre)
             if (found := register(photo, image, near=(row, column))).matched:
                 return found
@@ -176,7 +269,8 @@ def _matched(
 
 
 def _pair(image: xr.DataArray, truth: np.ndarray) -> Pair:
-    values, truth = (np.nan_to_num(np.asarray(one, np.float32)) for one in (image, truth))
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    truth = np.nan_to_num(np.asarray(truth, np.float32))
     probe, depth = read_provenance(image).acquisition.summary, np.nan
     if probe and probe.middle_mm:
         depth = abs(float(image["y"].mean()) - probe.middle_mm[1])
@@ -192,7 +286,7 @@ def _by_area(corners: np.ndarray) -> np.ndarray:
     """Hold out one end of the specimen's longest direction, and drop what overlaps that end."""
     centres = corners.mean(1)
     along = corners @ np.linalg.svd(centres - centres.mean(0))[2][0]
-    held_out = along.mean(1) >= np.quantile(along.mean(1), 1 - _HELD_OUT)
+    held_out = along.mean(1) >= np.quantile(along.mean(1), 1 - _HELD_OUT_SHARE)
     return np.select(
         [held_out, along.max(1) <= along[held_out].min()], ["validation", "training"], "overlap"
     )

@@ -10,42 +10,46 @@ from torch.utils.data import DataLoader
 from ..errors import InputError
 from ..runtime.threads import cores
 from ..simulation.sets import TrainingSet
-from .architectures import ARCHITECTURES
+from .architectures import TASKS
 from .card import Card
 from .tasks.protocol import Batch
 
 Rows = Sequence[tuple[TrainingSet, int]]
-_MOST_HELD_OUT = 256
+_EXAMPLES_PER_HELD_OUT, _MOST_HELD_OUT = 20, 256
+_MOST_WORKERS = 12
+_FEWEST_EXAMPLES_FOR_WORKERS = 1000
+"""A shorter run is not worth starting processes for."""
 
 
-def split(sets: list[TrainingSet]) -> tuple[Rows, Rows]:
-    """The examples to learn from, and those held out: the first of each set.
+def split_examples(sets: list[TrainingSet]) -> tuple[Rows, Rows]:
+    """The examples to learn from, and those held out: the first ones of the first set.
 
-    A measured set says how many of its pairs those are. Where there is one, it alone judges.
+    Where there are measured sets, those are held out that each of them names, and no others.
     """
     if len({(one.settings.kind, one.about.get("quantity")) for one in sets}) != 1:
         raise InputError("The training sets are not of one kind; give sets of a single kind.")
-    seeds = [one.settings.seed for one in sets if not one.measured]
+    seeds = [examples.settings.seed for examples in sets if not examples.measured]
     if len(set(seeds)) != len(seeds):
         raise InputError(
             "Two training sets share a seed, and so their examples; use different seeds."
         )
-    judges = [one for one in sets if one.measured] or sets[:1]
-    learned: list[tuple[TrainingSet, int]] = []
+    validation_sets = [examples for examples in sets if examples.measured] or sets[:1]
+    training: list[tuple[TrainingSet, int]] = []
     held_out: list[tuple[TrainingSet, int]] = []
-    for one in sets:
-        count = one.about.get("held_out", np.clip(len(one) // 20, 1, _MOST_HELD_OUT)) * (
-            one in judges
-        )
-        held_out += [(one, index) for index in range(count)]
-        learned += [(one, index) for index in range(count, len(one))]
-    if not learned or not held_out:
+    for examples in sets:
+        count = 0
+        if examples in validation_sets:
+            usual = np.clip(len(examples) // _EXAMPLES_PER_HELD_OUT, 1, _MOST_HELD_OUT)
+            count = examples.about.get("held_out", usual)
+        held_out += [(examples, index) for index in range(count)]
+        training += [(examples, index) for index in range(count, len(examples))]
+    if not training or not held_out:
         raise InputError(f"{sets[0].path} has too few examples to hold one out; add more.")
-    return learned, held_out
+    return training, held_out
 
 
-class Samples(torch.utils.data.Dataset):
-    """Sample `n` depends on the seed and on `n` alone, so a resumed run sees the same ones."""
+class ShuffledExamples(torch.utils.data.Dataset):
+    """Example `n` depends on the seed and on `n` alone, so a resumed run sees the same ones."""
 
     def __init__(self, rows: Rows, card: Card, seed: int, held_out: bool = False) -> None:
         self.rows, self.card, self.seed, self.held_out = rows, card, seed, held_out
@@ -57,17 +61,15 @@ class Samples(torch.utils.data.Dataset):
             self._epoch = epoch
             self._order = np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.rows))
         examples, index = self.rows[self._order[place]]
-        rng, task = (
-            np.random.default_rng([self.seed, 1, number]),
-            ARCHITECTURES[self.card.architecture].task,
-        )
-        return task.sample_of(examples[index], self.card, rng, self.held_out)
+        rng = np.random.default_rng([self.seed, 1, number])
+        return TASKS[self.card.task].prepare_example(examples[index], self.card, rng, self.held_out)
 
     def batches(self, numbers: range, size: int, device: str) -> Iterator[Batch]:
         """Batches on the device. A GPU is kept fed by the CPU's other cores."""
-        # Only forked workers start without running the user's script again.
-        feeding = device != "cpu" and len(numbers) > 1000 and sys.platform == "linux"
-        workers = min(cores() - 1, 12) * feeding
+        workers = 0
+        can_fork = sys.platform == "linux"  # other workers would run the user's script again
+        if device != "cpu" and can_fork and len(numbers) > _FEWEST_EXAMPLES_FOR_WORKERS:
+            workers = min(cores() - 1, _MOST_WORKERS)
         for batch in DataLoader(
             self,
             size,

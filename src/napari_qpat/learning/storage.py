@@ -17,9 +17,12 @@ from .card import CHECKPOINT_SUFFIXES, Card
 
 def new_network(card: Card) -> Any:
     """An untrained network of the card's architecture."""
-    if card.architecture not in ARCHITECTURES:
-        raise InputError(f"The network {card.architecture} is not known; upgrade napari-qpat.")
-    network: Any = ARCHITECTURES[card.architecture].build(card)
+    architecture = ARCHITECTURES.get(card.architecture)
+    if architecture is None or architecture.task != card.task:
+        raise InputError(
+            f"There is no {card.task} network {card.architecture}; upgrade napari-qpat."
+        )
+    network: Any = architecture.build(card)
     return network.to(memory_format=torch.channels_last)
 
 
@@ -35,20 +38,23 @@ def load_tensors(path: Path) -> Any:
             ) from error
 
 
+def _authors_weights(path: Path) -> dict[str, torch.Tensor]:
+    stored = load_tensors(path)
+    weights = {}
+    for name, value in stored.get("state_dict", stored).items():
+        name = name.removeprefix("module.")
+        if not name.startswith("ca."):  # a channel attention, which their network never uses
+            weights[name] = value
+    return weights
+
+
 def load_network(path: Path, card: Card) -> Any:
     """The network of a model file, or of one of the EAPNet authors' checkpoints."""
     with torch.random.fork_rng([]):  # initialising it must not disturb the caller's seed
         network = new_network(card)
     try:
         if path.suffix.lower() in CHECKPOINT_SUFFIXES:
-            stored = load_tensors(path)
-            named = (
-                (k.removeprefix("module."), v) for k, v in stored.get("state_dict", stored).items()
-            )
-            # Their files hold a channel attention that their network never uses.
-            network.load_state_dict(
-                {name: value for name, value in named if not name.startswith("ca.")}
-            )
+            network.load_state_dict(_authors_weights(path))
         else:
             network.load_state_dict(load_file(path))
     except (RuntimeError, AttributeError) as error:
@@ -66,4 +72,4 @@ def save_network(path: Path, network: nn.Module, card: Card) -> None:
     }
     with atomically(path) as draft:
         # save_file would make the file private to its owner.
-        draft.write_bytes(save(weights, {"card": card.model_dump_json()}))
+        draft.write_bytes(save(weights, {"card": card.header()}))

@@ -25,16 +25,16 @@ _MOST_CHANGE = 10.0
 
 
 class Baseline:
-    """A finite image with its µa, which is NaN outside the medium, lit from all round."""
+    """A finite image with its µa, which is NaN outside the sample, lit from all round."""
 
     def __init__(
         self, pressure: np.ndarray, mua: np.ndarray, musp: float, spacing: float, beam_width: float
     ) -> None:
-        medium = np.isfinite(mua)
-        self._mua, self._level = np.nan_to_num(mua), abs(pressure[medium]).mean()
-        self._pressure = (np.maximum(pressure / self._level, 0) * medium).astype(np.float32)
+        inside = np.isfinite(mua)
+        self._mua, self._level = np.nan_to_num(mua), abs(pressure[inside]).mean()
+        self._pressure = (np.maximum(pressure / self._level, 0) * inside).astype(np.float32)
         self._factor = max(round(max(mua.shape) / _SIDE), 1)
-        self._cell, self._medium = self._factor * spacing, self._coarse(medium)
+        self._cell, self._inside = self._factor * spacing, self._coarse(inside)
         self._beam_width = beam_width
         self._fluence = self._light(self._coarse(self._mua), musp)
         self._near = self._surroundings(self._pressure**2)
@@ -51,7 +51,7 @@ class Baseline:
     def _light(self, mua: np.ndarray, musp: float) -> np.ndarray:
         with watch(None):
             fluence = transport(
-                mua, musp * self._medium, self._cell, list(EDGES), 0.9, self._beam_width, ROUGH
+                mua, musp * self._inside, self._cell, list(EDGES), 0.9, self._beam_width, ROUGH
             )
         return np.maximum(fluence, 1e-9)
 
@@ -65,6 +65,6 @@ class Baseline:
         ratio = np.clip(ratio, abs(overall) / _MOST_CHANGE, abs(overall) * _MOST_CHANGE)
         undimmed, dimming = self._coarse(self._mua * ratio), np.ones_like(self._fluence)
         for step in _STEPS:
-            lacking = self._fluence / self._light(undimmed * dimming, musp) / dimming
-            dimming = np.clip(dimming * lacking**step, 1 / _MOST_CHANGE, _MOST_CHANGE)
+            mismatch = self._fluence / self._light(undimmed * dimming, musp) / dimming
+            dimming = np.clip(dimming * mismatch**step, 1 / _MOST_CHANGE, _MOST_CHANGE)
         return np.minimum(ratio * self._fine(dimming), _MOST_CHANGE**2)

@@ -1,120 +1,147 @@
-"""One plane as EAPNet sees it: encoded once for each turn, and decoded at any scale."""
+"""One plane as EAPNet sees it: encoded once for each symmetry, and decoded at any scale."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..learning.card import Card
+from ..learning.card import AbsorptionCard
 from ..learning.networks.eapnet import EAPNet
 from ..learning.view import (
     encode_optics,
     pixel_features,
     prepare_view,
-    resized,
-    turned,
-    turned_back,
+    resize,
+    symmetric_views,
+    undo_symmetries,
 )
 from ..runtime.threads import slices
-from .priors import shortfall
+from .estimator import PlaneInput
+from .priors import log_pin_factor
 
-_BAND = 2**13
-"""Pixels that the predictor takes at a time, so that its layers stay in the CPU's cache."""
+_PIXELS_AT_A_TIME = {"cpu": 2**13, "gpu": 2**21}
+"""For the predictor. On a CPU its layers then stay in the cache."""
+_PIN_ROUNDS, _PIN_SLOPES, _PIN_TOLERANCE = 4, (0.4, 3), 1e-3
+"""The secant method for a pinned scale: its rounds, its slope's limits, and when that is kept."""
+
+
+@dataclass(frozen=True)
+class NetworkOutputs:
+    """The means over the passes, on the image's pixels and NaN outside the sample."""
+
+    log_mua: np.ndarray
+    log_error: np.ndarray
+    """The logarithm of the error that the network expects of `log_mua`."""
+    log_tissue_error: np.ndarray
+    """The same, of a tissue's mean."""
+    std_over_passes: np.ndarray
+    """Of `log_mua`."""
+    attention: np.ndarray
+    """On the network's own grid."""
 
 
 class AugmentedEncoding:
-    """A plane, its medium, and what is known of its optics.
+    """A plane with the extractor's `features` of it, rotated and mirrored for each pass.
 
     Light is the same if lengths and 1/µ grow together, which brings any µs′ into the card's
-    range: `stretch` is µs′ over the one that the network is told.
+    range: `stretch` is µs′ over the one that the network is given.
     """
 
     def __init__(
         self,
         network: EAPNet,
-        card: Card,
-        values: np.ndarray,
-        medium: np.ndarray,
+        card: AbsorptionCard,
+        plane: PlaneInput,
         spacing: float,
-        musp: float | None,
         beam_width: float | None,
-        turns: int,
+        passes: int,
     ) -> None:
-        self.values, self.medium, self.spacing = values, medium, spacing
+        self.plane = plane
         self._network, self._device = network, next(network.parameters()).device
-        told = musp and float(np.clip(musp, *card.musp))
-        self.stretch = musp / told if musp and told else 1.0
-        self.musp = musp or float(np.sqrt(np.prod(card.musp)))
-        self.view = view = prepare_view(np.nan_to_num(values), medium, spacing * self.stretch, card)
-        self._pixels = pixel_features(torch.from_numpy(view.values), card.noise_floor)
-        self._offset = float(np.log(view.level / self.stretch))
-        views = np.stack([turned(view.channels.numpy(), turn) for turn in range(turns)])
-        optics = encode_optics(
-            told if card.musp[0] < card.musp[1] else None, beam_width and beam_width * self.stretch
-        )
-        self.encoding = network.encode(
-            torch.from_numpy(views).to(self._device, memory_format=torch.channels_last),
-            optics.to(self._device),
+        least_musp, greatest_musp = card.musp
+        self.musp, self.stretch = float(np.sqrt(least_musp * greatest_musp)), 1.0
+        network_musp = None
+        if plane.musp is not None:
+            self.musp = float(plane.musp)
+            nearest_trained = float(np.clip(self.musp, least_musp, greatest_musp))
+            self.stretch = self.musp / nearest_trained
+            if least_musp < greatest_musp:
+                network_musp = nearest_trained
+        optics = encode_optics(network_musp, beam_width * self.stretch if beam_width else None)
+
+        values = np.nan_to_num(plane.values)
+        self.view = prepare_view(values, plane.sample_mask, spacing * self.stretch, card)
+        self._pixels = pixel_features(torch.from_numpy(self.view.values), card.noise_floor)
+        self._log_normalisation = float(np.log(self.view.level / self.stretch))
+        views = symmetric_views(self.view.channels.numpy(), passes)
+        self.features = network.encode(
+            views.to(self._device, memory_format=torch.channels_last), optics.to(self._device)
         )
 
-    def log_scale(self, known: np.ndarray | None) -> float:
-        """The logarithm of the plane's scale: inferred, or such that its `known` µa comes out."""
-        log_scale = self.encoding.log_scale.mean().item() - self._offset
-        if known is None:
+    def log_scale(self) -> float:
+        """The logarithm of the plane's scale: inferred, or such that its known µa comes out."""
+        log_scale = self.features.log_scale.mean().item() - self._log_normalisation
+        if self.plane.known_mua is None:
             return log_scale
-        slope, before = 1.0, None
-        for _ in range(4):
-            lacking = shortfall(np.exp(self.decoded(log_scale)[0][0]), known)
-            if before and abs(before[1]) > 1e-3:
-                slope = float(np.clip((before[1] - lacking) / (log_scale - before[0]), 0.4, 3))
-            before, log_scale = (log_scale, lacking), log_scale + lacking / slope
+        slope, last_log_scale, last_miss = 1.0, log_scale, 0.0
+        for _ in range(_PIN_ROUNDS):
+            miss = log_pin_factor(np.exp(self.decode(log_scale).log_mua), self.plane.known_mua)
+            if abs(last_miss) > _PIN_TOLERANCE:
+                secant = (last_miss - miss) / (log_scale - last_log_scale)
+                slope = float(np.clip(secant, *_PIN_SLOPES))
+            last_log_scale, last_miss = log_scale, miss
+            log_scale += miss / slope
         return log_scale
 
-    def decoded(self, log_scale: float | None) -> tuple[np.ndarray, np.ndarray]:
-        """Four planes on the image's pixels, and the attention on the network's own.
-
-        They are the means of `EAPNet.predict`'s three outputs, and the spread of log µa.
-        """
-        scale, given = self.encoding.log_scale, log_scale is not None
+    def decode(self, log_scale: float | None) -> NetworkOutputs:
+        """The outputs at this scale or, with None, at the one that each pass infers."""
+        scale = self.features.log_scale
         if log_scale is not None:
-            scale = torch.full_like(scale, log_scale + self._offset)
-        hidden, attention = self._network.decode(
-            self.encoding, scale, torch.full_like(scale, given)
+            scale = torch.full_like(scale, log_scale + self._log_normalisation)
+        is_given = torch.full_like(scale, log_scale is not None)
+        hidden, attention = self._network.decode(self.features, scale, is_given)
+        hidden = torch.stack([maps.permute(1, 2, 0) for maps in undo_symmetries(hidden)])
+        attention = torch.stack(undo_symmetries(attention)).mean(0)[0]
+        planes = self._place_in_image(self._predict_pixels(hidden, scale).cpu().numpy())
+        log_mua, log_error, log_tissue_error, std_over_passes = planes
+        log_mua += np.log(self.stretch)
+        return NetworkOutputs(
+            log_mua, log_error, log_tissue_error, std_over_passes, attention.cpu().numpy()
         )
-        hidden, attention = (
-            torch.stack([turned_back(one, turn).permute(1, 2, 0) for turn, one in enumerate(maps)])
-            for maps in (hidden, attention)
-        )
-        planes = self._placed(self._predicted(hidden, scale).cpu().numpy())
-        planes[0] += np.log(self.stretch)
-        return planes, attention.mean(0)[..., 0].cpu().numpy()
 
-    def _predicted(self, hidden: Tensor, scale: Tensor) -> Tensor:
-        """From ``(pass, y, x, channel)`` on the network's grid to the window's own pixels."""
-        (rows, columns), (count, height) = self.view.values.shape, hidden.shape[:2]
-        place = (torch.arange(rows, device=self._device) + 0.5) * height / rows - 0.5
-        place = place.clamp(0, height - 1.001)
+    def enlarge(self, attention: np.ndarray) -> np.ndarray:
+        """An attention map on the image's pixels."""
+        return self._place_in_image(resize(attention[None], self.view.values.shape).numpy())[0]
+
+    def _predict_pixels(self, hidden: Tensor, scale: Tensor) -> Tensor:
+        """From ``(pass, y, x, channel)`` on the network's grid to four planes of the window.
+
+        `hidden` is interpolated a few rows at a time, since all of it would fill the memory.
+        """
+        rows, columns = self.view.values.shape
+        passes, hidden_rows = hidden.shape[:2]
+        hidden_row = (torch.arange(rows, device=self._device) + 0.5) * hidden_rows / rows - 0.5
+        hidden_row = hidden_row.clamp(0, hidden_rows - 1.001)
         pixels, planes = self._pixels.to(self._device), hidden.new_empty(4, rows, columns)
-        band = _BAND * (1 if self._device.type == "cpu" else 256)
-        for part in slices(rows, max(band // (count * columns), 1)):
-            above, share = place[part].long(), place[part].frac()[:, None, None]
+        at_a_time = _PIXELS_AT_A_TIME["cpu" if self._device.type == "cpu" else "gpu"]
+        for part in slices(rows, max(at_a_time // (passes * columns), 1)):
+            above, share = hidden_row[part].long(), hidden_row[part].frac()[:, None, None]
             between = torch.lerp(hidden[:, above], hidden[:, above + 1], share).permute(0, 3, 1, 2)
             here = F.interpolate(between, (len(above), columns), mode="bilinear")
             outputs = self._network.predict(
                 here.permute(0, 2, 3, 1).flatten(1, 2), pixels[part].view(1, -1, 2), scale
             )
             mean = outputs.mean(0)
-            spread = (outputs[..., 0] - mean[:, 0]).square().mean(0).sqrt()
-            planes[:, part] = torch.cat([mean.T, spread[None]]).view(4, -1, columns)
+            log_mua_std = (outputs[..., 0] - mean[:, 0]).square().mean(0).sqrt()
+            planes[:, part] = torch.cat([mean.T, log_mua_std[None]]).view(4, -1, columns)
         return planes
 
-    def enlarged(self, attention: np.ndarray) -> np.ndarray:
-        """An attention map on the image's pixels."""
-        return self._placed(resized(attention[None], self.view.values.shape).numpy())[0]
-
-    def _placed(self, planes: np.ndarray) -> np.ndarray:
-        """Planes of the window on the whole image, with NaN outside the medium."""
-        theirs, own = self.view.window.overlap(self.medium.shape)
-        whole = np.full((len(planes), *self.medium.shape), np.nan, np.float32)
-        np.copyto(whole[:, *theirs], planes[:, *own], where=self.medium[theirs])
+    def _place_in_image(self, planes: np.ndarray) -> np.ndarray:
+        """Planes of the window on the whole image, with NaN outside the sample."""
+        inside = self.plane.sample_mask
+        in_image, in_window = self.view.window.overlap(inside.shape)
+        whole = np.full((len(planes), *inside.shape), np.nan, np.float32)
+        np.copyto(whole[:, *in_image], planes[:, *in_window], where=inside[in_image])
         return whole

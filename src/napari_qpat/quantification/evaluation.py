@@ -1,6 +1,8 @@
 """Scoring any models on a data set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +23,19 @@ from ..simulation.sets import SUFFIXES, TrainingSet
 from ..simulation.veins import Pair
 from .estimate import estimate
 
-Case = tuple[xr.DataArray, np.ndarray, np.ndarray | None]
-"""An image, its truth and, for absorption, its labels."""
 _DERMIS, _VESSEL = 2, 3
+"""Labels in a simulated set of skin."""
 _MEDIAN_OF_HALF_NORMAL = 0.6745
+"""The median size of a normal error, in standard deviations."""
+
+
+@dataclass(frozen=True)
+class _Case:
+    image: xr.DataArray
+    truth: np.ndarray
+    labels: np.ndarray | None
+    """None for structure."""
+    is_skin: bool = False
 
 
 def evaluate(
@@ -34,82 +45,118 @@ def evaluate(
     spacing_mm: float | None = None,
     samples: int | None = None,
 ) -> pd.DataFrame:
-    """A row of the papers' scores for each model, over the first `count` examples.
+    """Score models against the truths of a data set. Every pixel counts, reliable or not.
 
-    `data` is a training set, or a file of pressure, µa and labels such as the EAPNet authors'.
-    The model "physics" is the inversion with uniform plane light and µs′ = 1/mm. Every pixel is
-    scored, reliable or not. `std_ratio` is the error over the stated uncertainty; 1 is honest.
+    Parameters
+    ----------
+    data
+        A training set, or a file of pressure, µa and labels such as the EAPNet authors'.
+    models
+        Names or files, as for `load_model`. "physics" is `invert` with uniform light from all
+        four edges and µs′ = 1/mm.
+    count
+        Score only this many examples. By default all, or those that a measured set holds out.
+    spacing_mm
+        The pixel size in mm, for a file of images that states none.
+    samples
+        The networks' Monte Carlo passes.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model. For µa: `tmre`, the mean relative error per tissue, the paper's
+        other scores per tissue, and `cgcnr` for skin. For structure: `ncc` and `sssim`.
+        `std_ratio` is the error over the stated uncertainty; 1 is honest.
+
+    References
+    ----------
+    Wang, Tao and Zhao, Photoacoustics (2024), doi:10.1016/j.pacs.2024.100609, for µa.
+    Godefroy, Arnal and Bossy, Photoacoustics (2021), doi:10.1016/j.pacs.2020.100218, for structure.
+
+    Examples
+    --------
+    >>> import napari_qpat as qpat
+    >>> qpat.simulate("set.h5", kind="disc", images="ideal", count=2, pixels=48)
+    >>> scores = qpat.evaluate("set.h5", ["disc"], samples=1)
+    >>> print(scores["images"][0], scores["tmre"][0] < 0.3)
+    2 True
     """
-    cases, is_skin = _cases(Path(data), count, spacing_mm)
+    if samples is not None and set(models) == {"physics"}:
+        raise InputError("samples are a network's passes, and physics has none; leave it out.")
+    count, read_case = _open_cases(Path(data), count, spacing_mm)
     rows = []
     for model in models:
-        settings = (
-            InvertSettings(musp=1)
-            if model == "physics"
-            else InferSettings(model=model, samples=samples)
-        )
-        tables, scores = [], []
-        for number in track(f"Scoring {Path(model).name}", range(len(cases))):
-            image, truth, labels = cases[number]
-            with watch(None):
-                result = estimate(image, settings, None if labels is None else labels > 0)
-            values, std = result["estimate"].values, result["uncertainty"].values
-            if labels is None:
-                ratio = np.linalg.norm(values - truth) / np.linalg.norm(std)
-                scores.append(
-                    {"ncc": ncc(values, truth), "sssim": sssim(values, truth), "std_ratio": ratio}
-                )
-                continue
-            tables.append(tissue_table(result["estimate"], labels, truth).assign(image=number))
-            ratios = abs(values - truth)[labels > 0] / np.maximum(std[labels > 0], 1e-12)
-            scores.append({"std_ratio": np.median(ratios) / _MEDIAN_OF_HALF_NORMAL})
-            if is_skin and np.any(labels == _VESSEL):
-                scores[-1]["cgcnr"] = cgcnr(values, truth, labels == _VESSEL, labels == _DERMIS)
-        per_tissue = tissue_scores(pd.concat(tables)) if tables else {}
-        means = pd.DataFrame(scores).agg(
-            {
-                name: "median" if name == "std_ratio" else "mean"
-                for score in scores
-                for name in score
-            }
-        )
-        rows.append({"model": Path(model).name, "images": len(cases), **per_tissue, **means})
+        settings: InferSettings | InvertSettings = InvertSettings(musp=1)
+        if model != "physics":
+            settings = InferSettings(model=model, samples=samples)
+        name = Path(model).name
+        cases = map(read_case, track(f"Scoring {name}", range(count)))
+        rows.append({"model": name, "images": count, **_score_model(settings, cases)})
     return pd.DataFrame(rows)
 
 
-class _SetCases(Sequence[Case]):
-    def __init__(self, examples: TrainingSet, count: int) -> None:
-        self._examples, self._count = examples, count
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        one = self._examples[index]
-        if isinstance(one, Pair):
-            return (
-                as_image(one.image, one.spacing_mm, self._examples.about["quantity"]),
-                one.truth,
-                None,
+def _score_model(
+    settings: InferSettings | InvertSettings, cases: Iterable[_Case]
+) -> dict[Any, Any]:
+    tissue_tables, image_scores = [], []
+    for number, case in enumerate(cases):
+        with watch(None):
+            result = estimate(
+                case.image, settings, None if case.labels is None else case.labels > 0
             )
-        return as_image(one.pressure, one.spacing_mm, "pressure"), one.mua, one.labels
+        image_scores.append(_score_image(case, result))
+        if case.labels is not None:
+            table = tissue_table(result["estimate"], case.labels, case.truth)
+            tissue_tables.append(table.assign(image=number))
+    per_image = pd.DataFrame(image_scores)
+    scores = per_image.mean().to_dict() | {"std_ratio": per_image["std_ratio"].median()}
+    per_tissue = tissue_scores(pd.concat(tissue_tables)) if tissue_tables else {}
+    return {**per_tissue, **scores}
 
 
-def _cases(path: Path, count: int | None, spacing_mm: float | None) -> tuple[Sequence[Case], bool]:
+def _score_image(case: _Case, result: xr.Dataset) -> dict[str, Any]:
+    values, std = result["estimate"].values, result["uncertainty"].values
+    truth, labels = case.truth, case.labels
+    if labels is None:
+        ratio = np.linalg.norm(values - truth) / np.linalg.norm(std)
+        return {"ncc": ncc(values, truth), "sssim": sssim(values, truth), "std_ratio": ratio}
+    ratios = abs(values - truth)[labels > 0] / np.maximum(std[labels > 0], 1e-12)
+    scores: dict[str, Any] = {"std_ratio": np.median(ratios) / _MEDIAN_OF_HALF_NORMAL}
+    if case.is_skin and np.any(labels == _VESSEL):
+        scores["cgcnr"] = cgcnr(values, truth, labels == _VESSEL, labels == _DERMIS)
+    return scores
+
+
+def _open_cases(
+    path: Path, count: int | None, spacing_mm: float | None
+) -> tuple[int, Callable[[int], _Case]]:
+    """How many cases are scored, and a function that reads one."""
     if count is not None and count < 1:
         raise InputError(f"count is {count}; give 1 or more.")
     if path.suffix.lower() in SUFFIXES:
         examples = TrainingSet(path)
-        usual = examples.about.get("held_out", len(examples))
-        return _SetCases(
-            examples, min(count or usual, len(examples))
-        ), examples.settings.kind == "skin"
+        if spacing_mm is not None:
+            raise InputError(f"{path} states its own pixel sizes; leave spacing_mm out.")
+        wanted = count or examples.about.get("held_out", len(examples))
+        return min(wanted, len(examples)), partial(_read_example, examples)
+
     images = read_images(path, spacing_mm)
-    pressure, mua, labels = (
-        choose_image(images, path, "", [kind]) for kind in ("pressure", "absorption", "labels")
-    )
-    cases = [
-        (pressure[p], mua.values[p], labels.values[p].astype(int))
-        for p in plane_indices(pressure)[:count]
-    ]
-    return cases, False
+    pressure = choose_image(images, path, "", ["pressure"])
+    mua = choose_image(images, path, "", ["absorption"]).values
+    labels = choose_image(images, path, "", ["labels"]).values
+    planes = plane_indices(pressure)[:count]
+
+    def read_plane(index: int) -> _Case:
+        plane = planes[index]
+        return _Case(pressure[plane], mua[plane], labels[plane].astype(int))
+
+    return len(planes), read_plane
+
+
+def _read_example(examples: TrainingSet, index: int) -> _Case:
+    example = examples[index]
+    if isinstance(example, Pair):
+        image = as_image(example.image, example.spacing_mm, examples.about["quantity"])
+        return _Case(image, example.truth, labels=None)
+    pressure = as_image(example.pressure, example.spacing_mm, "pressure")
+    return _Case(pressure, example.mua, example.labels, examples.settings.kind == "skin")

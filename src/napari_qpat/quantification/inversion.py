@@ -9,65 +9,70 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..data.history import input_provenance, medium_steps, read_provenance
-from ..data.images import plane_indices, square_pixel_size
-from ..data.overlays import align_to
+from ..data.images import square_pixel_size
 from ..data.provenance import EstimationStep
-from ..data.stacks import Plane, evenly_sampled, group_by_scale, read_plane
 from ..errors import InputError
 from ..io.checksums import file_checksum
-from ..optics.transport import Light, coefficient, edge_profiles
+from ..optics.directions import EDGES
+from ..optics.transport import Light, edge_profiles
 from ..runtime.device import describe_device
-from ..runtime.progress import track
 from ..settings.absorption import InvertSettings
+from ..settings.base import default
+from ..settings.docstrings import lists_settings
+from .driver import estimate_stack
 from .light_calibration import read_light
-from .newton import PlaneOptics, Solution, solve_plane
+from .physics import PhysicsEstimator, nonzero_pixels
 from .priors import OpticalPriors
-from .result import UNRELIABLE, ResultBuilder, boolean_mask
 
-_ROUGHEST = 0.15
-"""An image whose µa stays rougher than this is not one that this light explains."""
-
-
-def invert_absorption(
-    pressure: xr.DataArray, musp: xr.DataArray | float, light: Light, **settings: Any
-) -> xr.DataArray:
-    """Find the µa, in 1/mm, whose absorbed light is `pressure`. This is `invert`'s estimate."""
-    return invert(pressure, musp, light, **settings)["estimate"].fillna(0)
+_ALL_ROUND = default(InvertSettings, "light")
+_LIGHT_TWICE = "light and calibration both say where the light comes from; give one of them."
 
 
+@lists_settings(InvertSettings)
 def invert(
     pressure: xr.DataArray,
     musp: xr.DataArray | np.ndarray | float,
-    light: Light,
+    light: Light = _ALL_ROUND,
     *,
     mask: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     frames: slice | None = None,
     **settings: Any,
 ) -> xr.Dataset:
-    """Solve µa·Φ(µa) = scale·pressure. It suits ideal or very good images.
+    """Find µa in 1/mm, by solving µa·Φ(µa) = scale·pressure. It suits ideal or very good images.
+
+    Unless it is given or pinned, the scale is the one that makes µa flattest within tissues. All
+    images of a stack share it.
 
     Parameters
     ----------
     pressure
-        Initial pressure. Unless it is given or pinned, the scale is the one that makes µa
-        flattest within tissues. All images of a stack share it.
-    musp, light
-        As for `fluence`; `light` may come from `calibrate_light`.
+        Initial pressure, ``([frame,] [wavelength,] y, x)`` with square pixels in mm.
+    musp
+        Reduced scattering in 1/mm, as a number or a map. 0 is a clear medium.
+    light
+        The lit edges, or the irradiances along each, as for `fluence` or from `calibrate_light`.
     mask
-        Outside it, µs′ is 0.
+        Non-zero in the sample. Outside it, µs′ is 0. By default the sample fills the field.
     labels
-        The regions that `known_mua` and `grueneisen` refer to.
+        The regions that `known_mua` and `grueneisen` refer to. Give them only with those.
     frames
         Return only these, with the scale of the whole stack.
-    **settings
-        Other fields of `InvertSettings`, such as `g`, `beam_width_mm`, `scale` or `known_mua`.
 
     Returns
     -------
     Dataset
-        As a model's `predict`, with `fluence` too.
+        As from `Model.predict`, with the `fluence` Φ per unit irradiance too.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> mua = qpat.as_image(np.full((32, 32), 0.02), spacing_mm=0.25)
+    >>> mua[12:20, 12:20] = 0.1
+    >>> pressure = 500 * mua * qpat.fluence(mua, 1.0, ["top"]).values
+    >>> result = qpat.invert(pressure, musp=1.0, light=["top"])
+    >>> print(f"{result.estimate[16, 16]:.2f} {result.estimate.units}, {result.estimate.scale}")
+    0.10 1/mm, inferred from the image
     """
     square_pixel_size(pressure)
     musp_map = None
@@ -76,128 +81,98 @@ def invert(
     else:
         musp_map = musp
     profiles = edge_profiles(light)
-    if isinstance(light, Mapping):
-        settings["calibration"] = {edge: values.tolist() for edge, values in profiles.items()}
-    else:
+    if not isinstance(light, Mapping):
         settings["light"] = tuple(profiles)
-    # A recipe without a mask takes the non-zero pixels, so the whole field has to be recorded.
-    if mask is None and not _signal_fills_field(pressure):
-        mask = np.ones(pressure.shape[-2:], bool)
+    elif settings.get("calibration") is None:
+        settings["calibration"] = profiles
+    else:
+        raise InputError(_LIGHT_TWICE)
+    if isinstance(settings.get("calibration"), Path):
+        settings["calibration"] = str(settings["calibration"])
+    if mask is None:
+        # A recipe without a mask takes the non-zero pixels, so the whole field has to be recorded.
+        nonzero = nonzero_pixels(pressure)
+        if nonzero is None or not nonzero.all():
+            mask = np.ones(pressure.shape[-2:], bool)
     return run_inversion(pressure, InvertSettings(**settings), mask, labels, frames, musp_map)
 
 
-def _nonzero_pixels(image: xr.DataArray) -> np.ndarray | None:
-    """The sample in an ideal image, which is exactly zero round it; None for any other image."""
-    if read_provenance(image).reconstruction:
-        return None
-    planes = evenly_sampled(plane_indices(image))
-    values = np.nan_to_num([read_plane(image, plane) for plane in planes])
-    return None if values.min() < 0 else values.max(0) > 0
+@lists_settings(InvertSettings)
+def invert_absorption(
+    pressure: xr.DataArray,
+    musp: xr.DataArray | float,
+    light: Light = _ALL_ROUND,
+    *,
+    mask: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    frames: slice | None = None,
+    **settings: Any,
+) -> xr.DataArray:
+    """Find the µa whose absorbed light is `pressure`. This is `invert`'s estimate alone.
 
+    Parameters
+    ----------
+    pressure, musp, light, mask, labels, frames
+        As for `invert`: initial pressure at any scale, µs′ in 1/mm, and the lit edges.
 
-def _signal_fills_field(image: xr.DataArray) -> bool:
-    nonzero = _nonzero_pixels(image)
-    return nonzero is not None and bool(nonzero.all())
+    Returns
+    -------
+    DataArray
+        µa in 1/mm. It is 0 outside the sample, so that `fluence` takes it as it is.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> mua = qpat.as_image(np.full((32, 32), 0.05), spacing_mm=0.25)
+    >>> pressure = mua * qpat.fluence(mua, 1.0, ["top"]).values
+    >>> print(f"{qpat.invert_absorption(pressure, 1.0, ['top'], scale=1).mean():.3f}")
+    0.050
+    """
+    result = invert(pressure, musp, light, mask=mask, labels=labels, frames=frames, **settings)
+    return result["estimate"].fillna(0)
 
 
 def run_inversion(
     pressure: xr.DataArray,
-    options: InvertSettings,
+    settings: InvertSettings,
     mask: ArrayLike | None,
     labels: ArrayLike | None,
     frames: slice | None,
     musp_map: Any,
 ) -> xr.Dataset:
     """The step "invert". Without a mask, the sample is where an ideal image is not zero."""
-    spacing = square_pixel_size(pressure)
-    musp: Any = options.musp if musp_map is None else musp_map
-    if musp is None:
-        raise InputError("The inversion needs the sample's µs′; give musp.")
-    recorded, files = options.model_dump(mode="json"), {}
-    light: Any = options.calibration or options.light
-    if isinstance(light, str):
-        path = Path(light).expanduser().absolute()
+    if settings.musp is None and musp_map is None:
+        raise InputError("The inversion needs the sample's reduced scattering µs′; give musp.")
+    recorded, files = settings.model_dump(mode="json"), {}
+    light: Light
+    if settings.calibration is None:
+        light = settings.light
+    elif isinstance(settings.calibration, str):
+        path = Path(settings.calibration).expanduser().absolute()
         light = read_light(path)
         recorded["calibration"], files["calibration"] = str(path), file_checksum(path)
-    sample_mask = _nonzero_pixels(pressure) if mask is None else mask
-    if sample_mask is None:
-        raise InputError(
-            "The medium of a reconstructed image cannot be told from its zeros; give a mask."
-        )
-    if (quantity := pressure.attrs.get("quantity", "pressure")) != "pressure":
-        raise InputError(f"The image holds {quantity}; reconstruct pressure, with das or fista.")
-    if options.scale and options.known_mua:
-        raise InputError("scale and known_mua both set the scale; give one of them.")
-    known, scattering = (
-        OpticalPriors(pressure, options, labels),
-        coefficient(musp, pressure, "musp"),
-    )
-    inside = boolean_mask(sample_mask, pressure)
-    light, result = edge_profiles(light), ResultBuilder(pressure, "absorption", frames)
+    else:
+        light = settings.calibration
+    if settings.calibration is not None and set(settings.light) != set(EDGES):
+        raise InputError(_LIGHT_TWICE)
+    profiles = edge_profiles(light)
 
-    def solve(plane: Plane, scale: float | None) -> tuple[Solution, np.ndarray] | None:
-        values, turbid = (
-            known.pressure(plane),
-            scattering[plane] * (inside[plane] != 0) * known.scattering(plane),
-        )
-        # Round a scattering medium lies water, whose signal is noise.
-        medium = turbid > 0 if turbid.any() else np.ones(turbid.shape, bool)
-        if not np.any(values[medium] > 0):
-            return None
-        sample = PlaneOptics(turbid, spacing, light, options.g, options.beam_width_mm)
-        pinned = known.mua(plane) if options.known_mua else None
-        return solve_plane(np.nan_to_num(values) * medium, sample, scale, pinned), medium
-
-    for group in group_by_scale(pressure):
-        wanted, scale = result.wanted(group), options.scale
-        if wanted and scale is None and len(group) > 1:
-            surveyed = filter(None, (solve(plane, None) for plane in known.surveyed(group)))
-            scale = float(np.median([solution.scale for solution, _ in surveyed] or 1))
-        for plane in track("Estimating µa", wanted):
-            if solved := solve(plane, scale):
-                result.add(plane, **variables(*solved, known.pressure(plane) > 0))
-                if options.known_mua:
-                    result.add(plane, pinned=known.mua(plane) > 0)
-    beam = (
-        f"beams {options.beam_width_mm:g} mm wide"
-        if options.beam_width_mm
-        else "light that stays in the plane"
-    )
-    even = "uniform" if all(np.ptp(profile) == 0 for profile in light.values()) else "calibrated"
-    stated = known.statement() | ({"scale": "measured"} if options.scale else {})
-    assumes = f"µs′ up to {scattering.max():g}/mm, g = {options.g:g}; {beam}, {even}"
+    estimator = PhysicsEstimator(pressure, settings, profiles)
+    priors = OpticalPriors(pressure, settings, labels, musp_map)
+    greatest_musp = settings.musp if priors.musp_map is None else priors.musp_map.max()
     step = EstimationStep(
         name="invert",
         settings=recorded,
         files=files,
         model="physics",
-        assumes=f"{assumes}, from {', '.join(light)}",
-        scale=stated.pop("scale"),
+        assumes=f"µs′ up to {greatest_musp:g}/mm, g = {settings.g:g}; "
+        + _describe_light(profiles, settings.beam_width_mm),
         device=describe_device("cpu"),
-        details=stated,
     )
-    provenance = input_provenance(pressure)
-    uses_labels = options.known_mua or options.grueneisen
-    overlays = medium_steps(
-        provenance,
-        masks=None if mask is None else inside,
-        labels=align_to(labels, pressure, "labels") if labels is not None and uses_labels else None,
-        musp=None if musp_map is None else scattering,
-    )
-    return result.dataset(provenance.then(*overlays, step))
+    return estimate_stack(pressure, estimator, priors, step, mask, frames)
 
 
-def variables(solution: Solution, medium: np.ndarray, usable: np.ndarray) -> dict[str, np.ndarray]:
-    """A solution as one plane of a result."""
-    mua = np.where(medium, solution.mua, np.nan)
-    return {
-        "estimate": mua,
-        "uncertainty": mua * solution.spread,
-        "shared_uncertainty": mua * solution.shared_spread,
-        "reliable": medium
-        & usable
-        & (solution.spread < UNRELIABLE)
-        & (solution.roughness < _ROUGHEST),
-        "mask": medium,
-        "fluence": solution.fluence,
-    }
+def _describe_light(profiles: dict[str, np.ndarray], beam_width_mm: float | None) -> str:
+    beam = f"beams {beam_width_mm:g} mm wide" if beam_width_mm else "light that stays in the plane"
+    is_uniform = all(np.ptp(profile) == 0 for profile in profiles.values())
+    return f"{beam}, {'uniform' if is_uniform else 'calibrated'}, from {', '.join(profiles)}"

@@ -54,8 +54,33 @@ def calibrate_light(
 ) -> dict[str, np.ndarray]:
     """Fit the irradiance along each edge to one image of a known phantom.
 
-    The result is a `light` for `fluence` and `invert_absorption`, on grids of the same field.
-    Its brightest edge has a mean irradiance of 1.
+    Parameters
+    ----------
+    pressure
+        One image of the phantom's initial pressure, at any scale.
+    mua
+        Its absorption in 1/mm, which is 0 outside it.
+    musp
+        Its reduced scattering in 1/mm, as a number or a map.
+    g
+        The anisotropy of scattering.
+    beam_width_mm
+        The light's width across the imaging plane. Without it, light stays in the plane.
+
+    Returns
+    -------
+    dict
+        For each edge, the irradiance at seven points from end to end. It is a `light` for
+        `fluence` and `invert`, on grids of the same field. The brightest edge has a mean of 1.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> mua = qpat.as_image(np.full((24, 24), 0.05), spacing_mm=0.25)
+    >>> pressure = mua * qpat.fluence(mua, 1.0, {"top": [2, 2], "left": [1, 1]}).values
+    >>> light = qpat.calibrate_light(pressure, mua, musp=1.0)
+    >>> [round(float(light[edge].mean()), 1) for edge in ("top", "left", "bottom")]
+    [1.0, 0.5, 0.0]
     """
     spacing, plane = square_pixel_size(pressure), (0,) * (pressure.ndim - 2)
     if pressure.size != np.prod(pressure.shape[-2:]):

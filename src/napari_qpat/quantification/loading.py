@@ -4,7 +4,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..io.checksums import file_checksum
-from ..learning.architectures import ARCHITECTURES
 from ..learning.card import model_path, read_card
 from ..learning.storage import load_network
 from ..runtime.device import choose_device
@@ -16,16 +15,34 @@ from .model import Model
 
 @within_memory("Loading the model")
 def load_model(name: str | Path, device: str = default(InferSettings, "device")) -> Model:
-    """Load a shipped model by name, a model file, or a checkpoint of the EAPNet authors.
+    """Load a trained network. No code is run from its file.
 
-    No code is run from the file.
+    Parameters
+    ----------
+    name
+        "ring" for µa from real ring and arc scanners, "disc" or "skin" for µa from simulations,
+        or "visibility" for structure from a linear probe. Or a file: one from `train`, or a
+        checkpoint of the EAPNet authors.
+    device
+        "auto", "cpu", "cuda" or "mps". "auto" takes a GPU if there is one.
+
+    Returns
+    -------
+    Model
+        Its `predict` makes the estimate, and its `card` says what it assumes.
+
+    Examples
+    --------
+    >>> import napari_qpat as qpat
+    >>> qpat.load_model("ring", device="cpu")
+    Model('ring' on cpu: assumes a disc or body of µa 0.005–0.6/mm, lit all round, ...)
     """
     path = model_path(name)
-    return _cached(path.resolve(), file_checksum(path), choose_device(device))
+    return _load(path.resolve(), file_checksum(path), choose_device(device))
 
 
 @lru_cache(maxsize=4)
-def _cached(path: Path, sha256: str, device: str) -> Model:
+def _load(path: Path, checksum: str, device: str) -> Model:
     card = read_card(path)
     network = load_network(path, card).to(device).eval()
-    return ARCHITECTURES[card.architecture].model(path, network, card, sha256, device)
+    return Model(path, network, card, checksum, device)

@@ -1,6 +1,6 @@
-"""What all kinds of model share."""
+"""A trained network, ready to predict."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,28 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from ..data.history import input_provenance, medium_steps
 from ..data.images import square_pixel_size
-from ..data.overlays import align_to
 from ..data.provenance import EstimationStep
 from ..errors import InputError
-from ..learning.card import SHIPPED, Card
+from ..learning.card import SHIPPED, AnyCard
 from ..runtime.device import describe_device
 from ..runtime.limits import within_memory
 from ..settings.absorption import InferSettings
-from .result import ResultBuilder, boolean_mask
+from ..settings.docstrings import lists_settings
+from .driver import estimate_stack
+from .estimator import Estimator
+from .network import NetworkEstimator
+from .priors import OpticalPriors
+from .published import PublishedEstimator
+from .structure import StructureEstimator
+
+_ESTIMATORS: dict[str, Callable[..., Estimator]] = {
+    "absorption": NetworkEstimator,
+    "published": PublishedEstimator,
+    "structure": StructureEstimator,
+}
+"""What puts a network to use, by the task that it learned."""
+_CHOSEN_ON_LOADING = ("model", "device")
 
 
 @cache
@@ -27,18 +39,39 @@ def _numpy_blas() -> ThreadpoolController:
     return ThreadpoolController().select(internal_api="openblas")
 
 
-class Model(ABC):
-    """A network with its `card`, on a `device`."""
+class Model:
+    """A trained network, as `load_model` gives it.
 
-    def __init__(self, path: Path, network: Any, card: Card, sha256: str, device: str) -> None:
-        self.name, self.card, self.checksum, self.device = path.stem, card, sha256, device
-        self._in_recipes = self.name if path.parent == SHIPPED.resolve() else str(path)
+    Attributes
+    ----------
+    name
+        That of its file.
+    card
+        What it takes and gives (`input_quantity`, `output_quantity`), what it `assumes`, its
+        held-out `scores`, and the commands that it was `made_by`.
+    device
+        Where it runs: "cpu", "cuda" or "mps".
+    checksum
+        The SHA-256 of its file.
+
+    Examples
+    --------
+    >>> import napari_qpat as qpat
+    >>> card = qpat.load_model("visibility").card
+    >>> card.input_quantity, card.output_quantity
+    ('modulated', 'structure')
+    """
+
+    def __init__(self, path: Path, network: Any, card: AnyCard, checksum: str, device: str) -> None:
+        self.name, self.card, self.checksum, self.device = path.stem, card, checksum, device
+        self._name_in_recipes = self.name if path.parent == SHIPPED.resolve() else str(path)
         self._network = network
 
     def __repr__(self) -> str:
         return f"Model({self.name!r} on {self.device}: assumes {self.card.assumes})"
 
     @within_memory("The estimate")
+    @lists_settings(InferSettings, without=_CHOSEN_ON_LOADING)
     def predict(
         self,
         image: xr.DataArray,
@@ -51,21 +84,22 @@ class Model(ABC):
     ) -> xr.Dataset:
         """Estimate µa in 1/mm or, with a visibility model, structure.
 
+        A setting that the model cannot use is refused.
+
         Parameters
         ----------
         image
-            At any overall scale. All images of a stack are taken to share one.
+            ``([frame,] [wavelength,] y, x)`` with square pixels in mm, at any overall scale. All
+            images of a stack are taken to share one.
         mask
-            Non-zero in the medium. For µa it is found by default, once for each position.
+            Non-zero in the sample. For µa it is found by default, once for each position.
         samples
             The number of Monte Carlo passes; 1 is one plain pass and nothing else. For µa each
-            pass sees the image turned or mirrored another way, up to the eight that there are.
+            pass sees the image rotated or mirrored another way, up to the eight that there are.
         labels
-            The regions that `known_mua` and `grueneisen` refer to.
+            The regions that `known_mua` and `grueneisen` refer to. Give them only with those.
         frames
             Return only these, with the scale and the masks of the whole stack.
-        **settings
-            Other fields of `InferSettings`: what is known, such as `musp`, and `attention`.
 
         Returns
         -------
@@ -73,61 +107,64 @@ class Model(ABC):
             `estimate`; `uncertainty`, one standard deviation; `reliable`; and `mask`, outside
             which values are NaN. For µa, `shared_uncertainty` is the part of the uncertainty
             that a tissue's pixels have in common.
+
+        References
+        ----------
+        Wang, Tao and Zhao, Photoacoustics (2024), doi:10.1016/j.pacs.2024.100609, for µa.
+        Godefroy, Arnal and Bossy, Photoacoustics (2021), doi:10.1016/j.pacs.2020.100218, for
+        structure.
+
+        Examples
+        --------
+        A disc of 0.02/mm with an inclusion of 0.2/mm, lit all round:
+
+        >>> import numpy as np, napari_qpat as qpat
+        >>> y, x = (np.indices((64, 64)) - 31.5) * 0.4
+        >>> sample, inclusion = np.hypot(x, y) < 12, np.hypot(x - 5, y) < 3
+        >>> mua = qpat.as_image(0.02 * sample + 0.18 * inclusion, spacing_mm=0.4)
+        >>> fluence = qpat.fluence(mua, 1.0 * sample, ["top", "bottom", "left", "right"])
+        >>> result = qpat.load_model("disc").predict(mua * fluence.values, samples=1)
+        >>> print(f"{result.estimate.values[inclusion].mean():.1f} {result.estimate.units}")
+        0.2 1/mm
         """
-        options, spacing = InferSettings(samples=samples, **settings), square_pixel_size(image)
-        if (
-            quantity := image.attrs.get("quantity", self.card.input_quantity)
-        ) != self.card.input_quantity:
-            raise InputError(
-                f"The image holds {quantity} and the model {self.name} takes "
-                f"{self.card.input_quantity}; reconstruct it with das --output "
-                f"{self.card.input_quantity}, or {self._other_model(quantity)}."
-            )
-        result = ResultBuilder(image, self.card.output_quantity, frames)
+        for name in _CHOSEN_ON_LOADING:
+            if name in settings:
+                raise InputError(
+                    f"The {name} is chosen when a model is loaded; give it to load_model."
+                )
+        options = InferSettings(samples=samples, **settings)
+        self._check_image(image)
+        estimator = _ESTIMATORS[self.card.task](self.name, self._network, self.card, image, options)
+        priors = OpticalPriors(image, options, labels)
         # numpy's BLAS threads spin after the smallest product, on the cores that torch needs.
         with torch.inference_mode(), _numpy_blas().limit(limits=1):
-            made = self._fill(result, image, spacing, mask, labels, options)
-        step = EstimationStep(
+            return estimate_stack(image, estimator, priors, self._step(options), mask, frames)
+
+    def _check_image(self, image: xr.DataArray) -> None:
+        square_pixel_size(image)
+        wanted = self.card.input_quantity
+        quantity = image.attrs.get("quantity", wanted)
+        if quantity == wanted:
+            return
+        if quantity in ("modulated", "envelope"):
+            other = f"train a model on a set from qpat simulate --kind veins --images {quantity}"
+        elif quantity == "pressure":
+            other = "use the model ring"
+        else:
+            other = "choose another image"
+        raise InputError(
+            f"The image holds {quantity} and the model {self.name} takes {wanted}; reconstruct it "
+            f"by DAS with the output {wanted}, or {other}."
+        )
+
+    def _step(self, options: InferSettings) -> EstimationStep:
+        chosen = {"model": self._name_in_recipes, "device": self.device}
+        return EstimationStep(
             name="infer",
-            settings=options.model_dump(mode="json")
-            | {"model": self._in_recipes, "device": self.device},
+            settings=options.model_dump(mode="json") | chosen,
             files={"model": self.checksum},
             model=self.name,
             assumes=self.card.assumes,
-            scale=made.pop("scale", None),
             trained_on_measured_data=self.card.seen_measured_data,
             device=describe_device(self.device),
-            details=made,
         )
-        provenance = input_provenance(image)
-        named = labels is not None and (options.known_mua or options.grueneisen)
-        overlays = medium_steps(
-            provenance,
-            masks=None if mask is None else boolean_mask(mask, image),
-            labels=align_to(labels, image, "labels")
-            if labels is not None and named
-            else None,
-        )
-        return result.dataset(provenance.then(*overlays, step))
-
-    @staticmethod
-    def _other_model(quantity: str) -> str:
-        if quantity in ("modulated", "envelope"):
-            return f"use a model from qpat simulate --kind veins --images {quantity} and qpat train"
-        return "use the model ring" if quantity == "pressure" else "choose another image"
-
-    @abstractmethod
-    def _fill(
-        self,
-        result: ResultBuilder,
-        image: xr.DataArray,
-        spacing: float,
-        mask: ArrayLike | None,
-        labels: ArrayLike | None,
-        options: InferSettings,
-    ) -> dict[str, Any]:
-        """Add every wanted plane to `result`, and return what else it should record."""
-
-    def _refuse_knowledge(self, options: InferSettings, *allowed: str) -> None:
-        if given := set(options.model_dump(exclude_defaults=True)) - {"samples", *allowed}:
-            raise InputError(f"The model {self.name} cannot use {min(given)}; leave it out.")

@@ -1,7 +1,7 @@
 """Solving µa·Φ(µa) = scale·pressure for one plane.
 
 Each round solves the transport equation once. What it then lacks or has too much of in absorbed
-light is spread by diffusion, which makes the next fluence linear in the scale and in the light.
+light is carried on by diffusion, which makes the next fluence linear in the scale and in the light.
 Those are chosen so that µa is as flat as it can be between neighbouring pixels, edges aside.
 This is the two-step iteration of the literature, in a few rounds instead of hundreds.
 """
@@ -16,20 +16,39 @@ from ..errors import InputError
 from ..optics.diffusion import Diffusion
 from ..optics.transport import FINE, ROUGH, Accuracy, Light, transport
 from ..runtime.progress import track, watch
+from .estimator import MOST_RELATIVE_STD, PlaneEstimate
 from .light_calibration import as_light, single_sources
-from .priors import shortfall
+from .priors import log_pin_factor
 
 _MOST_ROUNDS, _CONVERGED = 14, 7e-4
+"""The rounds end when the fluence changes by less than this share, on average."""
 _USUAL_MUA, _MOST_MUA = 0.3, 10.0
-_PAIRS, _REACH_MM = 8000, 3.0
+"""In 1/mm: what the solver's cells are sized for, and where a runaway pixel is stopped."""
+_LEAST_FLUENCE_KEPT = 0.25
+"""A round dims no pixel's fluence below this share, since its linear step can overshoot."""
+_PAIRS, _FEWEST_PAIRS, _REACH_MM = 8000, 100, 3.0
+"""Flatness is taken from this many pairs of pixels, up to this far apart."""
 _FLAT = 0.01
 """Pairs whose log µa differs by much more than this lie across an edge."""
-_LIGHT_SPREAD = 0.3
+_ROUGHNESS_QUANTILE, _NORMAL_AT_QUANTILE = 0.35, 0.64
+"""A quantile of the pairs' differences that edges do not reach, and its value for unit noise."""
+_MOST_ROUGHNESS = 0.15
+"""An image whose µa stays rougher than this is not one that this light explains. Empirical."""
+_SOURCE_STD = 0.3
 """How far a fitted source is expected to be from uniform."""
-_OWN_SHARE = 0.7
-"""Of the roughness, what is a pixel's own noise. Edges and the light's error make up the rest."""
-_MODEL_ERROR = 0.003
-"""Of the fluence, as measured against Monte Carlo; ten times that out of the plane."""
+_OWN_SHARE, _SHARED_SHARE = 0.7, 1 / 3
+"""Of the roughness: a pixel's own noise, and the error that a tissue shares. Empirical."""
+_MODEL_ERROR_IN_PLANE, _MODEL_ERROR_WITH_BEAM = 0.003, 0.03
+"""Of the fluence, as measured against Monte Carlo."""
+_GROWTH_WITH_INFERRED_SCALE = 0.15
+"""The power of the dimming by which the light's error grows; 1 at a fixed scale. Empirical."""
+_TRIAL_SCALES = np.linspace(0.02, 1.2, 40)
+"""Where the fit may start, as shares of the scale at which the darkest pixels run out of light."""
+_DARKEST_SHARE = 0.02
+_MOST_CELLS, _MOST_CELLS_WITH_BEAM, _MOST_SUBPIXELS, _DIFFUSION_CELLS = 256, 64, 384, 96
+"""Along a side. They keep a plane to a few seconds."""
+_LEAST_EXTINCTION = 0.1
+"""In 1/mm. It bounds the loss out of the plane where diffusion does not hold."""
 
 
 @dataclass(frozen=True)
@@ -50,94 +69,136 @@ class Solution:
     mua: np.ndarray
     fluence: np.ndarray
     scale: float
-    spread: np.ndarray
-    shared_spread: np.ndarray
+    std: np.ndarray
+    shared_std: np.ndarray
     roughness: float
     """The typical difference of log µa between nearby pixels, which flat tissues keep small."""
+
+    def as_estimate(self, sample_mask: np.ndarray, usable: np.ndarray) -> PlaneEstimate:
+        """One plane of a result, in which only `usable` pixels can be reliable."""
+        mua = np.where(sample_mask, self.mua, np.nan)
+        trusted = (self.std < MOST_RELATIVE_STD) & (self.roughness < _MOST_ROUGHNESS)
+        return PlaneEstimate(
+            estimate=mua,
+            uncertainty=mua * self.std,
+            shared_uncertainty=mua * self.shared_std,
+            reliable=sample_mask & usable & trusted,
+            mask=sample_mask,
+            fluence=self.fluence,
+        )
 
 
 def solve_plane(
     pressure: np.ndarray,
-    sample: PlaneOptics,
+    optics: PlaneOptics,
     scale: float | None = None,
-    known: np.ndarray | None = None,
+    known_mua: np.ndarray | None = None,
 ) -> Solution:
-    """Invert a finite plane. Its `scale` is given, pinned by `known` µa, or else inferred."""
+    """Invert a finite plane. Its `scale` is given, pinned by `known_mua`, or else inferred."""
     level = float(np.maximum(pressure, 0).mean())
     if not level:
         raise InputError("The image has no positive values; give an image of initial pressure.")
     pressure = (np.maximum(pressure, 0) / level).astype(np.float32)
-    musp, spacing, width = sample.musp.astype(np.float32), sample.spacing, sample.beam_width
-    accuracy = _accuracy(musp, spacing, width)
-    mua, light, sources = np.zeros_like(musp), sample.light, np.zeros((0, *musp.shape), np.float32)
-    shares = np.zeros(0)
-    if light is None:
-        sources = single_sources(mua, musp, spacing, sample.g, width, ROUGH)
-        # Only the light's shape can be fitted. What reaches the medium stays as much as from
-        # uniform edges, which gives the scale a meaning.
-        shares = sources[:, pressure > 0].sum(1)
-        shares /= shares.sum()
-        sources -= shares[:, None, None] * sources.sum(0)
+    musp, spacing, beam_width = optics.musp.astype(np.float32), optics.spacing, optics.beam_width
+    infers_scale = scale is None and known_mua is None
+    accuracy = _accuracy(musp, spacing, beam_width)
+    sources, shares = _fitted_sources(optics, musp, pressure > 0)
     strengths = np.ones(len(sources))
     flatness = _Flatness(pressure, spacing)
-    clear = None
+
+    mua, unabsorbed = np.zeros_like(musp), None
     for _ in track("Inverting", range(_MOST_ROUNDS)):
+        light = optics.light or as_light(strengths)
         with watch(None):
-            fluence = transport(
-                mua, musp, spacing, light or as_light(strengths), sample.g, width, accuracy
-            )
-        clear = fluence if clear is None else clear
-        diffusion = _diffusion(mua, musp, spacing, width)
-        base, taken = fluence + diffusion.fluence(mua * fluence), diffusion.fluence(pressure)
-        found = 0.0
-        if len(sources) or (scale is None and known is None):
-            found, change = flatness.best(base, taken, sources, strengths - 1)
-            before, strengths = strengths, np.maximum(strengths + change - shares @ change, 0)
-            base = base + np.tensordot(strengths - before, sources, 1)
+            fluence = transport(mua, musp, spacing, light, optics.g, beam_width, accuracy)
+        if unabsorbed is None:
+            unabsorbed = fluence
+        # The next fluence is `restored` less the scale times `absorbed`.
+        diffusion = _diffusion(mua, musp, spacing, beam_width)
+        restored = fluence + diffusion.fluence(mua * fluence)
+        absorbed = diffusion.fluence(pressure)
+        next_scale = 0.0
+        if len(sources) or infers_scale:
+            next_scale, change = flatness.best(restored, absorbed, sources, strengths - 1)
+            next_strengths = np.maximum(strengths + change - shares @ change, 0)
+            restored = restored + np.tensordot(next_strengths - strengths, sources, 1)
+            strengths = next_strengths
         if scale is not None:
-            found = scale * level
-        elif known is not None:
-            found = _pinned(pressure, base, taken, known)
-        expected = np.maximum(base - found * taken, np.maximum(fluence / 4, 1e-12))
-        mua = np.minimum(found * pressure / expected, _MOST_MUA).astype(np.float32)
-        unsettled = abs(fluence / expected - 1)
-        if unsettled[pressure > 0].mean() < _CONVERGED:
+            next_scale = scale * level
+        elif known_mua is not None:
+            next_scale = _pinned_scale(pressure, restored, absorbed, known_mua)
+        floor = np.maximum(_LEAST_FLUENCE_KEPT * fluence, 1e-12)
+        next_fluence = np.maximum(restored - next_scale * absorbed, floor)
+        mua = np.minimum(next_scale * pressure / next_fluence, _MOST_MUA).astype(np.float32)
+        last_change = abs(fluence / next_fluence - 1)
+        if last_change[pressure > 0].mean() < _CONVERGED:
             break
-    roughness = flatness.roughness(expected)
+
+    roughness = flatness.roughness(next_fluence)
+    model_error = _MODEL_ERROR_WITH_BEAM if beam_width else _MODEL_ERROR_IN_PLANE
+    light_error = np.hypot(model_error, _SHARED_SHARE * roughness)
     # An error of the light grows with the share that absorption has taken. An inferred scale
     # takes up much of that, since it is fitted to the same error.
-    growth = np.maximum(clear / expected, 1) ** (0.15 if scale is None and known is None else 1)
-    shared = np.hypot(
-        np.hypot(_MODEL_ERROR * (10 if width else 1), roughness / 3) * growth, unsettled
-    )
-    spread = np.hypot(shared, _OWN_SHARE * roughness)
-    return Solution(mua, expected, found / level, spread, shared, roughness)
+    dimming = np.maximum(unabsorbed / next_fluence, 1)
+    growth = dimming ** (_GROWTH_WITH_INFERRED_SCALE if infers_scale else 1)
+    shared_std = np.hypot(light_error * growth, last_change)
+    std = np.hypot(shared_std, _OWN_SHARE * roughness)
+    return Solution(mua, next_fluence, next_scale / level, std, shared_std, roughness)
 
 
-def _accuracy(musp: np.ndarray, spacing: float, width: float | None) -> Accuracy:
+def _fitted_sources(
+    optics: PlaneOptics, musp: np.ndarray, has_signal: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How each source changes the fluence, and its share of the light. Given light has none."""
+    if optics.light is not None:
+        return np.zeros((0, *musp.shape), np.float32), np.zeros(0)
+    clear = np.zeros_like(musp)
+    sources = single_sources(clear, musp, optics.spacing, optics.g, optics.beam_width, ROUGH)
+    # Only the light's shape can be fitted. What reaches the sample stays as much as from uniform
+    # edges, which gives the scale a meaning.
+    shares = sources[:, has_signal].sum(1)
+    shares /= shares.sum()
+    sources -= shares[:, None, None] * sources.sum(0)
+    return sources, shares
+
+
+def _accuracy(musp: np.ndarray, spacing: float, beam_width: float | None) -> Accuracy:
     """As fine as a few seconds allow. The pixels are divided alike in every round."""
-    if width:
-        return replace(FINE, side=64, tolerance=1e-3, thickest=np.inf)
+    if beam_width:
+        return replace(FINE, side=_MOST_CELLS_WITH_BEAM, tolerance=1e-3, thickest=np.inf)
     parts = math.ceil(spacing * (float(musp.max()) + _USUAL_MUA) / FINE.thickest)
-    return replace(
-        FINE, side=256, thickest=np.inf, parts=max(min(parts, 384 // max(musp.shape)), 1)
-    )
+    parts = max(min(parts, _MOST_SUBPIXELS // max(musp.shape)), 1)
+    return replace(FINE, side=_MOST_CELLS, thickest=np.inf, parts=parts)
 
 
-def _diffusion(mua: np.ndarray, musp: np.ndarray, spacing: float, width: float | None) -> Diffusion:
+def _diffusion(
+    mua: np.ndarray, musp: np.ndarray, spacing: float, beam_width: float | None
+) -> Diffusion:
     """Without absorption, since the absorbed light is the source; light may leave the plane."""
-    extinction, cell = mua + musp, max(2 * spacing, spacing * max(musp.shape) / 96)
-    if width is None:
+    extinction, cell = mua + musp, max(2 * spacing, spacing * max(musp.shape) / _DIFFUSION_CELLS)
+    if beam_width is None:
         return Diffusion(0 * mua, extinction, spacing, cell)
-    sideways = (np.pi / (width + spacing * max(musp.shape) / 2)) ** 2 / 3
+    sideways = (np.pi / (beam_width + spacing * max(musp.shape) / 2)) ** 2 / 3
     return Diffusion(
-        sideways / np.maximum(extinction, 0.1) * (musp > 0), extinction, spacing, cell, 3
+        sideways / np.maximum(extinction, _LEAST_EXTINCTION) * (musp > 0),
+        extinction,
+        spacing,
+        cell,
+        3,
     )
 
 
-def _pinned(pressure: np.ndarray, base: np.ndarray, taken: np.ndarray, known: np.ndarray) -> float:
-    """The scale s at which s·p / (base − s·taken) is the known µa, on average."""
-    return float(np.exp(shortfall((pressure + known * taken) / np.maximum(base, 1e-12), known)))
+def _pinned_scale(
+    pressure: np.ndarray, restored: np.ndarray, absorbed: np.ndarray, known_mua: np.ndarray
+) -> float:
+    """The scale s at which s·p / (restored − s·absorbed) is the known µa, on average."""
+    return float(
+        np.exp(
+            log_pin_factor(
+                (pressure + known_mua * absorbed) / np.maximum(restored, 1e-12), known_mua
+            )
+        )
+    )
 
 
 class _Flatness:
@@ -151,7 +212,7 @@ class _Flatness:
         )
         pairs = np.stack([first, np.ravel_multi_index(tuple(moved), pressure.shape, "clip")])
         self._pairs = pairs[:, (pressure.ravel()[pairs[1]] > 0) & (pairs[0] != pairs[1])]
-        if self._pairs.shape[1] < 100:
+        if self._pairs.shape[1] < _FEWEST_PAIRS:
             raise InputError(
                 "Too few pixels have signal to invert; give an image of the whole sample."
             )
@@ -162,36 +223,50 @@ class _Flatness:
 
     def roughness(self, fluence: np.ndarray) -> float:
         """The noise of log µa, from the smaller differences, which edges do not reach."""
-        smaller = np.quantile(abs(self._differences(fluence.ravel()[self._pairs])), 0.35)
-        return float(smaller / 0.64)  # that quantile of the difference of two standard normals
+        differences = abs(self._differences(fluence.ravel()[self._pairs]))
+        return float(np.quantile(differences, _ROUGHNESS_QUANTILE) / _NORMAL_AT_QUANTILE)
 
     def best(
-        self, base: np.ndarray, taken: np.ndarray, sources: np.ndarray, so_far: np.ndarray
+        self,
+        restored: np.ndarray,
+        absorbed: np.ndarray,
+        sources: np.ndarray,
+        deviations: np.ndarray,
     ) -> tuple[float, np.ndarray]:
-        """The scale, and the change of each source, that leave µa flattest."""
-        base, taken = (one.ravel()[self._pairs].astype(float) for one in (base, taken))
+        """The scale, and the change of each source, that leave µa flattest.
+
+        `deviations` are how far the sources are from uniform already. The fit's unknowns are the
+        scale and then the changes.
+        """
+        restored = restored.ravel()[self._pairs].astype(float)
+        absorbed = absorbed.ravel()[self._pairs].astype(float)
         rows, columns = np.divmod(self._pairs, sources.shape[2])
         sources = sources[:, rows, columns].astype(float)
-        scales = np.quantile(base / np.maximum(taken, 1e-12), 0.02) * np.linspace(0.02, 1.2, 40)
+        scales = np.quantile(restored / np.maximum(absorbed, 1e-12), _DARKEST_SHARE) * _TRIAL_SCALES
         costs = [
-            np.log1p((self._differences(base - s * taken) / (3 * _FLAT)) ** 2).sum() for s in scales
+            np.log1p((self._differences(restored - s * absorbed) / (3 * _FLAT)) ** 2).sum()
+            for s in scales
         ]
 
         def fluence(values: np.ndarray) -> np.ndarray:
-            return np.maximum(base - values[0] * taken + np.tensordot(values[1:], sources, 1), 1e-9)
+            scale, changes = values[0], values[1:]
+            return np.maximum(restored - scale * absorbed + np.tensordot(changes, sources, 1), 1e-9)
 
         def misfit(values: np.ndarray) -> np.ndarray:
             return np.concatenate(
-                [self._differences(fluence(values)), _FLAT * (so_far + values[1:]) / _LIGHT_SPREAD]
+                [
+                    self._differences(fluence(values)),
+                    _FLAT * (deviations + values[1:]) / _SOURCE_STD,
+                ]
             )
 
-        def slopes(values: np.ndarray) -> np.ndarray:
-            shares = np.concatenate([-taken[None], sources]) / fluence(values)
-            prior = _FLAT / _LIGHT_SPREAD * np.eye(len(values))[1:]
+        def jacobian(values: np.ndarray) -> np.ndarray:
+            shares = np.concatenate([-absorbed[None], sources]) / fluence(values)
+            prior = _FLAT / _SOURCE_STD * np.eye(len(values))[1:]
             return np.concatenate([(shares[:, 1] - shares[:, 0]).T, prior])
 
-        start = np.array([scales[np.argmin(costs)], *0 * so_far])
+        start = np.array([scales[np.argmin(costs)], *np.zeros_like(deviations)])
         fitted = least_squares(
-            misfit, start, slopes, loss="cauchy", f_scale=_FLAT, x_scale="jac", max_nfev=20
+            misfit, start, jacobian, loss="cauchy", f_scale=_FLAT, x_scale="jac", max_nfev=20
         ).x
         return max(float(fitted[0]), scales[0]), fitted[1:]

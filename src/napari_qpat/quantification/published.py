@@ -1,73 +1,76 @@
 """µa from the published EAPNet, exactly as its authors run it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 import xarray as xr
-from numpy.typing import ArrayLike
 
-from ..data.images import plane_indices
-from ..data.overlays import align_to
-from ..data.stacks import read_plane
+from ..data.provenance import Scale
 from ..errors import InputError
-from ..learning.view import turned, turned_back
-from ..runtime.progress import track
+from ..learning.card import PublishedCard
+from ..learning.view import symmetric_views, undo_symmetries
 from ..settings.absorption import InferSettings
-from .model import Model
-from .result import UNRELIABLE, ResultBuilder
+from .estimator import MOST_RELATIVE_STD, PlaneEstimate, PlaneInput
+from .priors import refuse_other_settings, require_quantitative
+
+_MOST_PASSES = 4
+"""The symmetries that keep the shape of an image that is not square."""
 
 
-class PublishedModel(Model):
-    """The estimate is one plain pass on the image over its own peak.
+class PublishedEstimator:
+    """An `Estimator` for the task "published": one plain pass on the image over its own peak.
 
     This network forecasts no error. The uncertainty is how far passes on the mirrored image
-    differ from it, joined with the held-out error where the model was trained here.
+    differ from the first, joined with the held-out error where the model was trained here.
     """
 
-    def _fill(
+    quantity = "absorption"
+    scale_origin: Scale | None = "inferred for each image"
+    follow_changes = None
+
+    def __init__(
         self,
-        result: ResultBuilder,
+        name: str,
+        network: Any,
+        card: PublishedCard,
         image: xr.DataArray,
-        spacing: float,
-        mask: ArrayLike | None,
-        labels: ArrayLike | None,
-        options: InferSettings,
-    ) -> dict[str, Any]:
-        self._refuse_knowledge(options, "attention")
-        if mask is None:
-            raise InputError(f"The model {self.name} cannot find the medium; give a mask.")
-        media, turns = (
-            align_to(mask, image, "mask"),
-            min(options.samples or 4, 4, self.card.symmetries),
+        settings: InferSettings,
+    ) -> None:
+        refuse_other_settings(name, settings, usable={"samples", "attention"})
+        require_quantitative(image)
+        self._name, self._network, self._card, self._settings = name, network, card, settings
+        self._device = next(network.parameters()).device
+        self._passes = min(settings.samples or _MOST_PASSES, _MOST_PASSES, card.symmetries)
+        self.details: dict[str, str | int] = {"passes": self._passes}
+
+    def find_mask(self, images: Iterable[np.ndarray]) -> np.ndarray:
+        """This network has no part that outlines the sample."""
+        raise InputError(f"The model {self._name} cannot find the sample; give a mask.")
+
+    def find_scale(self, planes: Iterable[PlaneInput]) -> None:
+        """Each image is divided by its own peak, so a stack shares no scale."""
+
+    def estimate(self, plane: PlaneInput, scale: None) -> PlaneEstimate | None:
+        """µa of one plane."""
+        values, inside = plane.values, plane.sample_mask
+        if not np.any(values[inside] > 0):
+            return None
+        pressure = (np.nan_to_num(values) / np.nanmax(values)).astype(np.float32)
+        outputs, attention = self._network(
+            symmetric_views(pressure[None], self._passes).to(self._device),
+            symmetric_views(inside[None], self._passes).to(self._device),
         )
-        for plane in track("Estimating µa", result.wanted(plane_indices(image))):
-            values, medium = read_plane(image, plane), media[plane] != 0
-            if not np.any(values[medium] > 0):
-                continue
-            pressure = (np.nan_to_num(values) / np.nanmax(values)).astype(np.float32)
-            inputs = (
-                np.stack([turned(one[None], turn) for turn in range(turns)])
-                for one in (pressure, medium)
-            )
-            outputs, attention = self._network(
-                *(torch.from_numpy(one).to(self.device) for one in inputs)
-            )
-            passes = np.stack(
-                [turned_back(one[0], turn).numpy() for turn, one in enumerate(outputs.cpu())]
-            )
-            mua = np.where(medium, passes[0], np.nan)
-            differing = np.square(passes - mua).sum(0) / max(turns - 1, 1)
-            std = np.sqrt(differing + (self.card.calibration[0] * mua) ** 2)
-            reliable = (std < UNRELIABLE * mua) & np.isfinite(values)
-            result.add(
-                plane,
-                estimate=mua,
-                uncertainty=std,
-                shared_uncertainty=std,
-                reliable=reliable,
-                mask=medium,
-            )
-            if options.attention:
-                result.add(plane, attention=attention[0, 0].cpu().numpy())
-        return {"scale": "inferred for each image", "passes": turns}
+        passes = torch.cat(undo_symmetries(outputs.cpu())).numpy()
+        mua = np.where(inside, passes[0], np.nan)
+        variance = np.square(passes - mua).sum(0) / max(self._passes - 1, 1)
+        std = np.sqrt(variance + (self._card.relative_std * mua) ** 2)
+        return PlaneEstimate(
+            estimate=mua,
+            uncertainty=std,
+            shared_uncertainty=std,
+            reliable=(std < MOST_RELATIVE_STD * mua) & np.isfinite(values),
+            mask=inside,
+            attention=attention[0, 0].cpu().numpy() if self._settings.attention else None,
+        )

@@ -2,80 +2,78 @@
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from ..data.history import input_provenance, with_provenance
 from ..data.images import quantity_attrs
-from ..data.overlays import align_to
 from ..data.provenance import Provenance, Step
 from ..data.stacks import Plane
 from ..errors import InputError
 from ..runtime.limits import require_memory
 
-UNRELIABLE = 1.0
-"""A µa whose standard deviation exceeds this share of it says nothing."""
+_BYTES_PER_VALUE = 16
+"""Of a result: three variables of single precision, and a few masks."""
+_WORKING_BYTES_PER_PIXEL = 600
+"""For the one plane that is being estimated."""
 
 
 class ResultBuilder:
     """Collects the planes of some `frames` of an image, and becomes a Dataset."""
 
     def __init__(self, image: xr.DataArray, quantity: str, frames: slice | None = None) -> None:
-        self._is_part = frames is not None
-        frames = frames if frames and "frame" in image.dims else slice(None)
-        self._frames = range(image.sizes.get("frame", 0))[frames]
+        self._is_part, self._is_stacked = frames is not None, "frame" in image.dims
+        count = image.sizes.get("frame", 1)
+        if frames is None:
+            frames = slice(None)
+        if not isinstance(frames, slice) or not range(count)[frames]:
+            raise InputError(
+                f"frames is {frames!r} and the image has {count} frame(s); give a slice that "
+                "holds some of them, such as slice(0, 1)."
+            )
+        self._frames = range(count)[frames]
         self._image = image.isel(frame=frames, missing_dims="ignore")
+        working = _WORKING_BYTES_PER_PIXEL * np.prod(image.shape[-2:])
         require_memory(
-            16 * self._image.size + 600 * np.prod(image.shape[-2:]),
-            "The result",
-            "use fewer frames",
+            _BYTES_PER_VALUE * self._image.size + working, "The result", "use fewer frames"
         )
-        spread = f"{quantity} std"
-        self._quantities = {
-            "estimate": quantity,
-            "uncertainty": spread,
-            "shared_uncertainty": spread,
-        }
+        self._quantities = {"estimate": quantity, "uncertainty": f"{quantity} std"}
+        if quantity == "absorption":
+            self._quantities["shared_uncertainty"] = "absorption std"
         self._arrays: dict[str, np.ndarray] = {}
 
-    def wanted(self, group: list[Plane]) -> list[Plane]:
+    def wanted(self, planes: list[Plane]) -> list[Plane]:
         """Those of some planes that lie in the frames."""
-        return [plane for plane in group if not self._frames or plane[0] in self._frames]
+        return [plane for plane in planes if not self._is_stacked or plane[0] in self._frames]
 
-    def add(self, plane: Plane, **values: np.ndarray) -> None:
-        """Set one plane of each named variable."""
-        place = (self._frames.index(plane[0]), *plane[1:]) if self._frames else plane
-        for name, part in values.items():
+    def add(self, plane: Plane, variables: dict[str, np.ndarray]) -> None:
+        """Set one plane of each variable. Planes that are never set stay blank."""
+        if self._is_stacked:
+            plane = (self._frames.index(plane[0]), *plane[1:])
+        for name, values in variables.items():
             if name not in self._arrays:
-                blank = False if part.dtype == bool else np.float32(np.nan)
-                self._arrays[name] = np.full(self._image.shape, blank)
-            self._arrays[name][place] = part
+                self._arrays[name] = self._blank(is_mask=values.dtype == bool)
+            self._arrays[name][plane] = values
 
     def dataset(self, provenance: Provenance) -> xr.Dataset:
         """The variables, each with this history."""
-        if not self._arrays and self._is_part:  # the rest of the stack may have signal
-            shared = ["shared_uncertainty"] * (self._quantities["estimate"] == "absorption")
-            for name in ("estimate", "uncertainty", *shared, "reliable", "mask"):
-                blank = np.float32(np.nan) if name in self._quantities else False
-                self._arrays[name] = np.full(self._image.shape, blank)
-        if not self._arrays:
+        if not self._arrays and not self._is_part:
             raise InputError(
-                "The image is blank within the mask; give one with signal in the medium."
+                "The image is blank within the mask; check that the mask lies on the sample, and "
+                "that the image has signal."
             )
+        if not self._arrays:  # the rest of the stack may have signal
+            self._arrays = {name: self._blank(is_mask=False) for name in self._quantities}
+            self._arrays |= {name: self._blank(is_mask=True) for name in ("reliable", "mask")}
+        inherited = {name: value for name, value in self._image.attrs.items() if name != "quantity"}
         variables = {}
         for name, values in self._arrays.items():
             quantity = "mask" if values.dtype == bool else self._quantities.get(name, name)
-            inherited = {k: v for k, v in self._image.attrs.items() if k != "quantity"}
             attrs = quantity_attrs(quantity, **inherited)
             variable = xr.DataArray(values, self._image.coords, self._image.dims, attrs=attrs)
             variables[name] = with_provenance(variable, provenance)
         return xr.Dataset(variables)
 
-
-def boolean_mask(mask: ArrayLike, image: xr.DataArray) -> np.ndarray:
-    """A mask as booleans in the image's shape. One that serves all planes is held only once."""
-    aligned = align_to(mask, image, "mask")
-    distinct = aligned[tuple(slice(None) if step else slice(1) for step in aligned.strides)]
-    return np.broadcast_to(distinct != 0, image.shape)
+    def _blank(self, is_mask: bool) -> np.ndarray:
+        return np.full(self._image.shape, False if is_mask else np.float32(np.nan))
 
 
 def hide_unstable(result: xr.Dataset, max_std: float) -> xr.Dataset:

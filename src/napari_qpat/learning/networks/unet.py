@@ -1,4 +1,4 @@
-"""A small residual U-Net, whose decoder can be told about the image as a whole."""
+"""A small residual U-Net, whose decoder can be conditioned on the image as a whole."""
 
 from itertools import pairwise
 
@@ -15,14 +15,14 @@ def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn
     return layer
 
 
-def silent(layer: nn.Conv2d | nn.Linear) -> nn.Module:
+def zero_initialised(layer: nn.Conv2d | nn.Linear) -> nn.Module:
     """The layer, set to start by adding nothing."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
 
 
-def doubled(features: Tensor) -> Tensor:
+def upsample(features: Tensor) -> Tensor:
     """Twice the rows and columns."""
     return F.interpolate(features, scale_factor=2, mode="bilinear")
 
@@ -32,7 +32,10 @@ class Residual(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = convolution(width, width), silent(convolution(width, width))
+        self.first, self.second = (
+            convolution(width, width),
+            zero_initialised(convolution(width, width)),
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.second(self.first(features.relu()).relu_())
@@ -54,7 +57,9 @@ class UNet(nn.Module):
             self.summary = nn.Sequential(
                 nn.Linear(2 * widths[-1], 2 * context), nn.SiLU(), nn.Linear(2 * context, context)
             )
-            self.steer = nn.ModuleList(silent(nn.Linear(context, 2 * width)) for width in widths)
+            self.steer = nn.ModuleList(
+                zero_initialised(nn.Linear(context, 2 * width)) for width in widths
+            )
         self.narrow = nn.ModuleList(
             convolution(wide, narrow, 1) for narrow, wide in pairwise(widths)
         )
@@ -79,7 +84,7 @@ class UNet(nn.Module):
         features = levels[-1]
         for level in reversed(range(len(levels))):
             if level < len(self.narrow):
-                features = levels[level] + doubled(self.narrow[level](features))
+                features = levels[level] + upsample(self.narrow[level](features))
             if context is not None:
                 gain, shift = self.steer[level](context)[..., None, None].chunk(2, 1)
                 features = torch.addcmul(shift, features, 1 + gain)
@@ -87,7 +92,7 @@ class UNet(nn.Module):
         return features
 
 
-def dropped(features: Tensor, share: float, rng: torch.Generator | None) -> Tensor:
+def channel_dropout(features: Tensor, share: float, rng: torch.Generator | None) -> Tensor:
     """Drop whole channels, as `rng` draws them, so that tiles agree; without it, drop none."""
     if rng is None or not share:
         return features

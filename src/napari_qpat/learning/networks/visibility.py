@@ -9,10 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .unet import Residual, UNet, convolution, doubled, dropped
+from .unet import Residual, UNet, channel_dropout, convolution, upsample
 
 _DROPOUT = 0.03
+"""The share of channels that a pass drops. Empirical."""
 _HEAD = 16
+"""Channels of the last layers."""
+_START_OUTPUT = -2
+"""Added to both outputs, so that the untrained network gives a faint image and a small error."""
 
 
 class VisibilityNet(nn.Module):
@@ -27,7 +31,8 @@ class VisibilityNet(nn.Module):
         self.stem = nn.Sequential(
             convolution(1, stem, 8, 2), nn.ReLU(), convolution(stem, width, 4, 2)
         )
-        self.first, self.second = (nn.Sequential(Residual(width), Residual(width)) for _ in "12")
+        self.first = nn.Sequential(Residual(width), Residual(width))
+        self.second = nn.Sequential(Residual(width), Residual(width))
         self.body = UNet(width, tuple(coarser))
         self.lift = convolution(coarser[0], width, 1)
         self.head = nn.Sequential(
@@ -36,13 +41,14 @@ class VisibilityNet(nn.Module):
         with torch.no_grad():
             self.head[-1].weight.mul_(0.1)  # type: ignore[operator]
 
-    def shared(self, image: Tensor) -> Tensor:
+    def encode(self, image: Tensor) -> Tensor:
         """All that the passes have in common."""
         fine = self.first(self.stem(image))
         coarse = self.lift(self.body.decode(self.body.encode(fine)))
-        return self.second(fine + doubled(coarse)).relu()
+        return self.second(fine + upsample(coarse)).relu()
 
-    def draw(self, features: Tensor, rng: torch.Generator | None) -> Tensor:
+    def decode(self, features: Tensor, rng: torch.Generator | None) -> Tensor:
         """One pass: the structure from 0 to about 1, and the logarithm of its expected error."""
-        outputs = F.pixel_shuffle(self.head(dropped(features, _DROPOUT, rng)), 2).float()
-        return torch.cat([(outputs[:, :1] - 2).sigmoid(), outputs[:, 1:] - 2], 1)
+        outputs = F.pixel_shuffle(self.head(channel_dropout(features, _DROPOUT, rng)), 2).float()
+        logit, log_error = outputs[:, :1] + _START_OUTPUT, outputs[:, 1:] + _START_OUTPUT
+        return torch.cat([logit.sigmoid(), log_error], 1)

@@ -7,31 +7,36 @@ import numpy as np
 from torch import Tensor
 
 from ...simulation.sets import TrainingSet
-from ..card import Card
+from ..card import Range
 
 Batch = dict[str, Tensor]
 
 
 class Task(Protocol):
-    """One kind of learning."""
+    """One kind of learning. `card` is the task's own, as `card.CARDS` lists it."""
 
     def describe(self, sets: list[TrainingSet]) -> dict[str, Any]:
         """The fields of a card that the data decide."""
 
-    def sample_of(
-        self, example: Any, card: Card, rng: np.random.Generator, held_out: bool
+    def prepare_example(
+        self, example: Any, card: Any, rng: np.random.Generator, held_out: bool
     ) -> Batch:
         """One example as tensors."""
 
-    def loss(self, network: Any, batch: Batch, card: Card) -> tuple[Tensor, float]:
+    def loss(self, network: Any, batch: Batch, card: Any) -> tuple[Tensor, float]:
         """What is minimised, and an error to show."""
 
-    def calibrated(self, network: Any, card: Card, batches: Iterable[Batch]) -> Card:
-        """The card with scores and a calibration from held-out batches."""
+    def score(self, network: Any, card: Any, batches: Iterable[Batch]) -> Any:
+        """The card with scores, and with error bars that fit the errors, on held-out batches."""
 
 
-def span(sets: list[TrainingSet], name: str) -> tuple[float, float] | None:
+def value_range(sets: list[TrainingSet], name: str) -> Range | None:
     """The least and the greatest of a number that the examples hold, if they do."""
-    values = np.concatenate([one.column(name) for one in sets])
+    values = np.concatenate([examples.column(name) for examples in sets])
     values = values[np.isfinite(values)]
     return (float(f"{values.min():.3g}"), float(f"{values.max():.3g}")) if values.size else None
+
+
+def rounded_scores(**scores: Any) -> dict[str, float]:
+    """Scores as a card holds them."""
+    return {name: round(float(value), 4) for name, value in scores.items()}

@@ -8,18 +8,31 @@ import torch
 from torch import Tensor
 
 from ...simulation.examples import Example
-from ..card import Card
-from .absorption import describe as describe
-from .protocol import Batch
+from ...simulation.sets import TrainingSet
+from ..card import PublishedCard
+from .optics import describe_optics
+from .protocol import Batch, rounded_scores
+
+_LEAST_MUA = 1e-4
+"""In 1/mm. It keeps the relative error finite outside the sample."""
+_STD_PER_MEAN_ERROR = 1.25
+"""√(π/2): a normal error's standard deviation over its mean size."""
 
 
-def sample_of(example: Example, card: Card, rng: np.random.Generator, held_out: bool) -> Batch:
+def describe(sets: list[TrainingSet]) -> dict[str, Any]:
+    """The fields of a card that the data decide."""
+    return describe_optics(sets)
+
+
+def prepare_example(
+    example: Example, card: PublishedCard, rng: np.random.Generator, held_out: bool
+) -> Batch:
     """An example as it is. `balance` weighs each tissue the same, and has a sum of 1."""
     labels = example.labels * example.mask
     sizes = np.bincount(labels.ravel())
     planes = {
         "image": example.pressure / example.pressure.max(),
-        "medium": labels > 0,
+        "sample_mask": labels > 0,
         "mua": example.mua,
         "balance": ((labels > 0) / sizes[labels] / np.count_nonzero(sizes[1:])).astype(np.float32),
     }
@@ -27,25 +40,31 @@ def sample_of(example: Example, card: Card, rng: np.random.Generator, held_out: 
 
 
 def _errors(network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
-    """Absolute and relative errors, which are 0 outside the medium."""
-    error = (network(batch["image"], batch["medium"])[0] - batch["mua"]) * batch["medium"]
-    return error, error / batch["mua"].clamp(min=1e-4)
+    """Absolute and relative errors, which are 0 outside the sample."""
+    mua, _attention = network(batch["image"], batch["sample_mask"])
+    error = (mua - batch["mua"]) * batch["sample_mask"]
+    return error, error / batch["mua"].clamp(min=_LEAST_MUA)
 
 
-def loss(network: Any, batch: Batch, card: Card) -> tuple[Tensor, float]:
+def loss(network: Any, batch: Batch, card: PublishedCard) -> tuple[Tensor, float]:
     """The balanced loss (the paper's equation 6), MSE or MSRE, and the tMRE."""
-    error, relative = _errors(network, batch)
-    evenly = batch["medium"] / batch["medium"].sum((2, 3), True)
-    weights = batch["balance"] if card.loss == "balanced" else evenly
-    total = (weights * (error if card.loss == "mse" else relative).square()).sum() / len(error)
-    return total, (batch["balance"] * relative.abs()).sum().item() / len(error)
+    absolute, relative = _errors(network, batch)
+    if card.loss == "balanced":
+        weights = batch["balance"]
+    else:
+        weights = batch["sample_mask"] / batch["sample_mask"].sum((2, 3), keepdim=True)
+    error = absolute if card.loss == "mse" else relative
+    tmre = (batch["balance"] * relative.abs()).sum().item() / len(error)
+    return (weights * error.square()).sum() / len(error), tmre
 
 
 @torch.inference_mode()
-def calibrated(network: Any, card: Card, batches: Iterable[Batch]) -> Card:
+def score(network: Any, card: PublishedCard, batches: Iterable[Batch]) -> PublishedCard:
     """The held-out tMRE. As a normal error's std, it is also this network's uncertainty."""
-    scores = torch.cat(
-        [(b["balance"] * _errors(network, b)[1].abs()).sum((1, 2, 3)) for b in batches]
-    )
-    tmre = round(float(scores.mean()), 4)
-    return card.model_copy(update={"calibration": (1.25 * tmre,) * 2, "scores": {"tmre": tmre}})
+    per_image = []
+    for batch in batches:
+        _, relative = _errors(network, batch)
+        per_image.append((batch["balance"] * relative.abs()).sum((1, 2, 3)))
+    scores = rounded_scores(tmre=torch.cat(per_image).mean())
+    relative_std = _STD_PER_MEAN_ERROR * scores["tmre"]
+    return card.model_copy(update={"relative_std": relative_std, "scores": scores})

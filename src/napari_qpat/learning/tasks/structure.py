@@ -1,4 +1,10 @@
-"""What the visibility networks learn from, and how they are scored and calibrated."""
+"""What the networks for structure learn from, and how they are scored.
+
+Such a network has two methods. ``encode(image)`` gives whatever its Monte Carlo passes share.
+``decode(features, rng)`` is one pass, and gives two channels of the image's size: the structure,
+and the logarithm of its expected error. A network whose card has the loss "mse" needs only the
+first, and a second is never used.
+"""
 
 import json
 from collections.abc import Iterable
@@ -9,137 +15,149 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...errors import InputError
 from ...measure.scores import ncc, sssim
 from ...simulation.sets import TrainingSet
 from ...simulation.veins import Pair
-from ..card import Card
-from ..view import turned
-from .protocol import Batch, span
+from ..card import StructureCard
+from ..view import apply_symmetry
+from .protocol import Batch, rounded_scores, value_range
 
 _CROP = 160
-_SQUARES_WEIGHT, _SSIM_WEIGHT, _ERROR_WEIGHT = 8.0, 1.5, 0.02
-_SHIFT = 0.25
-"""In pixels: how far an error of 1 m/s in the speed of sound moves an edge 8 mm deep."""
-_SSIM_WINDOW = 7
-_SCORED = 48
+"""Pixels a side. Training is faster on crops; the paper's own takes whole images."""
+_CROP_OVERHANG = 8
+"""Crops are drawn up to this many pixels beyond the edges, so that edges are learned too."""
+_LOG_GAIN_STD = 0.15
+"""Images are scaled at random, as those of a stack differ from its level. Empirical."""
+_MSE_WEIGHT, _SSIM_WEIGHT, _FORECAST_WEIGHT = 8.0, 1.5, 0.2
+"""Of the terms of the loss. Empirical."""
+_LEAST_VARIANCE = 1e-4
+"""Keeps the likelihood finite in empty pixels."""
+_LOG_ERROR_FLOOR = -7.0
+"""Stands for the forecast of a network that has none, so that the std is nowhere zero."""
+_DEPTH_SHIFT_PIXELS = 0.25
+"""How far an error of 1 m/s in the speed of sound moves an edge 8 mm deep."""
+_SSIM_WINDOW, _SSIM_C1, _SSIM_C2 = 7, 1e-4, 9e-4
+"""The usual window and constants of SSIM, for values from 0 to 1."""
+_SSSIM_PAIRS = 48
 """sSSIM needs a search, so it is taken from no more than this many pairs."""
+_SCORING_PASSES = 4
 
 
 def describe(sets: list[TrainingSet]) -> dict[str, Any]:
     """The fields of a card that the data decide."""
-    measured = any(one.measured for one in sets)
+    first = sets[0]
     return {
-        "input_quantity": sets[0].about["quantity"],
-        "probe": json.loads(sets[0].about["probe"]),
-        "image_pixels": len(sets[0][0].image),
-        "depth_mm": span(sets, "depth_mm"),
+        "input_quantity": first.about["quantity"],
+        "probe": json.loads(first.about["probe"]),
+        "image_pixels": len(first[0].image),
+        "depth_mm": value_range(sets, "depth_mm"),
         "assumes": "thin absorbers in the imaging plane, like the veins of a leaf; the result is "
         "their structure, not µa",
-        "seen_measured_data": measured,
+        "seen_measured_data": any(examples.measured for examples in sets),
     }
 
 
-def normalised(image: np.ndarray) -> np.ndarray:
-    """An image with a root mean square of 1."""
-    return (image / (np.sqrt(np.mean(np.square(image, dtype=float))) or 1)).astype(np.float32)
-
-
-def sample_of(pair: Pair, card: Card, rng: np.random.Generator, held_out: bool) -> Batch:
-    """A pair, mirrored at random. Our own network learns faster from crops."""
-    both = turned(
-        np.stack([normalised(pair.image), pair.truth]), int(rng.integers(card.symmetries))
-    )
+def prepare_example(
+    example: Pair, card: StructureCard, rng: np.random.Generator, held_out: bool
+) -> Batch:
+    """A pair, mirrored from left to right at random, and cropped. The image has an RMS of 1."""
+    rms = np.sqrt(np.mean(np.square(example.image, dtype=float))) or 1
+    pair = np.stack([(example.image / rms).astype(np.float32), example.truth])
+    pair = apply_symmetry(pair, int(rng.integers(2)))
     multiple = 2 ** len(card.widths)
-    whole = held_out or card.architecture != "visibility"
-    sizes = [
-        side // multiple * multiple if whole else min(_CROP, side // multiple * multiple)
-        for side in both.shape[1:]
-    ]
-    # Crops reach the edges more often than chance would have it, so that edges are learned too.
-    top, left = (
-        np.clip(rng.integers(-8, side - size + 9), 0, side - size)
-        for side, size in zip(both.shape[1:], sizes, strict=True)
-    )
-    image, truth = torch.from_numpy(
-        both[:, None, top : top + sizes[0], left : left + sizes[1]].copy()
-    )
-    return {
-        "image": image * (1 if held_out else float(np.exp(rng.normal(0, 0.15)))),
-        "truth": truth,
-    }
+    window = []
+    for side in pair.shape[1:]:
+        size = side // multiple * multiple
+        if not held_out and card.loss != "mse":
+            size = min(size, _CROP // multiple * multiple)
+        start = rng.integers(-_CROP_OVERHANG, side - size + _CROP_OVERHANG + 1)
+        start = np.clip(start, 0, side - size)
+        window.append(slice(start, start + size))
+    rows, columns = window
+    image, truth = torch.from_numpy(pair[:, None, rows, columns].copy())
+    gain = 1 if held_out else float(np.exp(rng.normal(0, _LOG_GAIN_STD)))
+    return {"image": gain * image, "truth": truth}
 
 
 def _ssim(first: Tensor, second: Tensor) -> Tensor:
     moments = torch.cat([first, second, first * first + second * second, first * second], 1)
     kernel = moments.new_full((4, 1, _SSIM_WINDOW, _SSIM_WINDOW), _SSIM_WINDOW**-2)
     a, b, squares, product = F.conv2d(moments, kernel, stride=2, groups=4).unbind(1)
-    level = (2 * a * b + 1e-4) / (a * a + b * b + 1e-4)
-    return (level * (2 * (product - a * b) + 9e-4) / (squares - a * a - b * b + 9e-4)).mean()
+    luminance = (2 * a * b + _SSIM_C1) / (a * a + b * b + _SSIM_C1)
+    covariance, variances = product - a * b, squares - a * a - b * b
+    return (luminance * (2 * covariance + _SSIM_C2) / (variances + _SSIM_C2)).mean()
 
 
-def _pass(network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
-    image = batch["image"].contiguous(memory_format=torch.channels_last)
-    return (
-        network.draw(network.shared(image), torch.default_generator if network.training else None)
-        .contiguous()
-        .split(1, 1)
-    )
+def _split_channels(outputs: Tensor, card: StructureCard) -> tuple[Tensor, Tensor]:
+    """The structure, and the logarithm of its expected error, of one pass."""
+    structure = outputs[:, :1]
+    if not card.forecasts_error:
+        return structure, torch.full_like(structure, _LOG_ERROR_FLOOR)
+    if outputs.shape[1] != 2:
+        raise InputError(
+            f"The network {card.architecture} gives {outputs.shape[1]} channel(s); give two, the "
+            'structure and the logarithm of its error, or put "loss": "mse" in its preset.'
+        )
+    return structure, outputs[:, 1:]
 
 
-def loss(network: Any, batch: Batch, card: Card) -> tuple[Tensor, float]:
+def loss(network: Any, batch: Batch, card: StructureCard) -> tuple[Tensor, float]:
     """What is minimised, and the mean squared error that is part of it."""
-    structure, log_error = _pass(network, batch)
+    features = network.encode(batch["image"].contiguous(memory_format=torch.channels_last))
+    outputs = network.decode(features, torch.default_generator if network.training else None)
+    structure, log_error = _split_channels(outputs.float().contiguous(), card)
     squares = (structure - batch["truth"]).square()
-    if card.architecture != "visibility":
-        return squares.mean(), squares.mean().item()
+    mse = squares.mean()
+    if card.loss == "mse":
+        return mse, mse.item()
     with torch.autocast(squares.device.type, enabled=False):
-        unlike = 1 - _ssim(structure, batch["truth"])
+        dissimilarity = 1 - _ssim(structure, batch["truth"])
     # A Gaussian likelihood, weighted by the forecast itself, so that empty pixels do not rule it.
-    variance = (2 * log_error).exp() + 1e-4
-    likelihood = (squares.detach() / variance + variance.log()) * variance.detach().sqrt() * 10
-    total = (
-        _SQUARES_WEIGHT * squares.mean() + _SSIM_WEIGHT * unlike + _ERROR_WEIGHT * likelihood.mean()
-    )
-    return total, squares.mean().item()
+    variance = (2 * log_error).exp() + _LEAST_VARIANCE
+    forecast = (squares.detach() / variance + variance.log()) * variance.detach().sqrt()
+    total = _MSE_WEIGHT * mse + _SSIM_WEIGHT * dissimilarity + _FORECAST_WEIGHT * forecast.mean()
+    return total, mse.item()
 
 
 @torch.inference_mode()
-def calibrated(network: Any, card: Card, batches: Iterable[Batch]) -> Card:
+def score(network: Any, card: StructureCard, batches: Iterable[Batch]) -> StructureCard:
     """The card with held-out scores, and the factor that makes the std as large as the error."""
-    correlations, errors, forecasts = [], [], []
+    correlations, errors, stds = [], [], []
     similarities: list[float] = []
     for batch in batches:
-        structure, spread = (part.cpu().numpy() for part in sampled(network, batch["image"], 4))
-        for estimate, std, truth in zip(
-            structure, spread, batch["truth"][:, 0].cpu().numpy(), strict=True
-        ):
+        restored = monte_carlo_passes(network, card, batch["image"], _SCORING_PASSES)
+        truths = batch["truth"][:, 0].cpu().numpy()
+        for (estimate, std), truth in zip(restored.cpu().numpy(), truths, strict=True):
             correlations.append(ncc(estimate, truth))
             errors.append(np.linalg.norm(estimate - truth))
-            forecasts.append(np.linalg.norm(std))
-            if len(similarities) < _SCORED and truth.any():
+            stds.append(np.linalg.norm(std))
+            if len(similarities) < _SSSIM_PAIRS and truth.any():
                 similarities.append(sssim(estimate, truth))
-    factor = float(np.sum(errors) / np.sum(forecasts))
-    scores = {"ncc": np.mean(correlations), "sssim": np.mean(similarities or 0)}
-    rounded = {name: round(float(value), 4) for name, value in scores.items()}
-    return card.model_copy(update={"calibration": (factor, factor), "scores": rounded})
+    scores = rounded_scores(ncc=np.mean(correlations), sssim=np.mean(similarities or 0))
+    std_factor = float(np.sum(errors) / np.sum(stds))
+    return card.model_copy(update={"std_factor": std_factor, "scores": scores})
 
 
-def sampled(network: Any, image: Tensor, samples: int) -> tuple[Tensor, Tensor]:
-    """The mean of Monte Carlo passes, and their spread joined with the forecast error.
+def monte_carlo_passes(network: Any, card: StructureCard, image: Tensor, passes: int) -> Tensor:
+    """Two channels: the mean of the passes, and its std before the card's `std_factor`.
 
-    Every second pass sees the image mirrored. The spread also allows for a shift in depth.
+    Every second pass sees the image mirrored. The std joins the passes' own, the network's
+    forecast of its error, and the effect of a small shift in depth.
     """
-    total = squares = forecast = torch.zeros((), device=image.device)
-    rng = torch.Generator().manual_seed(0) if samples > 1 else None  # the same on every run
-    for mirror in range(min(samples, 2)):
-        seen = image.flip(-1) if mirror else image
-        features = network.shared(seen.contiguous(memory_format=torch.channels_last))
-        for _ in range(mirror, samples, 2):
-            drawn = network.draw(features, rng)
-            structure, log_error = (drawn.flip(-1) if mirror else drawn).unbind(1)
-            total, squares = total + structure, squares + structure**2
-            forecast = forecast + log_error
-    mean = total / samples
-    variance = (squares / samples - mean**2).clamp(min=0) + (2 * forecast / samples).exp()
-    shifted = _SHIFT * torch.gradient(mean, dim=-2)[0]
-    return mean, (variance + shifted**2).sqrt()
+    total = squares = log_errors = torch.zeros((), device=image.device)
+    rng = torch.Generator().manual_seed(0) if passes > 1 else None  # the same on every run
+    for first_pass in range(min(passes, 2)):
+        mirrored = first_pass == 1
+        view = image.flip(-1) if mirrored else image
+        features = network.encode(view.contiguous(memory_format=torch.channels_last))
+        for _ in range(first_pass, passes, 2):
+            outputs = network.decode(features, rng)
+            structure, log_error = _split_channels(outputs.flip(-1) if mirrored else outputs, card)
+            total = total + structure
+            squares = squares + structure**2
+            log_errors = log_errors + log_error
+    mean = total / passes
+    variance = (squares / passes - mean**2).clamp(min=0) + (2 * log_errors / passes).exp()
+    shift_error = _DEPTH_SHIFT_PIXELS * torch.gradient(mean, dim=-2)[0]
+    return torch.cat([mean, (variance + shift_error**2).sqrt()], 1)

@@ -1,0 +1,144 @@
+"""Taking any estimator through a stack.
+
+Only this file knows which planes share a scale or a mask, which are wanted, and how the result
+and its history are put together. An estimator sees one plane at a time.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..data.history import input_provenance, medium_steps
+from ..data.images import plane_indices
+from ..data.overlays import align_to
+from ..data.provenance import EstimationStep
+from ..data.stacks import Plane, evenly_sampled, group_by_position, group_by_scale, read_plane
+from ..runtime.progress import track
+from .estimator import Estimator, PlaneEstimate, PlaneInput
+from .priors import OpticalPriors
+from .result import ResultBuilder
+
+_TASKS = {"absorption": "Estimating µa", "structure": "Restoring"}
+_MASKS_KEPT = 16
+"""Found masks are kept for the survey of the scale and the estimate, but not for a whole stack."""
+
+JointPlanes = list[Plane]
+"""Planes that are estimated together: those of one position, or a single one."""
+
+
+def estimate_stack(
+    image: xr.DataArray,
+    estimator: Estimator,
+    priors: OpticalPriors,
+    step: EstimationStep,
+    mask: ArrayLike | None,
+    frames: slice | None,
+) -> xr.Dataset:
+    """The result for some `frames`, with the scale and the masks of the whole stack.
+
+    `step` names the method and its settings. What the estimator reports is added to it.
+    """
+    given_mask = None if mask is None else _boolean_mask(mask, image)
+    result = ResultBuilder(image, estimator.quantity, frames)
+    stack = _Stack(image, estimator, priors, given_mask)
+
+    details = {"given": priors.describe()} | estimator.details
+    if given_mask is not None:
+        details["medium"] = "given"
+    for plane, estimate in stack.estimates(result):
+        variables = estimate.variables()
+        if (known_mua := priors.known_mua(plane)) is not None:
+            variables["pinned"] = known_mua > 0
+        result.add(plane, variables)
+        if estimate.refined:
+            details["refined"] = estimate.refined
+
+    scale = "pinned" if priors.pinned else estimator.scale_origin
+    step = step.model_copy(update={"scale": scale, "details": details})
+    provenance = input_provenance(image)
+    medium = medium_steps(provenance, masks=given_mask, labels=priors.labels, musp=priors.musp_map)
+    return result.dataset(provenance.then(*medium, step))
+
+
+def _boolean_mask(mask: ArrayLike, image: xr.DataArray) -> np.ndarray:
+    """A mask in the image's shape. One that serves all planes is held only once."""
+    aligned = align_to(mask, image, "mask")
+    distinct = aligned[tuple(slice(None) if stride else slice(1) for stride in aligned.strides)]
+    return np.broadcast_to(distinct != 0, image.shape)
+
+
+class _Stack:
+    """An image, whose planes are read as an estimator needs them."""
+
+    def __init__(
+        self,
+        image: xr.DataArray,
+        estimator: Estimator,
+        priors: OpticalPriors,
+        given_mask: np.ndarray | None,
+    ) -> None:
+        self._image, self._estimator, self._priors = image, estimator, priors
+        self._given_mask = given_mask
+        self._positions = group_by_position(image, plane_indices(image))
+        self._position_numbers = {
+            plane: number for number, planes in enumerate(self._positions) for plane in planes
+        }
+
+        def find_mask(position: int) -> np.ndarray:
+            planes = evenly_sampled(self._positions[position])
+            return estimator.find_mask(read_plane(image, plane) for plane in planes)
+
+        self._found_mask = lru_cache(_MASKS_KEPT)(find_mask)
+
+    def estimates(self, result: ResultBuilder) -> Iterator[tuple[Plane, PlaneEstimate]]:
+        """Each plane that the result wants, unless it is blank."""
+        work = []
+        for group in group_by_scale(self._image):
+            work += [(group, joint) for joint in self._split(group) if result.wanted(joint)]
+        scaled_group, scale = None, None
+        for group, joint in track(_TASKS[self._estimator.quantity], work):
+            if group is not scaled_group:
+                scaled_group, scale = group, self._shared_scale(group)
+            mean_plane = self._read(joint)
+            mean_estimate = self._estimator.estimate(mean_plane, scale)
+            if mean_estimate is None:
+                continue
+            if self._estimator.follow_changes is None or len(joint) == 1:
+                yield joint[0], mean_estimate
+                continue
+            follow = self._estimator.follow_changes(mean_plane, mean_estimate)
+            for plane in track("Following changes", result.wanted(joint)):
+                if (estimate := follow(self._read([plane]))) is not None:
+                    yield plane, estimate
+
+    def _split(self, group: list[Plane]) -> list[JointPlanes]:
+        if self._estimator.follow_changes is None:
+            return [[plane] for plane in group]
+        return group_by_position(self._image, group)
+
+    def _shared_scale(self, group: list[Plane]) -> object:
+        """The scale from a few of a group's planes. Planes that are all estimated together need none."""
+        surveyed = set(self._priors.planes_for_scale(group))
+        parts = self._split(group)
+        if len(parts) == 1:
+            return None
+        planes = (self._read(joint) for joint in parts if surveyed.intersection(joint))
+        return self._estimator.find_scale(planes)
+
+    def _read(self, joint: JointPlanes) -> PlaneInput:
+        """The mean of a few of the planes; of those with known µa, if there are any."""
+        planes = evenly_sampled(self._priors.pinned_planes(joint) or joint)
+        first = planes[0]
+        if len(planes) == 1:
+            values = self._priors.read(first)
+        else:
+            values = np.mean([self._priors.read(plane) for plane in planes], axis=0)
+        if self._given_mask is None:
+            sample_mask = self._found_mask(self._position_numbers[first])
+        else:
+            sample_mask = self._given_mask[first].copy()
+        musp = self._priors.musp(planes)
+        return PlaneInput(values, sample_mask, musp, self._priors.known_mua(first))

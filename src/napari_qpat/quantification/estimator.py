@@ -1,0 +1,75 @@
+"""What `driver.estimate_stack` needs of a method, what it gives one, and what it gets back."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..data.provenance import Scale
+
+MOST_RELATIVE_STD = 1.0
+"""A µa whose standard deviation exceeds this share of it says nothing."""
+
+
+@dataclass(frozen=True)
+class PlaneInput:
+    """One image, or the mean of those at one position, with what is known of its sample."""
+
+    values: np.ndarray
+    """As if the Grüneisen parameter were the same throughout. NaN where missing."""
+    sample_mask: np.ndarray
+    musp: np.ndarray | float | None
+    """In 1/mm at the plane's wavelength, if it was given."""
+    known_mua: np.ndarray | None
+    """In 1/mm, and 0 where it is not known. None unless the scale is pinned."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlaneEstimate:
+    """One plane of a result. Each array becomes the variable of its name."""
+
+    estimate: np.ndarray
+    uncertainty: np.ndarray
+    shared_uncertainty: np.ndarray | None = None
+    reliable: np.ndarray
+    mask: np.ndarray
+    attention: np.ndarray | None = None
+    fluence: np.ndarray | None = None
+    refined: str = ""
+    """What was done beyond the method's usual estimate, in words."""
+
+    def variables(self) -> dict[str, np.ndarray]:
+        """The arrays that there are."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+
+PlaneFunction = Callable[[PlaneInput], PlaneEstimate | None]
+"""Gives None for a plane that has no signal in its sample."""
+
+
+class Estimator(Protocol):
+    """One method, set up for one image with its settings. It refuses those that it cannot use."""
+
+    quantity: str
+    """"absorption" or "structure"."""
+    scale_origin: Scale | None
+    """Where the level of µa comes from, unless a region pins it."""
+    details: dict[str, str | int]
+    """For people to read in the result's attributes."""
+
+    @property
+    def follow_changes(self) -> Callable[[PlaneInput, PlaneEstimate], PlaneFunction] | None:
+        """From a position's mean image and its estimate, to a function for each of its planes.
+
+        None for a method that estimates every plane by itself.
+        """
+
+    def find_mask(self, images: Iterable[np.ndarray]) -> np.ndarray:
+        """The sample in some images of one position, where the user gave no mask."""
+
+    def find_scale(self, planes: Iterable[PlaneInput]) -> Any:
+        """The scale that a stack's planes share, in whatever form `estimate` takes it."""
+
+    def estimate(self, plane: PlaneInput, scale: Any) -> PlaneEstimate | None:
+        """The result, or None without signal. With None as `scale`, the plane sets its own."""

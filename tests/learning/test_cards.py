@@ -1,0 +1,47 @@
+"""Model files of format version 1 load as they are. Those in stored/1 are never rewritten."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+
+import napari_qpat as qpat
+from napari_qpat.learning.card import model_path, read_card
+from napari_qpat.learning.storage import load_network, save_network
+
+FIRST = Path(__file__).parent / "stored" / "1"
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "loss", "mean", "mean_std"),
+    [
+        ("paper-eapnet", "published", "msre", -0.0988950, 0.0247238),
+        ("paper-unet", "structure", "mse", 0.0, 0.00252718),
+    ],
+)
+def test_the_papers_networks_give_what_the_release_gave(name, task, loss, mean, mean_std):
+    model = qpat.load_model(FIRST / f"{name}.safetensors", "cpu")
+    assert (model.card.task, model.card.loss) == (task, loss)
+    result = model.predict(qpat.as_image(1 + np.eye(16), 0.02), np.ones((16, 16)), samples=4)
+    assert float(result.estimate.mean()) == pytest.approx(mean, rel=1e-4)
+    assert float(result.uncertainty.mean()) == pytest.approx(mean_std, rel=1e-4)
+
+
+def test_a_card_keeps_its_numbers_and_drops_those_of_other_tasks():
+    with safe_open(model_path("ring"), "numpy") as file:
+        stored = json.loads(file.metadata()["card"])
+    assert stored["format_version"] == 1
+    ring, visibility = read_card(model_path("ring")), read_card(model_path("visibility"))
+    assert [ring.std_factors.pixel, ring.std_factors.tissue_mean] == stored["calibration"]
+    assert list(ring.out_of_distribution_weights) == stored["strangeness"]
+    assert not {"probe", "depth_mm", "attention", "loss"} & set(dict(ring))
+    assert not {"musp", "view_shape", "lit_from_top", "attention"} & set(dict(visibility))
+
+
+@pytest.mark.parametrize("name", ["ring", "visibility", FIRST / "paper-eapnet.safetensors"])
+def test_a_migrated_card_is_saved_whole(name, tmp_path):
+    card = read_card(model_path(name))
+    save_network(tmp_path / "m.safetensors", load_network(model_path(name), card), card)
+    assert dict(qpat.load_model(tmp_path / "m.safetensors").card) == dict(card)
