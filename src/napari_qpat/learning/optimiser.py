@@ -63,7 +63,5 @@ def make_optimisers(
             hidden.append(parameter)
         else:
             rest.append(parameter)
-    return [
-        Muon(hidden, rate, _WEIGHT_DECAY),
-        torch.optim.AdamW(rest, rate / 2, _ADAM_BETAS, weight_decay=0),
-    ]
+    adam = torch.optim.AdamW(rest, rate / 2, _ADAM_BETAS, weight_decay=0)
+    return [Muon(hidden, rate, _WEIGHT_DECAY), adam] if hidden else [adam]

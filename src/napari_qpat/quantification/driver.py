@@ -120,7 +120,7 @@ class _Stack:
         return group_by_position(self._image, group)
 
     def _shared_scale(self, group: list[Plane]) -> object:
-        """The scale from a few of a group's planes. Planes that are all estimated together need none."""
+        """The scale from a few of a group's planes; None if all are estimated together."""
         surveyed = set(self._priors.planes_for_scale(group))
         parts = self._split(group)
         if len(parts) == 1:
