@@ -74,3 +74,17 @@ def test_each_position_and_wavelength_is_judged_by_itself(rng):
     stack = stack.assign_coords(position=("frame", [5.0, 5.5] * 7))
     assert frames_at(stack, 3).tolist() == list(range(1, 14, 2))
     assert np.argwhere(spoiled_frames(stack).values).tolist() == [[4, 1]]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: grow_region(np.ones((2, 9, 9)), (1, 1)), "one plane"),
+        (lambda: grow_region(np.ones((9, 9)), (1, 1), -0.1), "tolerance"),
+        (lambda: complete_labels(np.ones((9, 9)), np.eye(8)), "paint them on this image"),
+        (lambda: line_profile(qpat.as_image(X, 0.1), (0, 0, 0), (1, 1, 1)), "two numbers"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused(call, cause):
+    with pytest.raises(qpat.InputError, match=cause):
+        call()

@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..data.history import input_provenance, with_provenance
 from ..data.images import quantity_attrs
 from ..data.overlays import align_to
 from ..data.positions import frames_by_position
+from ..data.provenance import Step
 from ..errors import InputError
 
-_CLOSE_ENOUGH = 0.75
+_LOWEST_THRESHOLD = 0.75
+"""The lowest threshold of `cgcnr`, as a share of the target's true mean."""
 
 
 def cgcnr(
@@ -21,11 +24,11 @@ def cgcnr(
     target's true mean, so that a target which is far too faint does not count as found.
     """
     inside, outside = np.sort(values[target]), np.sort(values[background])
-    lowest = _CLOSE_ENOUGH * truth[target].mean()
+    lowest = _LOWEST_THRESHOLD * truth[target].mean()
     thresholds = np.append(inside[inside > lowest], lowest)
     missed = np.searchsorted(inside, thresholds) / len(inside)
-    false = 1 - np.searchsorted(outside, thresholds) / len(outside)
-    return float(max(np.max(1 - missed - false), 0))
+    false_alarms = 1 - np.searchsorted(outside, thresholds) / len(outside)
+    return float(max(np.max(1 - missed - false_alarms), 0))
 
 
 def tissue_scores(table: pd.DataFrame) -> dict[str, float]:
@@ -33,7 +36,8 @@ def tissue_scores(table: pd.DataFrame) -> dict[str, float]:
 
     `table` joins the tissue tables of many images, told apart by a column `image`.
     """
-    images, tissues = (table.groupby(key)[["mre", "psnr_db"]].mean() for key in ("image", "label"))
+    images = table.groupby("image")[["mre", "psnr_db"]].mean()
+    tissues = table.groupby("label")[["mre", "psnr_db"]].mean()
     return {
         "tmre": images["mre"].mean(),
         "tmre_sd": images["mre"].std(ddof=0),
@@ -47,7 +51,9 @@ def absolute_error(estimate: xr.DataArray, truth: xr.DataArray) -> xr.DataArray:
     """How far restored structure is from a truth, with the peak of each as 1."""
     true = align_to(truth, estimate, "truth")
     error = abs(estimate / estimate.max() - true / (np.nanmax(true) or 1))
-    return error.assign_attrs(estimate.attrs | quantity_attrs("structure error"))
+    error = error.assign_attrs(estimate.attrs | quantity_attrs("structure error"))
+    step = Step(name="absolute_error", settings={"truth": str(truth.name or "")})
+    return with_provenance(error, input_provenance(estimate).then(step))
 
 
 def spread_over_repeats(estimate: xr.DataArray) -> xr.DataArray:
@@ -56,9 +62,11 @@ def spread_over_repeats(estimate: xr.DataArray) -> xr.DataArray:
         raise InputError("The spread over repeats needs two or more frames; give a stack.")
     if len(frames_by_position(estimate)) > 1:
         raise InputError(
-            "The frames are at several positions, so they are no repeats; choose those of one."
+            "The frames were taken at several positions, so they are not repeats; choose the "
+            "frames of one position."
         )
     quantity = estimate.attrs.get("quantity", "structure")
-    return estimate.std("frame", ddof=1).assign_attrs(
-        estimate.attrs | quantity_attrs(f"{quantity} std")
-    )
+    spread = estimate.std("frame", ddof=1)
+    spread = spread.assign_attrs(estimate.attrs | quantity_attrs(f"{quantity} std"))
+    step = Step(name="spread_over_repeats", settings={"frames": estimate.sizes["frame"]})
+    return with_provenance(spread, input_provenance(estimate).then(step))

@@ -1,5 +1,7 @@
 """The frames of a stack: which share a position, and which were spoiled by movement."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,10 +14,15 @@ from ..runtime.progress import track
 from .table import Measured, result_variables, tissue_table
 
 _THUMBNAIL = 64
+"""Frames are compared at no more than this many pixels a side, which averages their noise."""
 _NEIGHBOURS = 11
 """A frame is compared with the median of this many round it, which follows slow changes."""
-_FEWEST = 5
-_TIMES_USUAL, _LEAST_UNLIKE = 3.0, 2e-3
+_FEWEST_FRAMES = 5
+"""Fewer do not show what the sample looks like at rest."""
+_OUTLIER_FACTOR = 3.0
+"""A spoiled frame is this many times as dissimilar as the median one. It is empirical."""
+_LEAST_DISSIMILARITY = 2e-3
+"""Added to that limit, so that frames which are all but identical are not flagged."""
 
 
 def shows_one_slice(image: xr.DataArray) -> bool:
@@ -31,33 +38,41 @@ def spoiled_frames(image: xr.DataArray) -> xr.DataArray:
     less their correlation. Brightness does not count. Each position and wavelength is judged by
     itself, given five frames or more, and the sample must be at rest in most of them.
     """
-    from scipy.ndimage import median_filter
-
     if "frame" not in image.dims:
         raise InputError("The image has one frame; choose a stack of frames.")
     spoiled = np.zeros(image.shape[:-2], bool)
     for frames in frames_by_position(image):
-        for rest in np.ndindex(image.shape[1:-2]) if len(frames) >= _FEWEST else ():
-            places = [(frame, *rest) for frame in frames]
-            small = np.array([_thumbnail(image.data[p]) for p in track("Finding breaths", places)])
-            size = min(_NEIGHBOURS, len(frames) - 1 + len(frames) % 2)
-            # Beside a lasting change, such as an injection, a frame is like one side only.
-            usual = (
-                _normalised(median_filter(small, size, mode="mirror", origin=side, axes=0))
-                for side in (-(size // 2), 0, size // 2)
-            )
-            unlike = 1 - np.max([(small * one).sum(1) for one in usual], 0)
-            spoiled[frames, *rest] = unlike > _TIMES_USUAL * np.median(unlike) + _LEAST_UNLIKE
-    return (
-        image.isel(y=0, x=0, drop=True).copy(data=spoiled).drop_attrs(deep=False).rename("spoiled")
-    )
+        if len(frames) < _FEWEST_FRAMES:
+            continue
+        for wavelength in np.ndindex(image.shape[1:-2]):
+            planes = track("Finding breaths", [(frame, *wavelength) for frame in frames])
+            dissimilarity = _dissimilarity(np.array([_thumbnail(image.data[p]) for p in planes]))
+            limit = _OUTLIER_FACTOR * np.median(dissimilarity) + _LEAST_DISSIMILARITY
+            spoiled[frames, *wavelength] = dissimilarity > limit
+    flags = image.isel(y=0, x=0, drop=True).copy(data=spoiled)
+    return flags.drop_attrs(deep=False).rename("spoiled")
+
+
+def _dissimilarity(thumbnails: np.ndarray) -> np.ndarray:
+    """One less each frame's correlation with the median of its neighbours in time."""
+    from scipy.ndimage import median_filter
+
+    count = len(thumbnails)
+    window = min(_NEIGHBOURS, count if count % 2 else count - 1)
+    correlations = []
+    # Beside a lasting change, such as an injection, a frame is like one side only.
+    for side in (-(window // 2), 0, window // 2):
+        median = median_filter(thumbnails, window, mode="mirror", origin=side, axes=0)
+        correlations.append((thumbnails * _normalised(median)).sum(1))
+    return 1 - np.max(correlations, 0)
 
 
 def _thumbnail(plane: ArrayLike) -> np.ndarray:
     from skimage.measure import block_reduce
 
     values = np.nan_to_num(np.asarray(plane, np.float32), posinf=0, neginf=0)
-    return _normalised(block_reduce(values, -(-max(values.shape) // _THUMBNAIL), np.mean).ravel())
+    factor = math.ceil(max(values.shape) / _THUMBNAIL)
+    return _normalised(block_reduce(values, factor, np.mean).ravel())
 
 
 def _normalised(rows: np.ndarray) -> np.ndarray:
@@ -79,5 +94,35 @@ def with_spoiled(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFrame:
 
 
 def time_course(image: Measured, labels: ArrayLike | None) -> pd.DataFrame:
-    """The tissue table of a stack, with a column `spoiled` that flags the frames of a breath."""
+    """Measure each tissue in each frame, and flag the frames that a breath has spoiled.
+
+    A frame is spoiled if it is three times as unlike its neighbours in time as is usual. That
+    takes five frames or more at a position, with the sample at rest in most of them.
+
+    Parameters
+    ----------
+    image
+        A stack of frames, or a model's whole result for one.
+    labels
+        As for `tissue_table`.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `tissue_table`, with `frame`, `spoiled`, and `time_s` if the stack states
+        its times. Spoiled frames keep their numbers.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> frames = np.zeros((7, 20, 20))
+    >>> frames[:, 5:15, 5:15] = 1
+    >>> frames[3] = np.roll(frames[3], 2, axis=0)  # the sample moves in frame 3
+    >>> course = qpat.time_course(qpat.as_image(frames, 0.1), frames[0])
+    >>> course.loc[2:4, ["frame", "mean", "spoiled"]]
+       frame  mean  spoiled
+    2      2   1.0    False
+    3      3   0.8     True
+    4      4   1.0    False
+    """
     return with_spoiled(tissue_table(image, labels), result_variables(image)["estimate"])

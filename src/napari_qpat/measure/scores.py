@@ -16,7 +16,8 @@ def psnr_db(values: np.ndarray, truth: np.ndarray) -> float:
 
 def ncc(values: np.ndarray, truth: np.ndarray) -> float:
     """The normalised cross-correlation; 0 if either image is flat."""
-    first, second = (np.ravel(one) - np.mean(one, dtype=float) for one in (values, truth))
+    first = np.ravel(values) - np.mean(values, dtype=float)
+    second = np.ravel(truth) - np.mean(truth, dtype=float)
     return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1))
 
 
@@ -25,12 +26,15 @@ def sssim(values: np.ndarray, truth: np.ndarray) -> float:
     from scipy.optimize import minimize
     from skimage.metrics import structural_similarity
 
-    values, truth = (np.asarray(one, float) / (abs(one).max() or 1) for one in (values, truth))
+    values = np.asarray(values, float) / (abs(values).max() or 1)
+    truth = np.asarray(truth, float) / (abs(truth).max() or 1)
 
-    def unlike(line: np.ndarray) -> float:
-        return -structural_similarity(line[0] * values + line[1], truth, data_range=1)
+    def negative_ssim(scale_and_shift: np.ndarray) -> float:
+        scale, shift = scale_and_shift
+        return -structural_similarity(scale * values + shift, truth, data_range=1)
 
+    # The search starts from the least-squares scale, with a small step in scale and in shift.
     gain = float(np.sum(values * truth) / (np.sum(values**2) or 1))
     starts = [[gain, 0], [1.2 * gain + 0.05, 0], [gain, -0.02]]
     options = {"initial_simplex": starts, "xatol": 1e-3, "fatol": 1e-4}
-    return float(-minimize(unlike, starts[0], method="Nelder-Mead", options=options).fun)
+    return float(-minimize(negative_ssim, starts[0], method="Nelder-Mead", options=options).fun)

@@ -6,9 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from ..errors import InputError
+from ..errors import InputError, in_range
 
 _SMOOTHING_PIXELS = 1.0
+"""The standard deviation of the blur that keeps noise from breaking a region up."""
+_SEED_PIXELS = 5
+"""A seed and its four neighbours. A region that grows no further has no broad part."""
+_ELLIPSE_CORNERS = 180
 _EDGE_STIFFNESS = 5000
 """The random walker's beta: how hard it is for a label to cross a step in the image."""
 
@@ -17,18 +21,44 @@ def _smoothed(plane: ArrayLike) -> np.ndarray:
     """A plane with less noise. Missing pixels stay missing, and do not darken their neighbours."""
     values = np.asarray(plane, float)
     known = np.isfinite(values)
-    total, weight = (
-        ndimage.gaussian_filter(one, _SMOOTHING_PIXELS)
-        for one in (np.where(known, values, 0), known.astype(float))
-    )
+    if values.ndim != 2:
+        raise InputError("Regions are found in one plane; choose a frame and a wavelength first.")
+    total = ndimage.gaussian_filter(np.where(known, values, 0), _SMOOTHING_PIXELS)
+    weight = ndimage.gaussian_filter(known.astype(float), _SMOOTHING_PIXELS)
     return np.divide(total, weight, out=np.full(values.shape, np.nan), where=known)
 
 
 def grow_region(plane: ArrayLike, seed: tuple[int, int], tolerance: float = 0.25) -> np.ndarray:
-    """The pixels connected to a ``(row, column)`` that differ from it by at most this share.
+    """Find the pixels that are connected to a seed and have about its value.
 
-    The image is smoothed a little first, and the specks that noise leaves are filled.
+    The image is smoothed a little first, and the specks that noise leaves are filled. It suits
+    µa better than pressure, which fades across a tissue.
+
+    Parameters
+    ----------
+    plane
+        One ``(y, x)`` image, in any unit. NaN is never part of a region.
+    seed
+        The ``(row, column)`` of a pixel inside the tissue.
+    tolerance
+        How far a pixel may differ from the seed, as a share of the seed's value.
+
+    Returns
+    -------
+    ndarray of bool
+        True in the region.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> mua = np.full((20, 40), 0.02)
+    >>> mua[:, :10] = mua[:, 30:] = 0.2  # two organs alike
+    >>> region = qpat.grow_region(mua, seed=(10, 4))
+    >>> bool(region[:, :9].all()), bool(region[:, 10:].any())
+    (True, False)
     """
+    tolerance = in_range("tolerance", tolerance, 0, 100)
+    seed = (seed[0], seed[1])  # a list would index two rows
     values = _smoothed(plane)
     inside = all(0 <= index < size for index, size in zip(seed, values.shape, strict=True))
     if not inside or np.isnan(values[seed]):
@@ -41,32 +71,65 @@ def grow_region(plane: ArrayLike, seed: tuple[int, int], tolerance: float = 0.25
     start = np.zeros_like(alike)
     start[seed] = True
     core = ndimage.binary_propagation(ndimage.binary_dilation(start, mask=alike), mask=broad)
-    thin = (
-        np.count_nonzero(core) <= 5
-    )  # a vessel of a pixel or two has no broad part: follow it all
-    region = ndimage.binary_dilation(core, iterations=0 if thin else 2, mask=alike)
+    if np.count_nonzero(core) <= _SEED_PIXELS:  # a vessel of a pixel or two: follow all of it
+        region = ndimage.binary_propagation(core, mask=alike)
+    else:  # give back the rim that the erosion took
+        region = ndimage.binary_dilation(core, iterations=2, mask=alike)
     return region | (ndimage.binary_closing(region, iterations=2) & np.isfinite(values))
 
 
 def complete_labels(plane: ArrayLike, scribbles: ArrayLike) -> np.ndarray:
     """Give every pixel the label that a random walk from it most likely meets first.
 
-    Walks seldom cross an edge in the image (Grady, IEEE TPAMI 28, 1768, 2006). Pixels that are
-    NaN, or cut off from every scribble by NaN, get no label. The scribbles stay as they are.
+    Walks seldom cross an edge in the image, so a stroke in each tissue is enough.
+
+    Parameters
+    ----------
+    plane
+        One ``(y, x)`` image, in any unit.
+    scribbles
+        Whole numbers of the same shape: a tissue's label where it is known, and 0 elsewhere.
+        Surroundings that are not NaN need a label of their own.
+
+    Returns
+    -------
+    ndarray
+        The labels, with the scribbles as they were. Pixels that are NaN, or cut off from every
+        scribble by NaN, stay 0.
+
+    References
+    ----------
+    Grady, IEEE Trans. Pattern Anal. Mach. Intell. 28, 1768, 2006.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> mua = np.full((12, 12), 0.02)
+    >>> mua[:, 6:] = 0.03
+    >>> scribbles = np.zeros((12, 12), int)
+    >>> scribbles[5, 1], scribbles[5, 10] = 1, 2
+    >>> qpat.complete_labels(mua, scribbles)[0].tolist()
+    [1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2]
     """
     from skimage.segmentation import random_walker
 
     values, scribbles = _smoothed(plane), np.asarray(scribbles)
+    if scribbles.shape != values.shape:
+        raise InputError(
+            f"The scribbles have shape {scribbles.shape} and the image {values.shape}; paint them "
+            "on this image."
+        )
     known = np.isfinite(values)
-    names = np.unique(scribbles[known & (scribbles != 0)])
-    if len(names) < (2 if known.all() else 1):
+    labels = np.unique(scribbles[known & (scribbles != 0)])
+    if len(labels) < (2 if known.all() else 1):
         raise InputError(
             "There are too few scribbles; paint a stroke in each tissue, and one of another "
             "tissue in the surroundings if the image shows them."
         )
-    seeds = np.where(known & (scribbles != 0), np.searchsorted(names, scribbles) + 1, 0)
+    # The walker takes labels numbered from 1, with 0 for pixels to label and -1 for those to skip.
+    seeds = np.where(known & (scribbles != 0), np.searchsorted(labels, scribbles) + 1, 0)
     seeds[~ndimage.binary_propagation(seeds > 0, mask=known)] = -1
-    if len(names) == 1 or seeds.all():
+    if len(labels) == 1 or seeds.all():
         found = np.where(seeds == 0, 1, seeds)
     else:
         # Tissues differ by ratios, so dark ones get edges as clear as those of bright ones.
@@ -75,7 +138,7 @@ def complete_labels(plane: ArrayLike, scribbles: ArrayLike) -> np.ndarray:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The probability range")  # rounding, at stiff edges
             found = random_walker(contrast, seeds, beta=_EDGE_STIFFNESS, mode="bf")
-    return np.where((scribbles == 0) & (found > 0), names[np.maximum(found, 1) - 1], scribbles)
+    return np.where((scribbles == 0) & (found > 0), labels[np.maximum(found, 1) - 1], scribbles)
 
 
 def shape_region(corners: ArrayLike, kind: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -84,7 +147,7 @@ def shape_region(corners: ArrayLike, kind: str, shape: tuple[int, ...]) -> np.nd
 
     points = np.asarray(corners, float)
     if kind == "ellipse":
-        angles = np.linspace(0, 2 * np.pi, 180, endpoint=False)[:, None]
+        angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)[:, None]
         first, second = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
         points = points.mean(0) + np.cos(angles) * first + np.sin(angles) * second
     return polygon2mask(shape, points)

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..data.images import pixel_size, plane_indices
+from ..data.images import SAME_WAVELENGTH_NM, pixel_size, plane_indices
 from ..data.overlays import align_to
 from ..data.tissues import Tissue, Tissues, attached_tissues, tissue_name
 from ..errors import InputError
@@ -28,6 +28,9 @@ PLACE_COLUMNS = tuple(dict.fromkeys([*_COORDS.values(), "wavelength"]))
 _SHAPE_ONLY = {"structure", "photograph"}
 """Quantities with no scale, which are scored by their likeness to the truth."""
 _SSIM_WINDOW = 7
+"""Pixels along a side of scikit-image's window, which a region has to hold."""
+RESULT_VARIABLES = ("estimate", "uncertainty", "shared_uncertainty", "reliable", "mask", "pinned")
+"""The variables of a result that decide its numbers, and so have to be kept together."""
 
 Measured = xr.DataArray | xr.Dataset
 """An image, or a model's whole result."""
@@ -46,12 +49,15 @@ def tissue_table(
     ----------
     image
         An image, or a model's whole result. Pixels that are NaN or not `reliable` are left out.
-    labels, truth
-        Arrays of the image's shape, or of one plane's. Images on another grid are looked up by
-        their coordinates. With no labels, the result's medium or the whole image is label 1.
+    labels
+        Whole numbers, with 0 for no region: an array of the image's shape, or of one plane's.
+        An image on another grid is looked up by its coordinates. With None, the result's `mask`
+        or the whole image is label 1.
+    truth
+        The true values in the image's unit, laid on the image as `labels` is.
     tissues
-        Names and reference values; by default those that `labels` carries. Where no `truth` is
-        given, µa is scored against the reference values.
+        A `Tissue` for each label; by default those that `labels` carries. Where no `truth` is
+        given, µa is scored against their reference values.
     quick
         Leave `sssim` blank, which takes a search.
 
@@ -62,43 +68,66 @@ def tissue_table(
         `reliable_share` and `unit`; with tissues, `name`. A model's result adds
         `mean_uncertainty`, one standard deviation of the mean. A truth adds `truth`, `mre` and
         `psnr_db`, which are blank for a region with `pinned` pixels, whose µa was given. For
-        structure it adds `ncc` and `sssim` instead, over unreliable pixels too, as the paper does.
+        structure it adds `ncc` and `sssim` instead, over unreliable pixels too.
+
+    References
+    ----------
+    MRE and PSNR: Wang, Tao and Zhao, Photoacoustics, 2024, doi:10.1016/j.pacs.2024.100609.
+    NCC and sSSIM: Godefroy, Arnal and Bossy, Photoacoustics, 2021, doi:10.1016/j.pacs.2020.100218.
+
+    Examples
+    --------
+    >>> import napari_qpat as qpat
+    >>> mua = qpat.as_image([[0.01, 0.03], [0.2, 0.2]], 0.5, "absorption")
+    >>> table = qpat.tissue_table(mua, [[1, 1], [2, 2]])
+    >>> table[["label", "area_mm2", "mean", "std", "unit"]]
+       label  area_mm2  mean   std  unit
+    0      1       0.5  0.02  0.01  1/mm
+    1      2       0.5  0.20  0.00  1/mm
     """
-    parts, tissues = (
-        result_variables(image),
-        attached_tissues(labels) if tissues is None else tissues,
-    )
-    medium, image = parts.pop("mask", None), parts["estimate"]
-    area = float(np.prod(pixel_size(image)))
+    variables = result_variables(image)
+    image, sample_mask = variables["estimate"], variables.pop("mask", None)
+    pixel_area = float(np.prod(pixel_size(image)))
     if labels is None:
-        labels = np.ones(image.shape[-2:], bool) if medium is None else medium != 0
+        labels = np.ones(image.shape[-2:], bool) if sample_mask is None else sample_mask != 0
         tissues = {1: Tissue(name="all")}
-    regions, scores = align_to(labels, image, "labels"), _scores_for(image, truth, tissues)
-    whole = {name: align_to(parts.pop(name), image, name) for name in {"pinned"} & set(parts)}
+    elif tissues is None:
+        tissues = attached_tissues(labels)
+    regions = align_to(labels, image, "labels")
+    scores = _score_columns(image, truth, tissues)
+    # Lazy stacks stay lazy here, and are read a plane at a time.
+    stacks = {name: variable.data for name, variable in variables.items()}
+    if "pinned" in variables:
+        stacks["pinned"] = align_to(variables["pinned"], image, "pinned")
     if truth is not None:
-        whole["truth"] = align_to(truth, image, "truth")
+        stacks["truth"] = align_to(truth, image, "truth")
+
     rows = []
     for plane in track("Measuring", plane_indices(image)):
-        flat = {name: np.asarray(part.data[plane]).ravel() for name, part in parts.items()}
-        flat |= {name: part[plane].ravel() for name, part in whole.items()}
+        flat = {name: np.asarray(stack[plane]).ravel() for name, stack in stacks.items()}
         usable = np.isfinite(flat["estimate"]) & (flat.pop("reliable", 1) != 0)
-        pinned, place = flat.pop("pinned", None), plane_columns(image, plane)
+        pinned = flat.pop("pinned", None)
+        place = plane_columns(image, plane)
         for label, pixels in split_regions(regions[plane]):
             used = pixels[usable[pixels]]
             row = {"label": label, "name": tissue_name(label, tissues), **place}
-            row |= {"area_mm2": area * len(pixels), "reliable_share": len(used) / len(pixels)}
+            row["area_mm2"] = pixel_area * len(pixels)
+            row["reliable_share"] = len(used) / len(pixels)
             if len(used):
-                inside = {name: part[used].astype(float) for name, part in flat.items()}
-                row |= _statistics(inside, area)
-                known = inside.get("truth", _reference(tissues.get(label), place))
+                inside = {name: values[used].astype(float) for name, values in flat.items()}
+                row |= _statistics(inside, pixel_area)
                 if "mre" in scores:
-                    given = pinned is not None and pinned[pixels].any()
-                    row |= _errors(inside["estimate"], known, given)
+                    true = inside.get("truth", _reference_mua(tissues.get(label), place))
+                    is_pinned = pinned is not None and pinned[pixels].any()
+                    row |= _error_scores(inside["estimate"], true, is_pinned)
             if "ncc" in scores:
-                row |= _likeness(flat, pixels, image.shape[-2:], quick)
+                row |= _similarity_scores(flat, pixels, image.shape[-2:], quick)
             rows.append(row)
-    columns = ["label", *["name"] * bool(tissues), *plane_columns(image, plane_indices(image)[0])]
-    columns += ["area_mm2", "mean", *["mean_uncertainty"] * ("uncertainty" in parts)]
+
+    columns = ["label", "name"] if tissues else ["label"]
+    columns += [*plane_columns(image, plane_indices(image)[0]), "area_mm2", "mean"]
+    if "uncertainty" in variables:
+        columns.append("mean_uncertainty")
     columns += [*scores, "median", "std", "reliable_share"]
     return pd.DataFrame(rows, columns=columns).assign(unit=image.attrs.get("units", ""))
 
@@ -113,8 +142,7 @@ def result_variables(image: Measured) -> dict[str, xr.DataArray]:
         return {"estimate": next(iter(image.data_vars.values()))}
     if "estimate" not in image:
         raise InputError(f"There are several images ({', '.join(map(str, image))}); choose one.")
-    names = ("estimate", "uncertainty", "shared_uncertainty", "reliable", "pinned", "mask")
-    return {name: image[name] for name in names if name in image}
+    return {name: image[name] for name in RESULT_VARIABLES if name in image}
 
 
 def plane_columns(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]:
@@ -135,11 +163,15 @@ def split_regions(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     pixels = np.flatnonzero(labels != 0)
     values = labels.ravel()[pixels]
     if values.dtype.kind == "f" and not np.all(np.isfinite(values) & (values == values.round())):
-        raise InputError("labels has values that are not whole numbers; give a label image.")
+        raise InputError(
+            "The labels are not all whole numbers; give an image with one number for each tissue."
+        )
+    if not len(pixels):
+        return
     order = np.argsort(values, kind="stable")
     starts = np.flatnonzero(np.diff(values[order])) + 1
-    for part in np.split(order, starts) if len(order) else ():
-        yield int(values[part[0]]), pixels[part]
+    for region in np.split(order, starts):
+        yield int(values[region[0]]), pixels[region]
 
 
 def independent_pixels(count: int, pixel_area: float) -> float:
@@ -150,14 +182,14 @@ def independent_pixels(count: int, pixel_area: float) -> float:
 def is_comparable(image: xr.DataArray, truth: Any) -> bool:
     """Whether an image can be scored against a truth: they share a unit, or need none."""
     ours, theirs = (getattr(one, "attrs", {}).get("units") for one in (image, truth))
-    return not ours or not theirs or ours == theirs or _by_shape(image, truth)
+    return not ours or not theirs or ours == theirs or _has_no_scale(image, truth)
 
 
-def _by_shape(*images: Any) -> bool:
+def _has_no_scale(*images: Any) -> bool:
     return any(getattr(one, "attrs", {}).get("quantity") in _SHAPE_ONLY for one in images)
 
 
-def _scores_for(image: xr.DataArray, truth: Any, tissues: Tissues) -> list[str]:
+def _score_columns(image: xr.DataArray, truth: Any, tissues: Tissues) -> list[str]:
     errors = ["truth", "mre", "psnr_db"]
     if truth is None:
         is_mua = image.attrs.get("quantity", "absorption") == "absorption"
@@ -165,44 +197,44 @@ def _scores_for(image: xr.DataArray, truth: Any, tissues: Tissues) -> list[str]:
     if not is_comparable(image, truth):
         raise InputError(
             f"The image is in {image.attrs['units']}, its truth in {truth.attrs['units']}; "
-            "compare like with like."
+            "choose a truth of the same quantity, to compare like with like."
         )
-    return ["ncc", "sssim"] if _by_shape(image, truth) else errors
+    return ["ncc", "sssim"] if _has_no_scale(image, truth) else errors
 
 
-def _reference(tissue: Tissue | None, place: dict[str, Any]) -> np.ndarray:
+def _reference_mua(tissue: Tissue | None, place: dict[str, Any]) -> np.ndarray:
     """A tissue's known µa at this plane's wavelength, or NaN."""
     if tissue and tissue.reference:
         wanted = tissue.reference_nm
-        if not wanted or abs(place.get("wavelength_nm", wanted) - wanted) <= 0.5:
+        if not wanted or abs(place.get("wavelength_nm", wanted) - wanted) <= SAME_WAVELENGTH_NM:
             return np.array(tissue.reference)
     return np.array(np.nan)
 
 
-def _statistics(parts: dict[str, np.ndarray], pixel_area: float) -> dict[str, float]:
-    values = parts["estimate"]
+def _statistics(region: dict[str, np.ndarray], pixel_area: float) -> dict[str, float]:
+    values = region["estimate"]
     row = {"mean": values.mean(), "median": np.median(values), "std": values.std()}
-    if "uncertainty" in parts:
+    if "uncertainty" in region:
         # What the pixels share, such as the light and the scale, does not average away.
-        total = parts["uncertainty"]
-        shared = parts.get("shared_uncertainty", total)
+        total = region["uncertainty"]
+        shared = region.get("shared_uncertainty", total)
         own = np.mean(np.maximum(total**2 - shared**2, 0))
         own /= independent_pixels(len(values), pixel_area)
         row["mean_uncertainty"] = np.sqrt(shared.mean() ** 2 + own)
     return row
 
 
-def _errors(values: np.ndarray, truth: np.ndarray, given: bool) -> dict[str, float]:
+def _error_scores(values: np.ndarray, truth: np.ndarray, is_pinned: bool) -> dict[str, float]:
     known = np.broadcast_to(np.isfinite(truth), values.shape)
     if not known.any():
         return {}
     if not known.all():
         values, truth = values[known], truth[known]
-    scores = {} if given else {"mre": mre(values, truth), "psnr_db": psnr_db(values, truth)}
+    scores = {} if is_pinned else {"mre": mre(values, truth), "psnr_db": psnr_db(values, truth)}
     return {"truth": truth.mean()} | scores
 
 
-def _likeness(
+def _similarity_scores(
     flat: dict[str, np.ndarray], pixels: np.ndarray, shape: tuple[int, ...], quick: bool
 ) -> dict[str, float]:
     """NCC over a region, and sSSIM over the box round it with the rest blanked."""
@@ -211,7 +243,8 @@ def _likeness(
     if not finite.any():
         return {}
     row = {"ncc": ncc(*pair[:, finite])}
-    y, x = (index - index.min() for index in np.unravel_index(pixels[finite], shape))
+    y, x = np.unravel_index(pixels[finite], shape)
+    y, x = y - y.min(), x - x.min()
     if not quick and min(y.max(), x.max()) + 1 >= _SSIM_WINDOW:
         boxes = np.zeros((2, y.max() + 1, x.max() + 1))
         boxes[:, y, x] = pair[:, finite]
