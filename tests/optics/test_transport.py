@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from monte_carlo import follow_photons
 
 import napari_qpat as qpat
+from napari_qpat.data.history import read_provenance
 
 ALL = ("top", "bottom", "left", "right")
 
@@ -16,39 +18,50 @@ def test_an_empty_grid_holds_each_source_once():
     assert np.allclose(qpat.fluence(qpat.as_image(np.zeros((5, 9)), 0.1), 0, ALL), 4)
 
 
-def photon_fluence(mua, mus, g, size, rng, beam_width=None, count=150_000):
-    """The fluence in each mm of depth of a square lit from the top, by following photons."""
-    position = np.stack([rng.uniform(0, size, count), np.zeros(count), np.zeros(count)])
-    if beam_width:
-        position[2] = rng.uniform(-beam_width / 2, beam_width / 2, count)
-    direction, weight = np.tile([[0.0], [1.0], [0.0]], count), np.ones(count)
-    deposited = np.zeros(size)
-    while weight.size:
-        position += direction * rng.exponential(1 / (mua + mus), weight.size)
-        inside = ((position[:2] > 0) & (position[:2] < size)).all(0)
-        position, direction, weight = position[:, inside], direction[:, inside], weight[inside]
-        middle = abs(position[2]) < 0.25
-        deposited += np.bincount(position[1, middle].astype(int), weight[middle], size) / (
-            mua + mus
-        )
-        weight = weight * mus / (mua + mus)
-        cosine = (1 + g * g - ((1 - g * g) / (1 - g + 2 * g * rng.random(weight.size))) ** 2) / (
-            2 * g
-        )
-        aside = rng.standard_normal(direction.shape) * [[1], [1], [bool(beam_width)]]
-        aside -= direction * (aside * direction).sum(0)
-        aside /= np.linalg.norm(aside, axis=0)
-        direction = cosine * direction + np.sqrt(np.maximum(1 - cosine**2, 0)) * aside
-        direction /= np.linalg.norm(direction, axis=0)
-    return deposited / count * (2 * beam_width if beam_width else 1)
+def layered_sample():
+    """6 × 8 mm with no symmetry: clear water above, a dark inclusion and a more turbid one."""
+    mua, musp = np.full((30, 40), 0.03), np.full((30, 40), 1.0)
+    mua[:5], musp[:5] = 0, 0
+    mua[10:20, 5:15], musp[15:25, 25:35] = 0.3, 2
+    return mua, musp
 
 
-@pytest.mark.parametrize(("beam_width", "tolerance"), [(None, 0.015), (4.0, 0.04)])
-def test_scattering_matches_photons(beam_width, tolerance, rng):
-    expected = photon_fluence(0.05, 4.0, 0.75, 6, rng, beam_width)
-    mua = qpat.as_image(np.full((60, 60), 0.05), 0.1)
-    ours = qpat.fluence(mua, 1.0, ["top"], g=0.75, beam_width_mm=beam_width).values
-    assert ours.reshape(6, -1).mean(1)[:4] == pytest.approx(expected[:4], rel=tolerance)
+def per_square_mm(fluence):
+    return np.reshape(fluence, (6, 5, 8, 5)).mean((1, 3))
+
+
+@pytest.mark.parametrize(
+    ("g", "beam_width", "mean_error", "worst_error"),
+    [(0.9, None, 0.01, 0.03), (0.5, None, 0.015, 0.06), (0.8, 3.0, 0.025, 0.07)],
+)
+def test_fluence_is_that_of_photons(g, beam_width, mean_error, worst_error):
+    """The limits allow for the photons' noise, which is about 2% in the darkest square."""
+    mua, musp = layered_sample()
+    expected = follow_photons(mua, musp, 0.2, ["top", "left"], g, beam_width).fluence
+    ours = qpat.fluence(qpat.as_image(mua, 0.2), musp, ["top", "left"], g, beam_width).values
+    errors = abs(per_square_mm(ours) / per_square_mm(expected) - 1)[1:]  # below the water
+    assert errors.mean() < mean_error
+    assert errors.max() < worst_error
+
+
+def test_fluence_records_its_settings():
+    mua = qpat.as_image(np.full((8, 8), 0.1), 0.2)
+    step = read_provenance(qpat.fluence(mua, 0.5, {"top": [1, 2]}, g=0.8)).steps[-1]
+    assert step.name == "fluence"
+    assert [step.settings[name] for name in ("musp", "light", "g")] == [0.5, {"top": [1, 2]}, 0.8]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"musp_at_nm": 700}, "give scatter_power too"),
+        ({"scatter_power": 1}, "wavelength, which this image does not state"),
+        ({"scatter_power": 1, "musp_at_nm": -700}, "musp_at_nm is -700"),
+    ],
+)
+def test_a_setting_that_cannot_be_used_is_refused(settings, cause):
+    with pytest.raises(qpat.InputError, match=cause):
+        qpat.fluence(qpat.as_image(np.full((8, 8), 0.1), 0.2), 1.0, ALL, **settings)
 
 
 def test_each_edge_is_the_top_edge_turned(rng):

@@ -1,6 +1,11 @@
+"""The inversion, on light from a Monte Carlo that shares nothing with its own solver."""
+
+from functools import cache
+
 import numpy as np
 import pytest
 import xarray as xr
+from monte_carlo import follow_photons
 from truths import acquired
 
 import napari_qpat as qpat
@@ -14,15 +19,27 @@ MUA = qpat.as_image(np.array([0, 0.02, 0.2, 0.06])[LABELS], 0.3)
 MUSP = 1.0 * (LABELS > 0)
 
 
-def pressure(light=ALL, **optics):
-    return 37 * MUA * qpat.fluence(MUA, MUSP, light, **optics).values
+@cache
+def photon_fluence(edge, musp=1.0, beam_width_mm=None):
+    seed = ALL.index(edge)
+    return follow_photons(
+        MUA.values, musp * MUSP, 0.3, [edge], 0.9, beam_width_mm, 50_000, seed
+    ).fluence
+
+
+def fluence(**optics):
+    return sum(photon_fluence(edge, **optics) for edge in ALL)
+
+
+def pressure(**optics):
+    return 37 * MUA * fluence(**optics)
 
 
 def tmre(estimate):
     return qpat.tissue_table(estimate, LABELS, MUA)["mre"].mean()
 
 
-def test_monte_carlo_pressure_is_inverted_at_an_unknown_scale(shared_data):
+def test_the_pressure_of_mcx_is_inverted_at_an_unknown_scale(shared_data):
     case = np.load(shared_data / "reference" / "mcx_disc.npz")
     image = qpat.as_image(1e4 * case["mua"] * case["fluence"], 0.2)
     result, inside = qpat.invert(image, case["musp"], ALL), case["mua"] > 0
@@ -37,9 +54,9 @@ def test_monte_carlo_pressure_is_inverted_at_an_unknown_scale(shared_data):
 )
 def test_the_scale_is_inferred_given_or_pinned(given, scale):
     result = qpat.invert(pressure(), MUSP, ALL, labels=LABELS, **given)
-    assert tmre(result.estimate) < 0.005
+    assert tmre(result.estimate) < 0.03
     assert result.estimate.scale.startswith(scale)
-    assert np.allclose(result.fluence, qpat.fluence(MUA, MUSP, ALL), rtol=0.02)
+    assert np.mean(abs(result.fluence.values / fluence() - 1)[LABELS > 0]) < 0.025
     assert qpat.tissue_table(result, LABELS, MUA)["mre"].isna().tolist() == [
         scale == "pinned",
         False,
@@ -49,15 +66,17 @@ def test_the_scale_is_inferred_given_or_pinned(given, scale):
 
 def test_a_beam_of_finite_width_needs_to_be_known():
     image = pressure(beam_width_mm=6)
-    assert tmre(qpat.invert_absorption(image, MUSP, ALL, beam_width_mm=6)) < 0.04
+    assert tmre(qpat.invert_absorption(image, MUSP, ALL, beam_width_mm=6)) < 0.075
     assert tmre(qpat.invert_absorption(image, MUSP, ALL)) > 0.15
 
 
 def test_calibrated_light_undoes_uneven_light():
-    light = {"top": [0.2, 1, 0.5], "left": [1, 1], "bottom": [0.6]}
-    fitted = qpat.calibrate_light(pressure(light), MUA, MUSP)
-    assert tmre(qpat.invert_absorption(pressure(light), MUSP, fitted)) < 0.01
-    assert fitted["right"].mean() < 0.02
+    image = MUA * (photon_fluence("top") + 0.3 * photon_fluence("left"))
+    image += MUA * 0.6 * photon_fluence("bottom")
+    fitted = qpat.calibrate_light(image, MUA, MUSP)
+    assert tmre(qpat.invert_absorption(image, MUSP, fitted)) < 0.04
+    relative = [fitted[edge].mean() / fitted["top"].mean() for edge in ALL]
+    assert relative == pytest.approx([1, 0.6, 0.3, 0], abs=0.06)
     with pytest.raises(qpat.InputError, match="No light explains"):
         qpat.calibrate_light(pressure(), MUA.copy(data=MUA.values.T), MUSP)
 
@@ -65,11 +84,12 @@ def test_calibrated_light_undoes_uneven_light():
 def test_grueneisen_and_scattering_by_wavelength():
     mua = xr.concat([MUA, MUA], "wavelength").assign_coords(wavelength=[600, 900])
     musp = (1 * (600 / 800) ** -1.5, 1 * (900 / 800) ** -1.5)
-    fluence = np.stack([qpat.fluence(MUA, one * MUSP, ALL) for one in musp])
-    assert np.allclose(qpat.fluence(mua, MUSP, ALL, scatter_power=1.5), fluence)
-    image = mua * fluence * np.where(LABELS == 3, 1.7, 1)
+    light = np.stack([fluence(musp=one) for one in musp])
+    ours = qpat.fluence(mua, MUSP, ALL, scatter_power=1.5).values
+    assert np.mean(abs(ours / light - 1)[:, LABELS > 0]) < 0.025
+    image = mua * light * np.where(LABELS == 3, 1.7, 1)
     result = qpat.invert(image, MUSP, ALL, labels=LABELS, scatter_power=1.5, grueneisen={3: 1.7})
-    assert tmre(result.estimate) < 0.01
+    assert tmre(result.estimate) < 0.04
     assert "scatter_power = 1.5" in result.estimate.given
 
 

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import legendre
+from numpy.polynomial import Chebyshev, Legendre, legendre
 
 EDGES = {"left": 0.0, "top": np.pi / 2, "right": np.pi, "bottom": -np.pi / 2}
 """The angle, from +x toward +y, at which each edge's beam travels."""
+_QUADRATURE_NODES = 400
+"""For integrals over the phase function, whose forward peak is narrow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,73 +34,80 @@ class Directions:
     """From radiance to fluence and to the x and y parts of the flux."""
     from_moments: np.ndarray
     """Back from those three to a radiance."""
-    kept: float
+    beam_scattering: float
     """The share of µs that turns a beam aside."""
-    scattered: float
+    diffuse_scattering: float
     """The share of µs that `scattering` redistributes; the rest stays in its direction."""
     anisotropy: float
     scattering: np.ndarray
+    """The phase function, from each direction to each."""
     from_beams: np.ndarray
     """What a beam from each of `EDGES` scatters into each direction."""
 
 
 @lru_cache(maxsize=8)
-def directions(dimensions: int, order: int, g: float) -> Directions:
+def discrete_directions(dimensions: int, order: int, g: float) -> Directions:
     """Directions that carry the phase function's moments up to an odd `order`."""
-    quarter = (np.arange((order + 1) // 2) + 0.5) * np.pi / (order + 1)
-    azimuth = np.stack([quarter, np.pi - quarter, -quarter, np.pi + quarter])[..., None]
+    x, y, z, weight = _quadrature(dimensions, order)
     degree = np.arange(order + 2)
-    if dimensions == 2:
-        z, weight, series, moments = (
-            np.zeros(1),
-            np.ones(1),
-            np.polynomial.Chebyshev,
-            _in_plane(g, degree),
-        )
-        multiplicity = np.minimum(degree + 1, 2)
-    else:
-        z, weight = (part[(order + 1) // 2 :] for part in legendre.leggauss(order + 1))
-        series, moments, multiplicity = np.polynomial.Legendre, g**degree, 2 * degree + 1  # type: ignore[assignment]
-    x, y, z, weight = (
-        part.ravel()
-        for part in np.broadcast_arrays(
-            np.cos(azimuth) * np.sqrt(1 - z**2),
-            np.sin(azimuth) * np.sqrt(1 - z**2),
-            z,
-            weight / azimuth.size,
-        )
-    )
+    moments = _in_plane_moments(g, degree) if dimensions == 2 else g**degree
+    # Delta-M: the first moment that is not carried is the strength of the forward peak.
     peak = moments[-1]
-    phase = series(multiplicity * (moments - peak))
-    level = np.outer(x, x) + np.outer(y, y)
-    same, mirrored = (weight[:, None] * phase(level + s * np.outer(z, z)) / 2 for s in (1, -1))
+    phase: Chebyshev | Legendre
+    if dimensions == 2:
+        phase = Chebyshev(np.minimum(degree + 1, 2) * (moments - peak))
+    else:
+        phase = Legendre((2 * degree + 1) * (moments - peak))
+
+    cosine_xy = np.outer(x, x) + np.outer(y, y)
+    to_same_side = weight[:, None] * phase(cosine_xy + np.outer(z, z)) / 2
+    to_other_side = weight[:, None] * phase(cosine_xy - np.outer(z, z)) / 2
     # Leaving more light in its own direction changes no solution, but speeds convergence.
-    stays = max((moments[2] - peak) / 2, 0)
-    even, odd = (same + s * mirrored - stays * np.eye(len(x)) for s in (1, -1))
-    real = np.eye(1, dimensions - 1)
-    scattering = (
-        even if dimensions == 2 else np.kron(even, real.T @ real) + np.kron(odd, np.diag([0, 1]))
-    )
-    angles = np.array(list(EDGES.values()))[:, None]
-    first = np.stack([np.ones_like(x), x, y])
+    undeflected = max((moments[2] - peak) / 2, 0)
+    even = to_same_side + to_other_side - undeflected * np.eye(len(x))
+    odd = to_same_side - to_other_side - undeflected * np.eye(len(x))
+    if dimensions == 2:
+        real_part, scattering = np.array([[1.0]]), even
+    else:  # the real part of the radiance is even in z, and the imaginary part odd
+        real_part = np.array([[1.0, 0.0]])
+        scattering = np.kron(even, np.diag([1, 0])) + np.kron(odd, np.diag([0, 1]))
+
+    beam_angles = np.array(list(EDGES.values()))[:, None]
+    from_beams = phase(np.cos(beam_angles) * x + np.sin(beam_angles) * y)
+    to_moments = np.stack([weight, x * weight, y * weight])
+    from_moments = np.stack([np.ones_like(x), dimensions * x, dimensions * y])
     return Directions(
         dimensions,
         x,
         y,
         z,
-        np.kron(first * weight, real).T.astype(np.float32),
-        np.kron(first * [[1], [dimensions], [dimensions]], real).astype(np.float32),
-        1 - peak,
-        1 - peak - stays,
-        g,
-        scattering.astype(np.float32),
-        np.kron(phase(np.cos(angles) * x + np.sin(angles) * y), real).astype(np.float32),
+        moments=np.kron(to_moments, real_part).T.astype(np.float32),
+        from_moments=np.kron(from_moments, real_part).astype(np.float32),
+        beam_scattering=1 - peak,
+        diffuse_scattering=1 - peak - undeflected,
+        anisotropy=g,
+        scattering=scattering.astype(np.float32),
+        from_beams=np.kron(from_beams, real_part).astype(np.float32),
     )
 
 
-def _in_plane(g: float, degree: np.ndarray) -> np.ndarray:
+def _quadrature(dimensions: int, order: int) -> list[np.ndarray]:
+    """The x, y, z and weight of each direction: even in azimuth, and Gauss–Legendre in z > 0."""
+    per_quadrant = (order + 1) // 2
+    first = (np.arange(per_quadrant) + 0.5) * np.pi / (order + 1)
+    azimuth = np.stack([first, np.pi - first, -first, np.pi + first])[..., None]
+    if dimensions == 2:
+        z, weight = np.zeros(1), np.ones(1)
+    else:
+        z, weight = legendre.leggauss(order + 1)
+        z, weight = z[per_quadrant:], weight[per_quadrant:]
+    x, y = np.cos(azimuth) * np.sqrt(1 - z**2), np.sin(azimuth) * np.sqrt(1 - z**2)
+    return [values.ravel() for values in np.broadcast_arrays(x, y, z, weight / azimuth.size)]
+
+
+def _in_plane_moments(g: float, degree: np.ndarray) -> np.ndarray:
     """The mean of cos(mθ), with cos θ from the 3-D Henyey–Greenstein law."""
-    nodes, weights = legendre.leggauss(400)
+    nodes, weights = legendre.leggauss(_QUADRATURE_NODES)
     angle = np.pi * (nodes + 1) / 2
     density = weights * np.sin(angle) * (1 + g * g - 2 * g * np.cos(angle)) ** -1.5
     return np.cos(np.outer(degree, angle)) @ density / density.sum()

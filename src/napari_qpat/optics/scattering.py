@@ -12,6 +12,7 @@ def scattering_factor(image: xr.DataArray, plane: Plane, power: float, at_nm: fl
         return 1.0
     if (wavelength := plane_coordinate(image, plane, "wavelength")) is None:
         raise InputError(
-            "scatter_power needs the image's wavelength, which it does not state; leave it out."
+            "scatter_power scales µs′ with the wavelength, which this image does not state; set "
+            "it to 0, and give µs′ at the image's own wavelength."
         )
     return (wavelength / at_nm) ** -power

@@ -14,8 +14,9 @@ HAEMOGLOBINS = ("hbo2", "hb")
 BLOOD_G_PER_L = 150.0
 """The haemoglobin in whole blood."""
 _GRAMS_PER_MOLE = 64_500
+"""Of haemoglobin."""
 _MOST_ABSORBERS = 8
-_MOST_GAIN = 15.0
+_MOST_NOISE_GAIN = 15.0
 """How many times more noise an absorber may have for the others being fitted with it."""
 _PRAHL = (
     "S. Prahl, Tabulated molar extinction coefficient for hemoglobin in water, Oregon Medical "
@@ -34,6 +35,7 @@ def built_in_spectra() -> Mapping[str, Spectrum]:
     """Haemoglobins per g/L, and melanosomes, water and fat per volume fraction; 450–1000 nm."""
     lines = files(__package__).joinpath("spectra.csv").read_text("utf-8").splitlines()
     nm, oxy, deoxy, water, lipid = np.loadtxt(lines, delimiter=",", unpack=True)
+    # The table has molar decadic extinction in 1/cm per mol/L, water in 1/cm and lipid in 1/m.
     per_gram = np.log(10) / _GRAMS_PER_MOLE / 10
     return {
         "hbo2": Spectrum(nm, oxy * per_gram, "g/L", _PRAHL),
@@ -76,9 +78,14 @@ def mixing_matrix(spectra: Mapping[str, Spectrum], wavelengths: np.ndarray) -> n
     matrix = np.stack(
         [np.interp(wavelengths, one.wavelengths_nm, one.values) for one in spectra.values()], 1
     )
-    shapes = matrix / np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
-    gains = np.diag(np.linalg.inv(shapes.T @ shapes + 1e-9 * np.eye(len(spectra)))) ** 0.5
-    if alike := [name for name, gain in zip(spectra, gains, strict=True) if gain > _MOST_GAIN]:
+    unit_spectra = matrix / np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
+    # The small diagonal gives identical spectra a huge gain in place of a singular matrix.
+    gram = unit_spectra.T @ unit_spectra + 1e-9 * np.eye(len(spectra))
+    noise_gains = np.diag(np.linalg.inv(gram)) ** 0.5
+    alike = [
+        name for name, gain in zip(spectra, noise_gains, strict=True) if gain > _MOST_NOISE_GAIN
+    ]
+    if alike:
         raise InputError(
             f"{listed} nm cannot separate {', '.join(alike)}; choose fewer absorbers, or "
             "wavelengths at which their spectra differ, such as 760 and 850 nm for blood."

@@ -8,15 +8,17 @@ import numpy as np
 import xarray as xr
 from skimage.transform import downscale_local_mean
 
+from ..data.history import input_provenance, with_provenance
 from ..data.images import plane_indices, quantity_attrs, square_pixel_size
 from ..data.overlays import align_to
+from ..data.provenance import Step
+from ..data.resampling import enlarged
 from ..errors import InputError, in_range
 from ..runtime.limits import require_memory
 from ..settings.absorption import PriorSettings
 from ..settings.base import default
-from .diffusion import enlarged
-from .directions import EDGES, directions
-from .ordinates import solve
+from .directions import EDGES, discrete_directions
+from .ordinates import solve_mode
 from .scattering import scattering_factor
 
 Light = Sequence[str] | Mapping[str, Sequence[float] | np.ndarray]
@@ -32,6 +34,7 @@ class Accuracy:
     thickest: float
     """Pixels are divided until none is thicker than this many transport lengths."""
     tolerance: float
+    """The residual at which the solver stops, relative to the source."""
     modes: int
     """Fourier modes out of the plane."""
     side: int | None = None
@@ -40,33 +43,45 @@ class Accuracy:
     """Pixels are divided into at least this many along each side."""
 
 
-FINE = Accuracy(7, 0.3, 1e-4, 5)
-ROUGH = Accuracy(5, 1.2, 3e-3, 3, 64)
+FINE = Accuracy(order=7, thickest=0.3, tolerance=1e-4, modes=5)
+"""Within about 1% of Monte Carlo in the plane."""
+ROUGH = Accuracy(order=5, thickest=1.2, tolerance=3e-3, modes=3, side=64)
 """Errors of a few per cent, for images whose other errors are far larger."""
+TISSUE_ANISOTROPY = 0.9
+"""The usual g of soft tissue."""
+
+_LEAST_SIDE_IN_PLANE, _LEAST_SIDE_WITH_BEAM = 384, 256
+"""`fluence` never merges pixels to fewer than this along the longer side. A beam costs more."""
+_BYTES_PER_UNKNOWN = 48
+"""The solver holds about twelve vectors in single precision."""
+_MUSP_AT_NM = default(PriorSettings, "musp_at_nm")
 
 
 def fluence(
     mua: xr.DataArray,
     musp: xr.DataArray | float,
     light: Light,
-    g: float = 0.9,
+    g: float = TISSUE_ANISOTROPY,
     beam_width_mm: float | None = None,
     *,
     scatter_power: float = 0.0,
-    musp_at_nm: float = default(PriorSettings, "musp_at_nm"),
+    musp_at_nm: float = _MUSP_AT_NM,
 ) -> xr.DataArray:
-    """Solve the radiative transfer equation.
+    """Compute the light in a sample, by solving the radiative transfer equation.
 
     Parameters
     ----------
-    mua, musp
-        Absorption and reduced scattering in 1/mm. `musp` may be a number; 0 is a clear medium.
-        Refractive indices are matched, and light that leaves the image is lost.
+    mua
+        The absorption coefficient in 1/mm: an image or a stack, with square pixels. Refractive
+        indices are matched, and light that leaves the image is lost.
+    musp
+        The reduced scattering coefficient in 1/mm: a number or a map. 0 is a clear medium.
     light
         Any of ``"top"``, ``"bottom"``, ``"left"`` and ``"right"``: each is a collimated source
-        of unit irradiance along that edge. A mapping gives each edge a profile instead.
+        of unit irradiance along that edge. A mapping gives each edge a profile instead: its
+        irradiance at evenly spaced points, from left to right or from top to bottom.
     g
-        The anisotropy of scattering.
+        The anisotropy of scattering, from 0 to 0.99, in the Henyey–Greenstein law.
     beam_width_mm
         Without it light stays in the plane. With it the sample extends out of the plane, the
         beams are this wide across it, and the result is the fluence in their middle.
@@ -76,40 +91,78 @@ def fluence(
     Returns
     -------
     DataArray
-        The mean over each pixel, per unit irradiance.
+        The mean fluence over each pixel, per unit irradiance. Times `mua` it is in proportion
+        to the initial pressure.
+
+    References
+    ----------
+    Henyey and Greenstein, Astrophys. J. 93, 70, 1941. The manual's Methods describe the solver.
+
+    Examples
+    --------
+    Without scattering, light follows Beer and Lambert's law, exp(−µa · depth):
+
+    >>> import numpy as np, napari_qpat as qpat
+    >>> mua = qpat.as_image(np.full((41, 41), 0.1), spacing_mm=0.2)
+    >>> print(f"{qpat.fluence(mua, 0, ['top']).sel(x=4.1, y=4.1, method='nearest').item():.2f}")
+    0.66
+
+    Scattering piles it up under the surface:
+
+    >>> bool(qpat.fluence(mua, musp=1.0, light=["top"]).max() > 1)
+    True
     """
     spacing = square_pixel_size(mua, "mua")
     absorption, scattering = coefficient(mua, mua, "mua"), coefficient(musp, mua, "musp")
+    profiles = edge_profiles(light)
     g = in_range("g", g, 0, 0.99)
     if beam_width_mm is not None:
         beam_width_mm = in_range("beam_width_mm", beam_width_mm, 0.5, 1000, "mm")
+    spectrum = PriorSettings(scatter_power=scatter_power, musp_at_nm=musp_at_nm)
+    if spectrum.musp_at_nm != _MUSP_AT_NM and not spectrum.scatter_power:
+        raise InputError(
+            "musp_at_nm has no effect while µs′ is the same at every wavelength; give "
+            "scatter_power too, or leave musp_at_nm out."
+        )
     # Where pixels are far finer than light's own detail, larger cells give the same answer.
-    needed = max(mua.shape[-2:]) * spacing * (absorption.max() + scattering.max()) / FINE.thickest
-    accuracy = replace(FINE, side=max(math.ceil(needed), 256 if beam_width_mm else 384))
-    result = np.empty(mua.shape, np.float32)
+    transport_lengths = max(mua.shape[-2:]) * spacing * (absorption.max() + scattering.max())
+    least_side = _LEAST_SIDE_WITH_BEAM if beam_width_mm else _LEAST_SIDE_IN_PLANE
+    accuracy = replace(FINE, side=max(math.ceil(transport_lengths / FINE.thickest), least_side))
+    values = np.empty(mua.shape, np.float32)
     for plane in plane_indices(mua):
-        result[plane] = transport(
+        factor = scattering_factor(mua, plane, spectrum.scatter_power, spectrum.musp_at_nm)
+        values[plane] = transport(
             absorption[plane],
-            scattering[plane] * scattering_factor(mua, plane, scatter_power, musp_at_nm),
+            scattering[plane] * factor,
             spacing,
-            light,
+            profiles,
             g,
             beam_width_mm,
             accuracy,
         )
-    attrs = quantity_attrs(
-        "fluence", light=", ".join(edge_profiles(light)), g=g, beam_width_mm=beam_width_mm
+    step = Step(
+        name="fluence",
+        settings={
+            "musp": float(musp) if np.ndim(musp) == 0 else "a map",
+            "light": {edge: profile.tolist() for edge, profile in profiles.items()},
+            "g": g,
+            "beam_width_mm": beam_width_mm,
+            "scatter_power": spectrum.scatter_power,
+            "musp_at_nm": spectrum.musp_at_nm,
+        },
     )
-    return xr.DataArray(result, mua.coords, mua.dims, "fluence", attrs)
+    attrs = quantity_attrs("fluence", light=", ".join(profiles), g=g, beam_width_mm=beam_width_mm)
+    result = xr.DataArray(values, mua.coords, mua.dims, "fluence", attrs)
+    return with_provenance(result, input_provenance(mua).then(step))
 
 
 def coefficient(
     given: xr.DataArray | np.ndarray | float, image: xr.DataArray, name: str
 ) -> np.ndarray:
     """A number or a map of µa or µs′, checked, with the shape of `image`."""
-    values = align_to(
-        np.full(image.shape[-2:], given) if np.ndim(given) == 0 else given, image, name
-    )
+    if np.ndim(given) == 0:
+        given = np.full(image.shape[-2:], given)
+    values = align_to(given, image, name)
     if not 0 <= values.min() <= values.max() < np.inf:
         raise InputError(f"{name} has negative or missing values; use 0 for a clear medium.")
     return values
@@ -120,65 +173,91 @@ def transport(
     musp: np.ndarray,
     spacing: float,
     light: Light,
-    g: float = 0.9,
+    g: float = TISSUE_ANISOTROPY,
     beam_width: float | None = None,
     accuracy: Accuracy = FINE,
 ) -> np.ndarray:
     """`fluence` for one plane of bare, checked arrays."""
     rows, columns = mua.shape
-    if (factor := max(rows, columns) // (accuracy.side or max(rows, columns))) > 1:
+    factor = max(rows, columns) // accuracy.side if accuracy.side else 1
+    if factor > 1:
         padding = ((0, -rows % factor), (0, -columns % factor))
-        mua, musp = (downscale_local_mean(np.pad(v, padding, "edge"), factor) for v in (mua, musp))
+        mua = downscale_local_mean(np.pad(mua, padding, "edge"), factor)
+        musp = downscale_local_mean(np.pad(musp, padding, "edge"), factor)
         coarse = transport(
             mua, musp, factor * spacing, light, g, beam_width, replace(accuracy, side=None)
         )
         return enlarged(coarse, factor, (rows, columns))
-    parts = max(math.ceil(spacing * float((mua + musp).max()) / accuracy.thickest), accuracy.parts)
+
     if beam_width is None:
-        rays, modes = directions(2, accuracy.order, g), [(0.0, 1.0)]
+        directions, modes = discrete_directions(2, accuracy.order, g), [(0.0, 1.0)]
     else:
-        rays = directions(3, accuracy.order - 2, g)
-        modes = _modes(beam_width, spacing * max(rows, columns), accuracy.modes)
+        directions = discrete_directions(3, accuracy.order - 2, g)
+        modes = _beam_modes(beam_width, spacing * max(rows, columns), accuracy.modes)
+    thickest_pixel = spacing * float((mua + musp).max())
+    subpixels = max(math.ceil(thickest_pixel / accuracy.thickest), accuracy.parts)
     require_memory(
-        48 * len(rays.scattering) * mua.size * parts**2,
-        f"Light in {rows * parts} × {columns * parts} sub-pixels",
-        "check that mua and musp are in 1/mm, or crop the image",
+        _BYTES_PER_UNKNOWN * len(directions.scattering) * mua.size * subpixels**2,
+        f"Light in {rows * subpixels} × {columns * subpixels} sub-pixels",
+        "check that µa and µs′ are in 1/mm, or crop the image",
     )
-    mua, musp = (v.astype(np.float32).repeat(parts, 0).repeat(parts, 1) for v in (mua, musp))
-    irradiance = {}
-    for edge, profile in edge_profiles(light).items():
-        count = mua.shape[edge in ("top", "bottom")]
-        along = (np.arange(count) + 0.5) / count
-        irradiance[edge] = np.interp(along, np.linspace(0, 1, len(profile)), profile)
+    mua = mua.astype(np.float32).repeat(subpixels, 0).repeat(subpixels, 1)
+    musp = musp.astype(np.float32).repeat(subpixels, 0).repeat(subpixels, 1)
+    irradiance = _sampled_profiles(light, mua.shape)
     total = sum(
-        share * solve(mua, musp, spacing / parts, irradiance, rays, wavenumber, accuracy.tolerance)
-        for wavenumber, share in modes
+        weight
+        * solve_mode(
+            mua, musp, spacing / subpixels, irradiance, directions, wavenumber, accuracy.tolerance
+        )
+        for wavenumber, weight in modes
     )
-    return np.maximum(np.reshape(total, (rows, parts, columns, parts)).mean((1, 3)), 0)
+    return np.maximum(np.reshape(total, (rows, subpixels, columns, subpixels)).mean((1, 3)), 0)
 
 
 def edge_profiles(light: Light) -> dict[str, np.ndarray]:
+    """The irradiance along each lit edge, checked."""
+    if isinstance(light, str):
+        light = [light]
     if not isinstance(light, Mapping):
-        light = dict.fromkeys([light] if isinstance(light, str) else light, (1.0,))
+        light = dict.fromkeys(light, (1.0,))
     if not light or not set(light) <= set(EDGES):
-        raise InputError(f"light is {list(light)}; name one or more of {', '.join(EDGES)}.")
+        raise InputError(
+            f"light is {list(light)}; name one or more lit edges of the image: {', '.join(EDGES)}."
+        )
     profiles = {edge: np.ravel(np.asarray(profile, float)) for edge, profile in light.items()}
-    every = np.concatenate(list(profiles.values()))
-    if not (all(map(len, profiles.values())) and every.min() >= 0 and 0 < every.max() < np.inf):
-        raise InputError("light is dark, negative or missing; give each edge's irradiances.")
+    values = np.concatenate(list(profiles.values()))
+    none_empty = all(len(profile) for profile in profiles.values())
+    if not (none_empty and values.min() >= 0 and 0 < values.max() < np.inf):
+        raise InputError(
+            "The light is all 0, or has negative or missing values; give each lit edge one or "
+            "more irradiances, of 0 or above."
+        )
     return profiles
 
 
-def _modes(width: float, extent: float, count: int) -> list[tuple[float, float]]:
-    """Wavenumbers and shares whose sum is the light in the middle of a beam.
+def _sampled_profiles(light: Light, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """The irradiance at each pixel along each lit edge."""
+    irradiance = {}
+    for edge, profile in edge_profiles(light).items():
+        count = shape[1] if edge in ("top", "bottom") else shape[0]
+        centres = (np.arange(count) + 0.5) / count
+        irradiance[edge] = np.interp(centres, np.linspace(0, 1, len(profile)), profile)
+    return irradiance
+
+
+def _beam_modes(width: float, extent: float, count: int) -> list[tuple[float, float]]:
+    """Wavenumbers and weights whose sum is the light in the middle of a beam.
 
     Light that dies away from the plane as exp(−λ|z|) answers a mode k as λ²/(λ² + k²), and a
-    beam of this width as 1 − exp(−λ·width/2). The shares make the two agree for every λ that a
+    beam of this width as 1 − exp(−λ·width/2). The weights make the two agree for every λ that a
     sample of this extent can have, so a few modes do the work of a whole Fourier series.
     """
-    slowest = 3 / extent
-    decay = np.geomspace(slowest, 100, 64)[:, None]
-    wavenumbers = np.geomspace(0.4 * slowest, max(4 / width, 2 * slowest), count)
-    wanted = -np.expm1(-decay * width / 2)
-    shares = np.linalg.lstsq(decay**2 / (decay**2 + wavenumbers**2) / wanted, np.ones(64), 1e-4)[0]
-    return list(zip(wavenumbers.tolist(), shares.tolist(), strict=True))
+    # Even with no absorption, light leaves through the sides at a rate of about π / extent.
+    slowest_decay, fastest_decay = 3 / extent, 100
+    decay = np.geomspace(slowest_decay, fastest_decay, 64)[:, None]
+    # The modes span the slowest decay and the beam's own width; the factors are empirical.
+    wavenumbers = np.geomspace(0.4 * slowest_decay, max(4 / width, 2 * slowest_decay), count)
+    mode_response = decay**2 / (decay**2 + wavenumbers**2)
+    beam_response = -np.expm1(-decay * width / 2)
+    weights = np.linalg.lstsq(mode_response / beam_response, np.ones(len(decay)), rcond=1e-4)[0]
+    return list(zip(wavenumbers.tolist(), weights.tolist(), strict=True))
