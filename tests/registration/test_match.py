@@ -4,8 +4,10 @@ from PIL import Image
 from scipy import ndimage
 
 import napari_qpat as qpat
+from napari_qpat.data.history import read_provenance
 from napari_qpat.io.images.photos import read_photo
 from napari_qpat.registration.ink import extract_ink
+from napari_qpat.registration.match import Photograph
 from napari_qpat.simulation import vessels
 from napari_qpat.simulation.leaf import PHOTO_SPACING_MM, leaf_sample
 
@@ -72,3 +74,16 @@ def test_exif_rotation_is_applied(tmp_path):
     picture[:10, :10], exif[0x0112] = 255, 6  # to be turned a quarter clockwise
     Image.fromarray(picture).save(tmp_path / "a.jpg", exif=exif)
     assert np.array_equal(read_photo(tmp_path / "a.jpg") > 128, np.rot90(picture, -1) > 128)
+
+
+def test_a_registered_photograph_is_the_truth_and_says_where_it_came_from(leaf):
+    photo = Photograph.of(qpat.as_image(leaf.photo, PHOTO_SPACING_MM))
+    truth = photo.on(qpat.das(leaf.scan, leaf.grid), qpat.Match(leaf.matrix, 0.9))
+    assert np.corrcoef(truth.values.ravel(), leaf.truth.values.ravel())[0, 1] > 0.95
+    (step,) = read_provenance(truth).steps
+    assert (step.name, step.settings["matrix"]) == ("register", leaf.matrix.tolist())
+
+
+def test_a_hint_that_points_would_override_is_refused(leaf):
+    with pytest.raises(qpat.InputError, match="give one of them"):
+        qpat.register(leaf.truth, leaf.truth, points=(CORNERS[:2].T,) * 2, near=(5, 5))

@@ -36,3 +36,23 @@ def test_time_reversal_in_a_closed_ring_gives_the_pressure_back(rng):
     pressure = np.exp(-((grid.x - 2) ** 2 + (grid.y[:, None] + 1) ** 2))
     image = time_reversed(pressure, grid, qpat.Probe.arc(1200, 7), 0, rng)
     assert abs(image - pressure).max() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"kind": "skin", "probe": "L11-5v"}, "does not apply to the kind skin"),
+        ({"images": "ideal", "probe": "L11-5v"}, "probe has no effect on ideal"),
+        ({"images": "time-reversal", "sampling_rate_mhz": 20}, "sampling_rate_mhz has no effect"),
+        (
+            {"kind": "skin", "shapes": "trees", "pictures": ".", "picture_spacing_mm": 1},
+            "leave shapes out",
+        ),
+        ({"kind": "veins", "probe": "ring.json", "depth_mm": 8}, "depth_mm has no effect"),
+    ],
+)
+def test_a_setting_with_no_effect_is_refused(settings, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    qpat.write_probe(qpat.Probe.arc(32, 20), "ring.json")
+    with pytest.raises(qpat.InputError, match=cause):
+        qpat.simulate("set.h5", count=1, pixels=32, **settings)

@@ -9,14 +9,22 @@ from ..data.grid import Grid
 from ..data.probe import Probe
 from ..io.probes import read_probe
 from ..optics.directions import EDGES
-from ..optics.transport import ROUGH, Accuracy, Light, transport
+from ..optics.transport import ROUGH, TISSUE_ANISOTROPY, Accuracy, Light, transport
 from ..settings.simulation import SimulateSettings
 from . import phantoms, scanner, vessels
 from .phantoms import Phantom, log_uniform, smooth_noise
 
-_WITHIN_A_PER_CENT = Accuracy(order=5, thickest=0.5, tolerance=1e-3, modes=0)
-_INTO_THE_DARK = Accuracy(order=7, thickest=0.5, tolerance=1e-4, modes=0, parts=3)
+_DISC_ACCURACY = Accuracy(order=5, thickest=0.5, tolerance=1e-3, modes=0)
+"""Within about a per cent."""
+_SKIN_ACCURACY = Accuracy(order=7, thickest=0.5, tolerance=1e-4, modes=0, parts=3)
 """The network reads the scale from the first rows, which need sub-pixels to be right."""
+# How often each is drawn, by the setting `images` or `shapes`.
+_SHARE_RECONSTRUCTED = {"ideal": 0, "mixed": 0.7, "reconstructed": 1, "time-reversal": 1}
+_SHARE_TIME_REVERSED = {"mixed": 0.45, "reconstructed": 0.45, "time-reversal": 1}
+_SHARE_OF_TREES = {"trees": 1, "sparse": 0, "mixed": 0.5}
+_SHARE_OF_DISCS = {"discs": 1, "bodies": 0, "mixed": 0.45}
+_OUTLINE_BLUR_MM = 1.2
+"""A drawn outline misses detail finer than this."""
 
 
 @dataclass(frozen=True)
@@ -58,15 +66,15 @@ def _probe(settings: SimulateSettings) -> Probe | None:
 def _scanned(
     pressure: np.ndarray,
     grid: Grid,
-    flaws: scanner.ScannerImperfections,
+    imperfections: scanner.ScannerImperfections,
     settings: SimulateSettings,
     rng: np.random.Generator,
 ) -> np.ndarray:
     rate = settings.sampling_rate_mhz or scanner.RATE_MHZ
-    return scanner.simulate_image(pressure, grid, flaws, rng, _probe(settings), rate)
+    return scanner.simulate_image(pressure, grid, imperfections, rng, _probe(settings), rate)
 
 
-def _field(
+def _random_grid(
     rng: np.random.Generator, radius: float, pixels: int, filled: bool
 ) -> tuple[Grid, complex]:
     """A grid that the sample fills or lies somewhere within, and the sample's centre."""
@@ -92,20 +100,21 @@ def disc_example(rng: np.random.Generator, settings: SimulateSettings) -> Exampl
         if settings.width_mm
         else rng.choice([12.8, rng.uniform(8, 14)])
     )
-    grid, centre = _field(rng, radius, pixels, rng.random() < 0.5)
+    grid, centre = _random_grid(rng, radius, pixels, rng.random() < 0.5)
     phantom = phantoms.disc(rng, grid, radius, centre)
     if settings.musp:
         phantom = replace(phantom, musp=phantom.musp * log_uniform(rng, *settings.musp))
-    uneven = rng.random() < 0.75 and settings.unevenness
-    light = _edge_light(rng, 0.15 * uneven * rng.random()) if uneven else list(EDGES)
-    if rng.random() < {"ideal": 0, "mixed": 0.7}.get(settings.images, 1):
-        pressure = initial_pressure(phantom, light, None, replace(_WITHIN_A_PER_CENT, side=128))
-        if rng.random() < {"time-reversal": 1}.get(settings.images, 0.45):
+    light: Light = list(EDGES)
+    if rng.random() < 0.75 and settings.unevenness:
+        light = _edge_light(rng, 0.15 * settings.unevenness * rng.random())
+    if rng.random() < _SHARE_RECONSTRUCTED[settings.images]:
+        pressure = initial_pressure(phantom, light, None, replace(_DISC_ACCURACY, side=128))
+        if rng.random() < _SHARE_TIME_REVERSED[settings.images]:
             image = scanner.simulate_time_reversal(pressure, grid, rng, _probe(settings))
         else:
             image = _scanned(pressure, grid, scanner.SIMULATED, settings, rng)
     else:
-        image = initial_pressure(phantom, light, None, _WITHIN_A_PER_CENT)
+        image = initial_pressure(phantom, light, None, _DISC_ACCURACY)
         image *= 1 + 0.01 * rng.random() * rng.standard_normal(grid.shape)  # Monte Carlo noise
     return _example(phantom, image, phantom.labels > 0)
 
@@ -119,16 +128,16 @@ def skin_example(rng: np.random.Generator, settings: SimulateSettings) -> Exampl
     )
     grid = Grid((0, width), (0, width / 2), width / (settings.pixels or 128))
     if settings.pictures and settings.picture_spacing_mm:
-        ink = vessels.cut(
+        ink = vessels.cut_from_pictures(
             rng, grid.shape, grid.spacing_mm, settings.pictures, settings.picture_spacing_mm
         )
     else:
-        as_trees = rng.random() < {"trees": 1, "sparse": 0}.get(settings.shapes, 0.5)
+        as_trees = rng.random() < _SHARE_OF_TREES[settings.shapes]
         sizes = np.array([rng.uniform(1.4, 2.8), rng.uniform(0.12, 0.22)]) / grid.spacing_mm
         ink = (vessels.trees if as_trees else vessels.sparse)(rng, grid.shape, *sizes)
     phantom = phantoms.skin(rng, grid, ink > 0.5, settings.musp or (2.4, 2.9))
     fluence = transport(
-        phantom.mua, phantom.musp, grid.spacing_mm, ["top"], accuracy=_INTO_THE_DARK
+        phantom.mua, phantom.musp, grid.spacing_mm, ["top"], accuracy=_SKIN_ACCURACY
     )
     photon_noise = np.minimum(log_uniform(rng, 3e-4, 3e-3) / np.sqrt(fluence + 1e-9), 0.2)
     image = phantom.mua * fluence * np.exp(photon_noise * rng.standard_normal(grid.shape))
@@ -138,24 +147,28 @@ def skin_example(rng: np.random.Generator, settings: SimulateSettings) -> Exampl
 def ring_example(rng: np.random.Generator, settings: SimulateSettings) -> Example:
     """A disc or a body in three-dimensional light, as a real scanner would show it."""
     radius = rng.uniform(*settings.width_mm or (14, 28)) / 2
-    is_disc = rng.random() < {"discs": 1, "bodies": 0}.get(settings.shapes, 0.45)
-    grid, centre = _field(rng, radius, settings.pixels or 256, is_disc and rng.random() < 0.4)
+    is_disc = rng.random() < _SHARE_OF_DISCS[settings.shapes]
+    grid, centre = _random_grid(rng, radius, settings.pixels or 256, is_disc and rng.random() < 0.4)
     if is_disc:
         phantom = phantoms.disc(rng, grid, radius, centre)
         phantom = replace(
             phantom, musp=phantom.musp * log_uniform(rng, *settings.musp or (0.5, 1.5))
         )
     else:
-        phantom = phantoms.body(rng, grid, radius, centre, settings.musp or (0.6, 1.6))
+        phantom = phantoms.animal_section(rng, grid, radius, centre, settings.musp or (0.6, 1.6))
     light = _edge_light(rng, 0.2 * settings.unevenness * rng.random())
     width = log_uniform(rng, *settings.beam_width_mm or (5, 30))
     pressure = initial_pressure(phantom, light, width, ROUGH)
-    slip = rng.normal(0, 0.15) + rng.uniform(0, 0.2) * smooth_noise(rng, grid.shape, 6)
-    blurred = ndimage.uniform_filter(
-        (phantom.labels > 0) * np.float32(1), max(round(1.2 / grid.spacing_mm), 1)
-    )
-    mask = blurred > np.clip(0.5 + slip / 1.2, 0.05, 0.95)
+    mask = _rough_outline(phantom, rng)
     return _example(phantom, _scanned(pressure, grid, scanner.MEASURED, settings, rng), mask, width)
+
+
+def _rough_outline(phantom: Phantom, rng: np.random.Generator) -> np.ndarray:
+    """The sample's mask as a user might draw it: smooth, and a little in or out."""
+    grid, inside = phantom.grid, (phantom.labels > 0).astype(np.float32)
+    slip_mm = rng.normal(0, 0.15) + rng.uniform(0, 0.2) * smooth_noise(rng, grid.shape, 6)
+    blurred = ndimage.uniform_filter(inside, max(round(_OUTLINE_BLUR_MM / grid.spacing_mm), 1))
+    return blurred > np.clip(0.5 + slip_mm / _OUTLINE_BLUR_MM, 0.05, 0.95)
 
 
 def initial_pressure(
@@ -164,5 +177,5 @@ def initial_pressure(
     """µa times fluence."""
     spacing = phantom.grid.spacing_mm
     return phantom.mua * transport(
-        phantom.mua, phantom.musp, spacing, light, 0.9, beam_width, accuracy
+        phantom.mua, phantom.musp, spacing, light, TISSUE_ANISOTROPY, beam_width, accuracy
     )

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import InputError
 from ..settings.simulation import SimulateSettings
 from .examples import Example, disc_example, ring_example, skin_example
-from .veins import Pair, vein_pair
+from .veins import Pair, choose_probe, vein_pair
 
 
 @dataclass(frozen=True)
@@ -48,3 +48,13 @@ def check_settings(settings: SimulateSettings) -> None:
             )
     if bool(settings.pictures) != bool(settings.picture_spacing_mm):
         raise InputError("pictures and picture_spacing_mm go together; give both.")
+    if settings.pictures and "shapes" in given:
+        raise InputError("The pictures take the place of drawn shapes; leave shapes out.")
+    unused = {"ideal": ("probe", "sampling_rate_mhz"), "time-reversal": ("sampling_rate_mhz",)}
+    for name in unused.get(settings.images, ()):
+        if name in given:
+            raise InputError(f"{name} has no effect on {settings.images} images; leave it out.")
+    if settings.depth_mm and not choose_probe(settings).is_linear:
+        raise InputError(
+            "A curved probe's images lie at its centre, so depth_mm has no effect; leave it out."
+        )

@@ -1,4 +1,7 @@
-"""Random phantoms. A tissue's µa is drawn apart from its place, so place cannot give it away."""
+"""Random phantoms. A tissue's µa is drawn apart from its place, so place cannot give it away.
+
+The ranges are empirical, and the shipped models were trained on them.
+"""
 
 from dataclasses import dataclass
 
@@ -42,7 +45,7 @@ class _Canvas:
         self.rng, self.grid = rng, grid
         self.points = (grid.x + 1j * grid.y[:, None]).astype(np.complex64)
         self.labels = np.zeros(grid.shape, np.uint8)
-        self.values = [0.0]
+        self.tissue_mua = [0.0]
 
     def blob(self, centre: complex, radius: float, roughness: float, stretch: float) -> np.ndarray:
         """A smooth, lobed or cornered shape of about this radius."""
@@ -67,18 +70,18 @@ class _Canvas:
         inside[box] = np.hypot(x, y) < np.clip(edge, 0.3, 1.9)
         return inside
 
-    def somewhere(self, region: np.ndarray) -> complex:
+    def random_point(self, region: np.ndarray) -> complex:
         """A random point of a region, or the middle if it is empty."""
         return complex(self.rng.choice(self.points[region])) if region.any() else 0j
 
     def paint(self, region: np.ndarray, mua: float) -> None:
         """Add a tissue."""
-        self.labels[region] = len(self.values)
-        self.values.append(mua)
+        self.labels[region] = len(self.tissue_mua)
+        self.tissue_mua.append(mua)
 
     def mua(self) -> np.ndarray:
         """Each pixel's tissue's µa."""
-        return np.array(self.values, np.float32)[self.labels]
+        return np.array(self.tissue_mua, np.float32)[self.labels]
 
 
 def disc(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 0j) -> Phantom:
@@ -90,14 +93,14 @@ def disc(rng: np.random.Generator, grid: Grid, radius: float, centre: complex = 
     for _ in range(rng.integers(2, 8)):
         size, roughness = radius * rng.uniform(0.06, 0.32), rng.choice([0, 0.12, 0.2, 0.28])
         for _ in range(12):
-            shape = canvas.blob(canvas.somewhere(room), size, roughness, rng.uniform(1, 1.4))
+            shape = canvas.blob(canvas.random_point(room), size, roughness, rng.uniform(1, 1.4))
             if shape.any() and room[shape].all() and not (apart and canvas.labels[shape].max() > 1):
                 canvas.paint(shape, log_uniform(rng, 0.02, 0.4))
                 break
     return Phantom(grid, canvas.labels, canvas.mua(), (canvas.labels > 0).astype(np.float32))
 
 
-def body(
+def animal_section(
     rng: np.random.Generator, grid: Grid, radius: float, centre: complex, musp: tuple[float, float]
 ) -> Phantom:
     """A cross-section of a small animal: skin, mottled organs, gas or gut, and vessels."""
@@ -114,7 +117,7 @@ def body(
     for _ in range(rng.integers(3, 10)):
         size = radius * log_uniform(rng, 0.08, 0.45)
         organ = canvas.blob(
-            canvas.somewhere(below_skin), size, rng.uniform(0, 0.2), rng.uniform(1, 1.6)
+            canvas.random_point(below_skin), size, rng.uniform(0, 0.2), rng.uniform(1, 1.6)
         )
         canvas.paint(organ & below_skin, log_uniform(rng, 0.005, 0.3))
     if rng.random() < 0.5:
@@ -123,10 +126,10 @@ def body(
         vessels = np.zeros_like(inside)
         for _ in range(rng.integers(1, 9)):
             size, stretch = log_uniform(rng, 0.12, 0.6), log_uniform(rng, 1, 4)
-            vessels |= canvas.blob(canvas.somewhere(inside), size, 0.05, stretch)
+            vessels |= canvas.blob(canvas.random_point(inside), size, 0.05, stretch)
         canvas.paint(vessels & inside, log_uniform(rng, 0.12, 0.6))
     mottle = sum(rng.uniform(0, 0.15) * smooth_noise(rng, grid.shape, n) for n in (8, 40))
-    scattering = log_uniform(rng, *musp) * np.exp(rng.normal(0, 0.2, len(canvas.values)))
+    scattering = log_uniform(rng, *musp) * np.exp(rng.normal(0, 0.2, len(canvas.tissue_mua)))
     turbid = (scattering[canvas.labels] * inside).astype(np.float32)
     return Phantom(grid, canvas.labels, canvas.mua() * np.exp(mottle), turbid)
 
@@ -136,21 +139,20 @@ def skin(
 ) -> Phantom:
     """Epidermis (1) at the top, over dermis (2) with `vessels` (3). `musp` is the dermis's."""
     labels = np.where(vessels, 3, 2).astype(np.uint8)
-    labels[: max(round(rng.choice([0.3, 0.3, rng.uniform(0.1, 0.45)]) / grid.spacing_mm), 1)] = 1
+    epidermis_mm = rng.choice([0.3, 0.3, rng.uniform(0.1, 0.45)])
+    labels[: max(round(epidermis_mm / grid.spacing_mm), 1)] = 1
+
+    def patch_side() -> int:
+        side_mm = rng.choice([log_uniform(rng, 0.3, 3), rng.uniform(2, 7)])
+        return max(round(side_mm / grid.spacing_mm), 1)
 
     def patches(strength: float) -> np.ndarray:
-        rows, columns = (
-            max(
-                round(rng.choice([log_uniform(rng, 0.3, 3), rng.uniform(2, 7)]) / grid.spacing_mm),
-                1,
-            )
-            for _ in "yx"
-        )
+        """A random factor in each of a set of equal rectangles."""
+        rows, columns = patch_side(), patch_side()
         counts = (grid.shape[0] + 1) // rows + 1, (grid.shape[1] + 1) // columns + 1
-        values = np.exp(strength * rng.uniform(-1, 1, counts))
-        return values[
-            np.arange(grid.shape[0])[:, None] // rows, np.arange(grid.shape[1]) // columns
-        ]
+        factors = np.exp(strength * rng.uniform(-1, 1, counts))
+        y, x = np.indices(grid.shape, sparse=True)
+        return factors[y // rows, x // columns]
 
     vessel = log_uniform(rng, 0.3, 0.75) * patches(rng.uniform(0, 0.3))
     dermis = log_uniform(rng, 0.025, 0.075) * patches(

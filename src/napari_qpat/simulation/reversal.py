@@ -13,6 +13,7 @@ from ..runtime.jit import reordering_kernel
 _COURANT = 0.7
 """Pixels that sound travels in a step. Its dispersion is undone on the way back."""
 _MARGIN = 12
+"""Pixels between the array and the absorbing edges."""
 
 
 def time_reversed(
@@ -28,9 +29,9 @@ def time_reversed(
     signals = np.zeros(
         (round(rng.uniform(1.05, 1.45) * max(field.shape) / _COURANT), len(elements))
     )
-    _propagate(field, elements, signals, False)
+    _propagate(field, elements, signals, forced=False)
     signals += noise * signals.std() * rng.standard_normal(signals.shape)
-    field = _propagate(0 * field, elements, signals[::-1].copy(), True)
+    field = _propagate(np.zeros_like(field), elements, signals[::-1].copy(), forced=True)
     return field[before[0] : -after[0], before[1] : -after[1]]
 
 
@@ -39,23 +40,28 @@ def _propagate(
     start: np.ndarray, elements: np.ndarray, signals: np.ndarray, forced: bool
 ) -> np.ndarray:
     """The field, from rest, after a step for each row of `signals`, which it fills or obeys."""
-    now, then = start.copy(), start.copy()
-    (rows, columns), square = start.shape, np.float32(_COURANT**2)
-    keep, leave = np.float32(2 - 4 * square), np.float32((_COURANT - 1) / (_COURANT + 1))
+    now, previous = start.copy(), start.copy()
+    (rows, columns), courant_squared = start.shape, np.float32(_COURANT**2)
+    centre_weight, mur_weight = (
+        np.float32(2 - 4 * courant_squared),
+        np.float32((_COURANT - 1) / (_COURANT + 1)),
+    )
     for signal in signals:
         for i in range(1, rows - 1):
             above, left, here, right = now[i - 1, 1:], now[i], now[i, 1:], now[i, 2:]
-            below, out = now[i + 1, 1:], then[i, 1:]
+            below, out = now[i + 1, 1:], previous[i, 1:]
             for j in range(columns - 2):
                 near = above[j] + below[j] + left[j] + right[j]
                 # The constant keeps the field ahead of the waves out of slow, denormal numbers.
-                out[j] = keep * here[j] + square * near - out[j] + np.float32(1e-20)
+                out[j] = (
+                    centre_weight * here[j] + courant_squared * near - out[j] + np.float32(1e-20)
+                )
             for edge, inner in ((0, 1), (columns - 1, columns - 2)):  # Mur's absorbing edges
-                then[i, edge] = now[i, inner] + leave * (then[i, inner] - now[i, edge])
+                previous[i, edge] = now[i, inner] + mur_weight * (previous[i, inner] - now[i, edge])
         for edge, inner in ((0, 1), (rows - 1, rows - 2)):
             for j in range(columns):
-                then[edge, j] = now[inner, j] + leave * (then[inner, j] - now[edge, j])
-        now, then = then, now
+                previous[edge, j] = now[inner, j] + mur_weight * (previous[inner, j] - now[edge, j])
+        now, previous = previous, now
         flat = now.reshape(-1)
         for number, element in enumerate(elements):
             if forced:

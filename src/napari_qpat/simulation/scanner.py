@@ -1,4 +1,7 @@
-"""What a real ring or arc scanner makes of an initial pressure."""
+"""What a real ring or arc scanner makes of an initial pressure.
+
+The ranges are empirical, and the shipped models were trained on them.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -18,25 +21,27 @@ from .reversal import time_reversed
 
 RATE_MHZ = 40.0
 RADIUS_MM = 40.5
+"""With `RATE_MHZ`, those of an inVision's array."""
 
 
 def record(
     pressure: np.ndarray,
     grid: Grid,
     probe: Probe,
-    clock: TimeAxis,
+    time_axis: TimeAxis,
     speed: float,
     per_pixel: float = EXACT,
 ) -> Scan:
     """The scan of an initial pressure, without noise."""
-    rf = Operator(probe, grid, clock, SoundSpeedModel(speed), "cpu", per_pixel).record(pressure)
-    return Scan(rf, probe, clock.rate_mhz, speed, clock.start_us)
+    rf = Operator(probe, grid, time_axis, SoundSpeedModel(speed), "cpu", per_pixel).record(pressure)
+    return Scan(rf, probe, time_axis.rate_mhz, speed, time_axis.start_us)
 
 
-def clock_for(probe: Probe, grid: Grid, rate_mhz: float) -> TimeAxis:
+def covering_time_axis(probe: Probe, grid: Grid, rate_mhz: float) -> TimeAxis:
     """A recording that lasts until the sound of the whole grid has passed."""
     furthest = distance_range(probe, grid.x, grid.y)[1]
-    return TimeAxis(rate_mhz, 0, 128 * math.ceil(1.1e3 * furthest / NOMINAL_SPEED * rate_mhz / 128))
+    duration_us = 1.1e3 * furthest / NOMINAL_SPEED  # with a tenth to spare
+    return TimeAxis(rate_mhz, 0, 128 * math.ceil(duration_us * rate_mhz / 128))
 
 
 def with_noise(scan: Scan, share: float, rng: np.random.Generator) -> Scan:
@@ -67,14 +72,32 @@ class ScannerImperfections:
     noise: tuple[float, float]
 
 
-SIMULATED = ScannerImperfections((0.002, 0.02), 0.0, 0.08, 0.7, 0.8, (0, 0.2), 0.15, (0.01, 0.4))
-MEASURED = ScannerImperfections((0.005, 0.25), 0.05, 0.5, 0.3, 0.3, (0.2, 1), 1.0, (0.01, 0.5))
+SIMULATED = ScannerImperfections(
+    lowest_mhz=(0.002, 0.02),
+    narrow_band=0.0,
+    model_based=0.08,
+    dense=0.7,
+    clipped=0.8,
+    mismatch=(0, 0.2),
+    drift=0.15,
+    noise=(0.01, 0.4),
+)
+MEASURED = ScannerImperfections(
+    lowest_mhz=(0.005, 0.25),
+    narrow_band=0.05,
+    model_based=0.5,
+    dense=0.3,
+    clipped=0.3,
+    mismatch=(0.2, 1),
+    drift=1.0,
+    noise=(0.01, 0.5),
+)
 
 
 def simulate_image(
     pressure: np.ndarray,
     grid: Grid,
-    flaws: ScannerImperfections,
+    imperfections: ScannerImperfections,
     rng: np.random.Generator,
     probe: Probe | None = None,
     rate_mhz: float = RATE_MHZ,
@@ -83,18 +106,24 @@ def simulate_image(
 
     Without a `probe`, the array and its band are random.
     """
-    mismatch, model_based = rng.uniform(*flaws.mismatch), rng.random() < flaws.model_based
-    dense = not model_based and rng.random() < flaws.dense
+    mismatch, model_based = (
+        rng.uniform(*imperfections.mismatch),
+        rng.random() < imperfections.model_based,
+    )
+    dense = not model_based and rng.random() < imperfections.dense
     elements = 128 if model_based else 384 if dense else rng.choice([128, 256, 256, 256])
-    nominal = actual = probe or _array(elements, grid, dense, rng)
+    nominal = actual = probe or _random_array(elements, grid, dense, rng)
     if nominal.impulse_response is None and not nominal.bandwidth:
-        response = _response(flaws, mismatch, rng)
+        response = _random_response(imperfections, mismatch, rng)
         actual = replace(nominal, impulse_response=response, response_rate_mhz=RATE_MHZ)
-    heard, speed = _heard(pressure, grid, mismatch, rng), rng.normal(NOMINAL_SPEED, 8 * mismatch)
-    scan = record(heard, grid, actual, clock_for(nominal, grid, rate_mhz), speed, QUICK)
+    detected, speed = (
+        _detected_pressure(pressure, grid, mismatch, rng),
+        rng.normal(NOMINAL_SPEED, 8 * mismatch),
+    )
+    scan = record(detected, grid, actual, covering_time_axis(nominal, grid, rate_mhz), speed, QUICK)
     scan = with_noise(
         replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED),
-        log_uniform(rng, *flaws.noise),
+        log_uniform(rng, *imperfections.noise),
         rng,
     )
     high_mhz = log_uniform(rng, 2, 10) * (nominal.center_frequency_mhz or 5) / 5
@@ -102,9 +131,9 @@ def simulate_image(
         image, clipped = _model_based(scan, grid, high_mhz, rng)
     else:
         image = das(scan, grid, high_mhz=high_mhz, device="cpu").values
-        clipped = rng.random() < flaws.clipped
+        clipped = rng.random() < imperfections.clipped
     if dense:  # with some of the longest waves, which backprojection loses and other methods keep
-        lost = heard - image
+        lost = detected - image
         for _ in range(2):
             lost = ndimage.uniform_filter(lost, round(rng.uniform(4, 10) / grid.spacing_mm))
         image = image + rng.uniform(0, 1.2) * lost
@@ -115,7 +144,12 @@ def simulate_image(
         0.5 / n * smooth_noise(rng, grid.shape, n) for n in (2, 6)
     )
     image = (
-        image + flaws.drift * (0.6 if model_based else 1) * rng.random() * image.std() * background
+        image
+        + imperfections.drift
+        * (0.6 if model_based else 1)
+        * rng.random()
+        * image.std()
+        * background
     )
     return np.maximum(image, 0) if clipped else image
 
@@ -136,7 +170,7 @@ def simulate_time_reversal(
     return np.maximum(image, 0) if rng.random() < SIMULATED.clipped else image
 
 
-def _array(elements: int, grid: Grid, close: bool, rng: np.random.Generator) -> Probe:
+def _random_array(elements: int, grid: Grid, close: bool, rng: np.random.Generator) -> Probe:
     """An arc or a ring. Wave simulations put theirs `close` to the sample, to save on the grid."""
     span = rng.choice([270, 270, 270, 360, rng.uniform(200, 340)])
     middle = rng.choice([90, rng.uniform(0, 360)])
@@ -144,7 +178,7 @@ def _array(elements: int, grid: Grid, close: bool, rng: np.random.Generator) -> 
     return Probe.arc(elements, radius, span, middle)
 
 
-def _heard(
+def _detected_pressure(
     pressure: np.ndarray, grid: Grid, mismatch: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Elements focused on the ring's centre hear it best, and elsewhere hear a thicker slice."""
@@ -169,16 +203,18 @@ def _model_based(
     return ndimage.zoom(image, zoom, order=1, mode="nearest", grid_mode=True), positive
 
 
-def _response(flaws: ScannerImperfections, mismatch: float, rng: np.random.Generator) -> np.ndarray:
+def _random_response(
+    imperfections: ScannerImperfections, mismatch: float, rng: np.random.Generator
+) -> np.ndarray:
     """An impulse response that the reconstruction is not told of."""
     frequency = np.fft.rfftfreq(2048, 1 / RATE_MHZ)
-    if rng.random() < flaws.narrow_band:
+    if rng.random() < imperfections.narrow_band:
         band = Probe.line(
             1, 1, center_frequency_mhz=rng.uniform(2, 5), bandwidth=rng.uniform(0.6, 1.4)
         )
         gain = band.response(frequency)
     else:
-        low, high = log_uniform(rng, *flaws.lowest_mhz), log_uniform(rng, 2.5, 12)
+        low, high = log_uniform(rng, *imperfections.lowest_mhz), log_uniform(rng, 2.5, 12)
         gain = frequency**2 / (frequency**2 + low**2) * np.exp(-0.5 * (frequency / high) ** 2)
         # A source that is long across the plane tilts the band by up to the square root.
         gain = gain * (np.maximum(frequency, 0.05) / 0.3) ** (mismatch * rng.uniform(-0.5, 0.2))

@@ -18,6 +18,7 @@ from ..io.reading import existing, reading
 from ..io.versions import require_version
 from ..io.writing import atomically, check_output
 from ..runtime.cluster import each_result
+from ..settings.docstrings import lists_settings
 from ..settings.simulation import SimulateSettings
 from ..version import __version__
 from .examples import Example
@@ -28,20 +29,40 @@ VERSION = 1
 SUFFIXES = (".h5", ".hdf5")
 
 
+@lists_settings(SimulateSettings)
 def simulate(path: str | Path, scheduler: str | None = None, **settings: Any) -> None:
-    """Write a training set. `settings` are the fields of `SimulateSettings`.
+    """Write a set of simulated images with their truths, for `train` or `evaluate`.
 
-    Each example has its own seed, so the set is the same on any number of cores, and on the Dask
-    cluster at the address `scheduler`.
+    Each example has its own seed, so the set is the same on any number of cores or machines. A
+    setting that would have no effect on the chosen kind is refused.
+
+    Parameters
+    ----------
+    path
+        The .h5 file to write.
+    scheduler
+        The address of a Dask cluster. By default this computer's cores do the work.
+
+    References
+    ----------
+    disc and skin: Wang, Tao and Zhao, Photoacoustics, 2024, doi:10.1016/j.pacs.2024.100609.
+    veins: Godefroy, Arnal and Bossy, Photoacoustics, 2021, doi:10.1016/j.pacs.2020.100218.
+
+    Examples
+    --------
+    >>> import h5py, napari_qpat as qpat
+    >>> qpat.simulate("discs.h5", kind="disc", images="ideal", count=2, pixels=32)
+    >>> with h5py.File("discs.h5") as file:
+    ...     print(file["pressure"].shape, file["mua"].shape)
+    (2, 32, 32) (2, 32, 32)
     """
     options = SimulateSettings(**settings)
     check_settings(options)
     path = check_output(path, SUFFIXES, [options.probe])
-    files = {
-        name: str(Path(v).resolve())
-        for name in ("probe", "pictures")
-        if (v := getattr(options, name)) and Path(v).exists()
-    }
+    files = {}
+    for name, given in (("probe", options.probe), ("pictures", options.pictures)):
+        if given and Path(given).exists():  # a probe may be a preset's name
+            files[name] = str(Path(given).resolve())
     rows = each_result(
         partial(_draw, options.model_copy(update=files)), options.count, "Simulating", scheduler
     )
@@ -95,11 +116,13 @@ class TrainingSet:
         self.path = existing(path)
         with reading(self.path):
             if not self.path.is_file() or not h5py.is_hdf5(self.path):
-                raise InputError(f"{path} is not a training set; make one with qpat simulate.")
+                raise InputError(f"{path} is not a training set; choose a simulated set or pairs.")
             with h5py.File(self.path) as file:
                 self.about = dict(file.attrs)
                 if "training_set" not in self.about:
-                    raise InputError(f"{path} is not a training set; make one with qpat simulate.")
+                    raise InputError(
+                        f"{path} is not a training set; choose a simulated set or pairs."
+                    )
                 require_version(self.path, self.about["training_set"], VERSION)
                 # Rows are read straight from their place in the file, ten times as fast as
                 # through HDF5, and safely from several processes.

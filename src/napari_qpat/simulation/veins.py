@@ -13,13 +13,14 @@ from ..io.probes import read_probe
 from ..settings.simulation import SimulateSettings
 from . import vessels
 from .phantoms import log_uniform, smooth_noise
-from .scanner import clock_for, record
+from .scanner import covering_time_axis, record
 
 PAPERS_PROBE = Probe.line(
     128, 0.104, center_frequency_mhz=15.6, bandwidth=0.65, element_width_mm=0.075
 )
 """The middle of the arrays that the shipped model knows: pitches of 0.096 to 0.108 mm."""
 WIDTH_MM, DEPTH_MM = 5.12, (5.5, 11.0)
+_SHARE_OF_NETS = {"nets": 1, "trees": 0, "mixed": 0.9}
 _SURROUNDINGS = 2
 """Sound comes from a field this many times as wide as the image."""
 
@@ -42,11 +43,11 @@ def choose_probe(settings: SimulateSettings) -> Probe:
 def specimen(rng: np.random.Generator, field: Grid, settings: SimulateSettings) -> np.ndarray:
     """Unevenly inked veins. Their sizes are in proportion to the image, as the paper's are."""
     if settings.pictures and settings.picture_spacing_mm:
-        return vessels.cut(
+        return vessels.cut_from_pictures(
             rng, field.shape, field.spacing_mm, settings.pictures, settings.picture_spacing_mm
         )
     side = field.shape[0] / _SURROUNDINGS
-    as_net = rng.random() < {"nets": 1, "trees": 0}.get(settings.shapes, 0.9)
+    as_net = rng.random() < _SHARE_OF_NETS[settings.shapes]
     cell, width = side * log_uniform(rng, 0.12, 0.34), side * log_uniform(rng, 0.007, 0.018)
     veins = (vessels.net if as_net else vessels.trees)(rng, field.shape, cell, width)
     return inked(rng, veins)
@@ -64,10 +65,8 @@ def inked(rng: np.random.Generator, veins: np.ndarray) -> np.ndarray:
 
 def _drifted(probe: Probe, rate_mhz: float, drift: float, rng: np.random.Generator) -> Probe:
     """The probe with its band moved and reshaped, and its phase turned."""
-    frequency, centre = (
-        np.fft.rfftfreq(256, 1 / rate_mhz),
-        probe.center_frequency_mhz or rate_mhz / 4,
-    )
+    frequency = np.fft.rfftfreq(256, 1 / rate_mhz)
+    centre = probe.center_frequency_mhz or rate_mhz / 4
     shift, widening = np.exp(drift * rng.uniform(-1, 1, 2) * (0.14, 0.3))
     gain = probe.response(np.maximum(centre + (frequency / shift - centre) / widening, 0))
     taps = np.fft.fftshift(np.fft.irfft(gain * np.exp(1j * drift * rng.uniform(-1.1, 1.1))))
@@ -87,23 +86,23 @@ def simulate_scan(
         probe = replace(probe, x_mm=probe.x_mm * rng.uniform(0.92, 1.04))
     rate = settings.sampling_rate_mhz or 4 * (probe.center_frequency_mhz or 10)
     # A slightly wrong speed would only shift the image, which no network can tell.
-    speed, clock = NOMINAL_SPEED, clock_for(probe, field, rate)
-    rf = np.asarray(record(veins, field, _drifted(probe, rate, drift, rng), clock, speed, QUICK).rf)
+    speed, time_axis = NOMINAL_SPEED, covering_time_axis(probe, field, rate)
+    rf = np.asarray(
+        record(veins, field, _drifted(probe, rate, drift, rng), time_axis, speed, QUICK).rf
+    )
     noise = np.float32(abs(rf).max() / log_uniform(rng, 35, 150))
     return Scan(rf + noise * rng.standard_normal(rf.shape, np.float32), probe, rate)
 
 
 def grids(centre: complex, width: float, pixels: int) -> tuple[Grid, Grid]:
     """The image's grid, and that of its surroundings."""
-    image, field = (
-        Grid(
-            (centre.real - half, centre.real + half),
-            (centre.imag - half, centre.imag + half),
-            width / pixels,
-        )
-        for half in (width / 2, _SURROUNDINGS * width / 2)
-    )
-    return image, field
+
+    def square(half: float) -> Grid:
+        x_mm = (centre.real - half, centre.real + half)
+        y_mm = (centre.imag - half, centre.imag + half)
+        return Grid(x_mm, y_mm, width / pixels)
+
+    return square(width / 2), square(_SURROUNDINGS * width / 2)
 
 
 def vein_pair(rng: np.random.Generator, settings: SimulateSettings) -> Pair:

@@ -1,4 +1,7 @@
-"""Drawn veins and vessels, and cuts from the user's pictures. Lengths are in pixels."""
+"""Drawn veins and vessels, and cuts from the user's pictures. Lengths are in pixels.
+
+The ranges are empirical, and the shipped models were trained on them.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -6,8 +9,9 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import Voronoi
 
+from ..data.resampling import warp_antialiased
 from ..io.images.photos import photos_in, read_photo
-from ..registration.ink import extract_ink, resampled
+from ..registration.ink import extract_ink
 from ..runtime.jit import kernel
 from .phantoms import log_uniform, smooth_noise
 
@@ -46,22 +50,22 @@ class _Sheet:
     ) -> None:
         """Add strokes."""
         points = starts[:, None] + (ends - starts)[:, None] * np.linspace(0, 1, pieces + 1)
-        rows, columns = (
-            np.clip(v, 0, n - 1).astype(int)
-            for v, n in zip((points.imag, points.real), self.ink.shape, strict=True)
-        )
+        rows = np.clip(points.imag, 0, self.ink.shape[0] - 1).astype(int)
+        columns = np.clip(points.real, 0, self.ink.shape[1] - 1).astype(int)
         points = points + self._bend[rows, columns]
         radii = np.reshape(widths, (-1, 1)) / 2 * self._girth[rows, columns][:, 1:]
-        _capsules(self.ink, points[:, :-1].ravel(), points[:, 1:].ravel(), radii.ravel())
+        _draw_segments(self.ink, points[:, :-1].ravel(), points[:, 1:].ravel(), radii.ravel())
 
-    def anywhere(self, count: int, margin: float = 0.0) -> np.ndarray:
+    def random_points(self, count: int, margin: float = 0.0) -> np.ndarray:
         """Random points."""
         y, x = (self.rng.uniform(-margin, side + margin, count) for side in self.ink.shape)
         return x + 1j * y
 
 
 @kernel
-def _capsules(ink: np.ndarray, starts: np.ndarray, ends: np.ndarray, radii: np.ndarray) -> None:
+def _draw_segments(
+    ink: np.ndarray, starts: np.ndarray, ends: np.ndarray, radii: np.ndarray
+) -> None:
     for start, end, radius in zip(starts, ends, radii):  # noqa: B905
         along, reach = end - start, radius + 2
         top, bottom = min(start.imag, end.imag) - reach, max(start.imag, end.imag) + reach
@@ -81,10 +85,14 @@ def net(rng: np.random.Generator, shape: tuple[int, int], cell: float, width: fl
     if irregular := rng.random() < 0.6:
         scale = log_uniform(rng, 2.5, 7) * width
         sheet.roughen(scale * rng.uniform(0, 0.09), rng.uniform(0, 0.15), scale)
-    broken, stubs, unequal = irregular * rng.uniform(0, (0.3, 1.2, 0.25))
+    # The share of fine veins that are missing, free ends for each vein, and the spread of widths.
+    broken, stubs, unequal = rng.uniform(0, (0.3, 1.2, 0.25))
+    if not irregular:
+        broken = stubs = unequal = 0
     divided = irregular and rng.random() < 0.5
-    for level, (starts, ends, girth) in enumerate((_divided if divided else _packed)(sheet, cell)):
-        kept = rng.random(len(starts)) > broken * (level == 0)
+    levels = _subdivided_veins(sheet, cell) if divided else _voronoi_veins(sheet, cell)
+    for level, (starts, ends, girth) in enumerate(levels):
+        kept = rng.random(len(starts)) > (broken if level == 0 else 0)
         starts, ends = starts[kept], ends[kept]
         widths = width * girth[kept] * np.exp(unequal * rng.standard_normal(len(starts)))
         sheet.draw(starts, ends, widths, 3 * _PIECES * 2**level)
@@ -102,13 +110,13 @@ def net(rng: np.random.Generator, shape: tuple[int, int], cell: float, width: fl
     return sheet.ink
 
 
-def _packed(sheet: _Sheet, cell: float) -> Iterator[_Veins]:
+def _voronoi_veins(sheet: _Sheet, cell: float) -> Iterator[_Veins]:
     """The walls of two or three unrelated foams."""
     rng, (rows, columns) = sheet.rng, sheet.ink.shape
     for level in range(rng.integers(2, 4)):
         size = cell * rng.uniform(1.9, 2.7) ** level
         count = int((rows / size + 2) * (columns / size + 2)) + 4
-        seeds, stretch = sheet.anywhere(count, size), log_uniform(rng, 0.75, 1.33)
+        seeds, stretch = sheet.random_points(count, size), log_uniform(rng, 0.75, 1.33)
         diagram = Voronoi(np.column_stack([seeds.real * stretch, seeds.imag]))
         corners, edges = diagram.vertices @ [1 / stretch, 1j], np.array(diagram.ridge_vertices)
         walls = corners[edges[(edges >= 0).all(1)]]
@@ -116,11 +124,11 @@ def _packed(sheet: _Sheet, cell: float) -> Iterator[_Veins]:
         yield starts, ends, np.full(len(starts), rng.uniform(1.4, 1.9) ** level)
 
 
-def _divided(sheet: _Sheet, cell: float) -> Iterator[_Veins]:
+def _subdivided_veins(sheet: _Sheet, cell: float) -> Iterator[_Veins]:
     """Veins as a leaf grows them: each halves a cell, and meets older ones nearly squarely."""
     rng, side, askew = sheet.rng, max(sheet.ink.shape), sheet.rng.uniform(0.05, 0.4)
     turn = np.exp(2j * np.pi * (rng.random() + np.arange(4) / 4))
-    cells, cuts = [sheet.anywhere(1) / 2 + (0.25 + 0.25j + 1.3 * turn) * side], []
+    cells, cuts = [sheet.random_points(1) / 2 + (0.25 + 0.25j + 1.3 * turn) * side], []
     while cells:
         corners = cells.pop()
         following, local = np.roll(corners, -1), corners - corners.mean()
@@ -155,7 +163,7 @@ def trees(
     count = max(
         round(rng.uniform(0.02, 0.07) * shape[0] * shape[1] / cell**2), int(rng.integers(1, 4))
     )
-    tips, heading = sheet.anywhere(count), rng.uniform(0, 2 * np.pi, count)
+    tips, heading = sheet.random_points(count), rng.uniform(0, 2 * np.pi, count)
     tips, heading = np.tile(tips, 2), np.concatenate([heading, heading + np.pi])
     widths = np.tile(width * rng.uniform(1.3, 2.6, count), 2)
     for _ in range(6):
@@ -174,7 +182,7 @@ def sparse(
 ) -> np.ndarray:
     """Vessels that cross the plane as dots, with a few large ones and a few that run along it."""
     sheet, count = _Sheet(rng, shape, 0.04 * cell, cell), int(rng.integers(2, 30))
-    starts, kind = sheet.anywhere(count), rng.random(count)
+    starts, kind = sheet.random_points(count), rng.random(count)
     lengths = np.where(kind < 0.15, 2.5 * cell, width) * rng.random(count)
     widths = width * np.where(kind > 0.9, rng.uniform(2, 8, count), rng.uniform(0.7, 2, count))
     sheet.draw(starts, starts + lengths * np.exp(2j * np.pi * rng.random(count)), widths, _PIECES)
@@ -186,21 +194,23 @@ def _inks(folder: str, spacing_mm: float) -> list[np.ndarray]:
     return [extract_ink(read_photo(path), spacing_mm) for path in photos_in(folder)]
 
 
-def cut(
+def cut_from_pictures(
     rng: np.random.Generator,
     shape: tuple[int, int],
     spacing_mm: float,
     folder: str,
-    its_spacing_mm: float,
+    picture_spacing_mm: float,
 ) -> np.ndarray:
     """Part of one of the user's pictures: turned, mirrored, sheared and slightly scaled."""
-    inks = _inks(folder, its_spacing_mm)
+    inks = _inks(folder, picture_spacing_mm)
     for _ in range(20):
         ink, angle, matrix = inks[rng.integers(len(inks))], rng.uniform(0, 2 * np.pi), np.eye(3)
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         shear = [[1, rng.uniform(-0.15, 0.15)], [rng.uniform(-0.15, 0.15), rng.choice([-1, 1])]]
-        matrix[:2, :2] = turn @ shear * log_uniform(rng, 0.8, 1.25) * spacing_mm / its_spacing_mm
+        matrix[:2, :2] = (
+            turn @ shear * log_uniform(rng, 0.8, 1.25) * spacing_mm / picture_spacing_mm
+        )
         matrix[:2, 2] = rng.uniform(0, ink.shape) - matrix[:2, :2] @ np.divide(shape, 2)
-        if (part := resampled(ink, matrix, shape, "mirror")).mean() > 0.01:
+        if (part := warp_antialiased(ink, matrix, shape, "mirror")).mean() > 0.01:
             break
     return part
