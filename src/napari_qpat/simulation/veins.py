@@ -109,8 +109,12 @@ def vein_pair(rng: np.random.Generator, settings: SimulateSettings) -> Pair:
     """One pair."""
     probe, pixels = choose_probe(settings), settings.pixels or 256
     width = rng.uniform(*settings.width_mm) if settings.width_mm else WIDTH_MM
-    depth, normal = rng.uniform(*settings.depth_mm or DEPTH_MM), probe.normals[0]
-    centre = probe.positions.mean() + depth * normal if probe.is_linear else probe.circle[0]
+    depth = rng.uniform(*settings.depth_mm or DEPTH_MM)
+    if probe.is_linear:
+        x, y, _ = probe.positions_mm.mean(0) + depth * probe.directions[0]
+        centre = complex(x, y)
+    else:
+        centre, _ = probe.circle
     grid, field = grids(centre + rng.normal(0, 0.12 * width), width, pixels)
     veins = specimen(rng, field, settings)
     scan = simulate_scan(veins, field, settings, settings.unevenness * rng.random(), rng)
