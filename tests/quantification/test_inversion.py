@@ -50,10 +50,14 @@ def test_the_pressure_of_mcx_is_inverted_at_an_unknown_scale(shared_data):
 
 @pytest.mark.parametrize(
     ("given", "scale"),
-    [({}, "inferred"), ({"scale": 1 / 37}, "measured"), ({"known_mua": "1=0.02"}, "pinned")],
+    [
+        ({}, "inferred"),
+        ({"scale": 1 / 37}, "measured"),
+        ({"known_mua": "1=0.02", "labels": LABELS}, "pinned"),
+    ],
 )
 def test_the_scale_is_inferred_given_or_pinned(given, scale):
-    result = qpat.invert(pressure(), MUSP, ALL, labels=LABELS, **given)
+    result = qpat.invert(pressure(), MUSP, ALL, **given)
     assert tmre(result.estimate) < 0.03
     assert result.estimate.scale.startswith(scale)
     assert np.mean(abs(result.fluence.values / fluence() - 1)[LABELS > 0]) < 0.025
