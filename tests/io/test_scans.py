@@ -139,3 +139,10 @@ def test_the_measured_mouse_matches_patatos_image(name, shared_data):
     assert ncc(image, case["expected"]) > 0.97
     assert abs(image[-30:].median()) < 0.1 * image.max()  # water is dark
     assert qpat.focus(scan) == pytest.approx(1472, abs=6)
+
+
+def test_a_probe_that_leaves_the_plane_is_not_flattened_by_an_export(tmp_path):
+    probe = qpat.Probe([0, 1, 2], [0, 1, 0], z_mm=[0, 1, 3])
+    with pytest.raises(qpat.InputError, match="z_mm"):
+        qpat.write_scan(qpat.Scan(np.ones((3, 50)), probe, 40), tmp_path / "a.hdf5")
+    assert not list(tmp_path.iterdir())

@@ -327,13 +327,13 @@ class Scan:
         """The x and y in mm of points that the field must hold."""
         probe = self.probe
         if not (probe.is_linear or probe.is_convex):
-            centre, radius_mm = probe.circle
-            edges_mm = round(radius_mm / _RADIUS_PER_FIELD, 1) / 2 * np.array([-1, 1])
-            return centre.real + edges_mm, centre.imag + edges_mm
+            center_x, center_y, _ = probe.center_mm
+            edges_mm = round(probe.radius_mm / _RADIUS_PER_FIELD, 1) / 2 * np.array([-1, 1])
+            return center_x + edges_mm, center_y + edges_mm
         mm_per_us = NOMINAL_SPEED / 1000
         near_mm = max(mm_per_us * self.start_us, 0)
         far_mm = mm_per_us * (self.start_us + self.samples / self.sampling_rate_mhz)
         far_mm = max(far_mm, near_mm + mm_per_us / self.sampling_rate_mhz)
         depths_mm = np.array([[near_mm], [far_mm]])
-        normals = probe.normals
-        return probe.x_mm + depths_mm * normals.real, probe.y_mm + depths_mm * normals.imag
+        toward_x, toward_y, _ = probe.directions.T
+        return probe.x_mm + depths_mm * toward_x, probe.y_mm + depths_mm * toward_y

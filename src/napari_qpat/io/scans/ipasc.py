@@ -243,6 +243,11 @@ def write_scan(scan: Scan, path: str | Path) -> None:
 
 def write(scan: Scan, path: Path) -> None:
     """Write a new IPASC file, with a chunk for each pulse."""
+    if not scan.probe.is_planar:
+        raise InputError(
+            "The probe's elements leave the imaging plane (z_mm), and only 2-D arrays can be "
+            "written as IPASC; save the signals with NumPy and the probe with write_probe."
+        )
     shape = (len(scan.probe), scan.samples, scan.wavelengths, scan.frames)
     with hdf5.writing(path) as file:
         signals = file.create_dataset(
@@ -302,9 +307,9 @@ def _device_fields(scan: Scan) -> dict[str, Any]:
         "general/num_illuminators": 0,
         "general/field_of_view": np.array([*grid.x_mm, 0, 0, *grid.y_mm]) / 1000,
     }
-    for index, normal in enumerate(probe.normals):
+    for index, (toward_x, toward_y, _) in enumerate(probe.directions):
         detector = f"detectors/{index:010d}"  # padded, since other readers sort these as text
         x_m, y_m = probe.x_mm[index] / 1000, probe.y_mm[index] / 1000
         fields[f"{detector}/detector_position"] = [x_m, 0, y_m]
-        fields[f"{detector}/detector_orientation"] = [normal.real, 0, normal.imag]
+        fields[f"{detector}/detector_orientation"] = [toward_x, 0, toward_y]
     return {f"meta_data_device/{name}": value for name, value in fields.items()}

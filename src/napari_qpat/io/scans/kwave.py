@@ -85,10 +85,10 @@ def _probe_at(points_m: np.ndarray) -> Probe:
     probe = Probe.in_plane(1000 * points_m[:, our_order])
     if not probe.is_linear:
         return probe
-    normal = probe.normals[0]
-    outward_mm = normal.real * probe.x_mm.mean() + normal.imag * probe.y_mm.mean()
+    toward_x, toward_y, _ = probe.directions.T
+    outward_mm = probe.directions[0] @ probe.positions_mm.mean(axis=0)
     if outward_mm > _OFF_CENTRE_MM:
-        return replace(probe, facing_deg=np.angle(-probe.normals, deg=True))
+        return replace(probe, facing_deg=np.rad2deg(np.arctan2(-toward_y, -toward_x)))
     return probe
 
 
