@@ -16,6 +16,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_qpat as qpat
 from napari_qpat.gui import layers
+from napari_qpat.gui.results import result_layers
 
 
 def result(rng: np.random.Generator) -> xr.Dataset:
@@ -41,7 +42,7 @@ def main() -> None:
     rng, viewer = np.random.default_rng(0), napari.Viewer(show=False)
     _, panel = viewer.window.add_plugin_dock_widget("napari-qpat", "Measure")
     layers.add(viewer, [layers.layer_data(result(rng)["estimate"], "truth")])
-    chosen = [layers.add(viewer, layers.result_layers(result(rng), name))[-2] for name in "abcd"]
+    chosen = [layers.add(viewer, result_layers(result(rng), name))[-2] for name in "abcd"]
     labels = panel.new_labels()
     labels.data = np.repeat(np.arange(1, 9, dtype=np.uint16), 512 * 64).reshape(512, 512)
     actions = {

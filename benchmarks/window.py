@@ -62,8 +62,8 @@ def actions(viewer: Any, panels: dict[str, Any], folder: Path) -> Iterator[Actio
     reconstruct, infer, measure = (panels[name] for name in ("Reconstruct", "Infer", "Measure"))
 
     def by(method: str, whole: bool) -> None:
-        reconstruct.method.setCurrentText(method)
-        reconstruct.whole.setChecked(whole)
+        reconstruct.method.value = method
+        reconstruct.all_frames.value = whole
         reconstruct.run()
 
     def paint() -> None:
@@ -81,14 +81,14 @@ def actions(viewer: Any, panels: dict[str, Any], folder: Path) -> Iterator[Actio
     yield "FISTA of a frame", lambda: by("fista", False)
     yield "DAS of all frames", lambda: by("das", True)
     yield "estimate µa", infer.run
-    yield "hide unstable pixels", lambda: infer.trust.limit.setValue(0.5)
+    yield "hide unstable pixels", lambda: infer.uncertainty.limit.setValue(0.5)
     yield "new labels", measure.new_labels
     yield "paint", paint
     yield "grow a seed", lambda: measure.annotator.grow((120, 110))
     yield "export the table", lambda: measure.export(folder / "table.xlsx")
     yield "unmix", measure.unmix
     yield "report", lambda: measure.report(folder / "report.html")
-    yield "save the work", lambda: measure.keeper.save(folder / "work.qpat")
+    yield "save the work", lambda: measure.autosave.save(folder / "work.qpat")
     yield "napari removes all", viewer.layers.clear
     yield "open the leaf", lambda: viewer.open_sample("napari-qpat", "leaf")
     yield "register", panels["Register"].run

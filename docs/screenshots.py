@@ -30,7 +30,7 @@ class Session:
 
     def wait(self, seconds: float = 0.3) -> None:
         runners = [one for panel in self.panels.values() for one in panel.findChildren(Runner)]
-        runners.append(self.measure._scorer)
+        runners.append(self.measure.table_tab.scorer)
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             QApplication.processEvents()
@@ -54,7 +54,7 @@ class Session:
 
     def plot(self, kind: str) -> None:
         self.measure.tabs.setCurrentWidget(self.measure.plots)
-        self.measure.plots.kind.setCurrentText(kind)
+        self.measure.plots.kind.value = kind
 
 
 def organs(session: Session) -> None:
@@ -63,7 +63,7 @@ def organs(session: Session) -> None:
     for panel in ("Reconstruct", "Infer"):
         session.panels[panel].run()
         session.wait()
-    labels, tools = session.measure.new_labels(), session.measure.annotator
+    labels, tissues = session.measure.new_labels(), session.measure.tissues
     strokes = {
         "muscle": [(-8, 0), (-4, 0.5), (4, 1), (8, 1), (0, -7), (-1.2, 7)],
         "liver": [(-4, -5.5), (-3, -3.5)],
@@ -74,20 +74,19 @@ def organs(session: Session) -> None:
     }
     for number, (name, places) in enumerate(strokes.items()):
         if number:
-            tools.add_tissue()
-        tools.name.setText(name)
-        tools.name.editingFinished.emit()
+            tissues.add_tissue()
+        tissues.name.value = name
         for place in places:
             labels.paint(placement.pixel_at(labels, place), labels.selected_label)
-    tools.complete()
+    session.measure.annotator.complete()
     session.shoot("organs")
     session.measure.tabs.setCurrentWidget(session.measure.unmixing)
     session.measure.unmix()
     session.shoot("unmixing")
-    session.measure.image.choose("body")
+    session.measure.image.value = "body"
     for layer in list(session.viewer.layers)[1:-1]:
         layer.visible = False
-    session.plot("Time course")
+    session.plot("time_course")
     session.shoot("time-course")
 
 
@@ -95,11 +94,11 @@ def errors(session: Session) -> None:
     session.start("phantom")
     session.panels["Infer"].run()
     session.shoot("errors")
-    session.measure.also.choose(["true µa"])
-    session.plot("Profile")
+    session.measure.also.value = ["true µa"]
+    session.plot("profile")
     session.measure.plots.draw_line().add_lines([[-7, -9], [6.5, 9]])
     session.shoot("profile")
-    session.measure.also.choose([])
+    session.measure.also.value = []
 
 
 def leaf(session: Session) -> None:
@@ -113,7 +112,7 @@ def leaf(session: Session) -> None:
         session.viewer.layers[name].visible = False
     infer.run()
     session.wait()
-    infer.trust.limit.setValue(0.3)
+    infer.uncertainty.limit.setValue(0.3)
     session.shoot("leaf-restored")
 
 

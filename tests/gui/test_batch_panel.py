@@ -11,17 +11,17 @@ def test_what_was_tuned_on_one_scan_runs_on_the_study(viewer, dock, settle, clic
     write_labels(tmp_path / "labels.nc")
     tuning, batch = dock("Reconstruct"), dock("Batch")
     (layer,) = viewer.open(scans[0], plugin="napari-qpat")
-    tuning.spacing.setText("0.2")
-    tuning.options.fields["high_mhz"].setText("3")
+    tuning.spacing.value = 0.2
+    tuning.options["high_mhz"].value = 3
     tuning.speed.setValue(1510)
     settle(tuning)
     assert "Export the recipe" in click(batch, "Run")
 
     batch.export(tmp_path / "recipe.yaml")
     assert "1510 m/s for every scan" in settle(batch)
-    batch.scans.setPlainText(str(tmp_path / "study"))
-    batch.labels.setText(str(tmp_path / "labels.nc"))
-    batch.out.setText(str(tmp_path / "out"))
+    batch.scans.value = str(tmp_path / "study")
+    batch.labels.value = str(tmp_path / "labels.nc")
+    batch.out.value = str(tmp_path / "out")
     assert "2 done, 0 kept from before, 1 failed" in click(batch, "Run")
     assert batch.view.table.iloc[0].tolist()[:2] == ["cut", "failed"]
     made = qpat.read_images(tmp_path / "out" / "m2.nc")["pressure"]
@@ -34,6 +34,5 @@ def test_what_was_tuned_on_one_scan_runs_on_the_study(viewer, dock, settle, clic
 def test_a_bad_recipe_is_explained_in_the_panel(dock, tmp_path):
     (tmp_path / "r.yaml").write_text("version: 1\nsteps: [dass]")
     batch = dock("Batch")
-    batch.recipe.setText(str(tmp_path / "r.yaml"))
-    batch.recipe.editingFinished.emit()
+    batch.recipe.value = str(tmp_path / "r.yaml")
     assert "line 2: dass is not a step; use das" in batch.runner.message.text()

@@ -6,14 +6,14 @@ import psutil
 from qtpy.QtWidgets import QLabel
 
 import napari_qpat as qpat
-from napari_qpat.gui import layers
+from napari_qpat.gui.layer_record import read_record
 
 
 def test_two_panels_work_at_once(viewer, dock, settle, demo):
     viewer.open_sample("napari-qpat", "phantom")
     reconstruct, infer = dock("Reconstruct"), dock("Infer")
-    reconstruct.method.setCurrentText("fista")
-    reconstruct.options.fields["iterations"].setText("8")
+    reconstruct.method.value = "fista"
+    reconstruct.options["iterations"].value = 8
     reconstruct.run()
     infer.run()
     assert reconstruct.runner.busy
@@ -21,7 +21,7 @@ def test_two_panels_work_at_once(viewer, dock, settle, demo):
     settle(reconstruct), settle(infer)
     alone = qpat.fista(demo.sample.scan, iterations=8)
     assert np.allclose(viewer.layers["phantom fista"].data, alone, atol=1e-4 * float(alone.max()))
-    estimate = layers.about(viewer.layers["phantom µa"]).result.estimate
+    estimate = read_record(viewer.layers["phantom µa"]).result.estimate
     assert np.allclose(estimate, demo.result.estimate, rtol=1e-3, equal_nan=True)
 
 
@@ -30,7 +30,7 @@ def test_200_runs_in_one_window_keep_nothing(viewer, dock, qtbot):
     reconstruct, _ = dock("Reconstruct"), dock("Measure")
     images, memory = [], []
     for run in range(200):
-        reconstruct.options.fields["high_mhz"].setText(str(5 + run / 100))
+        reconstruct.options["high_mhz"].value = 5 + run / 100
         with qtbot.waitSignal(reconstruct.runner.idle, timeout=60_000):
             reconstruct.run()
         images.append(weakref.ref(viewer.layers["phantom das"].data))

@@ -4,6 +4,7 @@ from truths import ncc
 
 import napari_qpat as qpat
 from napari_qpat.gui import layers
+from napari_qpat.gui.layer_record import read_record
 from napari_qpat.simulation.leaf import leaf_sample
 
 pytestmark = pytest.mark.filterwarnings("error:Inconsistent units")
@@ -19,13 +20,13 @@ def test_a_scans_layer_is_restored_and_unstable_pixels_hide(viewer, leaf, dock, 
     panel = dock("Infer")
     assert "Structure, not µa" in click(panel, "Estimate")
     layer = viewer.layers["leaf structure"]
-    assert ncc(layers.about(layer).result.estimate, leaf.truth) > 0.75
-    panel.trust.limit.setValue(0.1)
+    assert ncc(read_record(layer).result.estimate, leaf.truth) > 0.75
+    panel.uncertainty.limit.setValue(0.1)
     settle(panel)
-    result = layers.about(layer).result
+    result = read_record(layer).result
     assert np.array_equal(np.isnan(layer.data), result.uncertainty > 0.1)
     assert np.array_equal(np.isnan(layer.data), ~result.reliable)
-    panel.trust.truth.layer = viewer.layers["true structure"]
+    panel.uncertainty.truth.layer = viewer.layers["true structure"]
     click(panel, "Show error")
     assert ncc(viewer.layers["leaf structure error"].data, result.uncertainty) > 0.5
     assert "two or more frames" in click(panel, "Show std over frames")
@@ -59,23 +60,23 @@ def test_physics_is_a_choice_and_fluence_a_layer(viewer, dock, click):
     image = mua * qpat.fluence(mua, 1.5 * (mua > 0), ["top", "left"]).values
     layers.add(viewer, [layers.layer_data(qpat.as_image(image, 0.3, "pressure"), "a")])
     panel = dock("Infer")
-    panel.model.setCurrentText("physics (no network)")
+    panel.model.value = "physics"
     assert "give musp" in click(panel, "Estimate")
-    panel.options.fields["musp"].setText("1.5")
-    panel.options.fields["light"].setText("Top, left")
+    panel.options["musp"].value = 1.5
+    panel.options["light"].value = "Top, left"
     assert "inferred" in click(panel, "Estimate")
     assert np.nanmean(viewer.layers["a µa"].data) == pytest.approx(0.04, rel=0.02)
     assert "a fluence" in viewer.layers
 
 
 def test_training_stops_resumes_and_reaches_infer(dock, click, qtbot, tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_qpat.gui.train.offered", [])
+    monkeypatch.setattr("napari_qpat.gui.train.trained_models", [])
     qpat.simulate(tmp_path / "set.h5", kind="veins", count=3, pixels=64, width_mm=1.28)
     infer, panel, out = dock("Infer"), dock("Train"), tmp_path / "tuned.safetensors"
-    panel.data.setText(str(tmp_path / "set.h5"))
-    panel.out.setText(str(out))
-    panel.options.fields["steps"].setText("60")
-    panel.options.fields["batch_size"].setText("1")
+    panel.data.value = str(tmp_path / "set.h5")
+    panel.out.value = str(out)
+    panel.options["steps"].value = 60
+    panel.options["batch_size"].value = 1
     panel.run()
     qtbot.waitUntil(lambda: len(panel.runner.losses) > 2, timeout=120_000)
     assert click(panel, "Stop") == "Stopped."
@@ -83,4 +84,4 @@ def test_training_stops_resumes_and_reaches_infer(dock, click, qtbot, tmp_path, 
     click(panel, "Train")
     assert first + len(panel.curve.values) == 60
     assert "before" in panel.scores.text()
-    assert infer.model.currentText() == str(out)
+    assert infer.model.value == str(out)

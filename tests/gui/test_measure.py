@@ -14,6 +14,9 @@ from napari_qpat.data.tissues import Tissue
 from napari_qpat.gui import hooks, layers
 from napari_qpat.gui.autosave import Autosave
 from napari_qpat.gui.jobs import Runner
+from napari_qpat.gui.layer_record import read_record
+from napari_qpat.gui.results import result_layers
+from napari_qpat.gui.tissue_layers import update_tissues
 from napari_qpat.runtime.progress import Progress, report_progress
 from napari_qpat.simulation.body import body
 
@@ -36,7 +39,7 @@ class User:
         return layer
 
     def wait(self):
-        runners = [*self.panel.findChildren(Runner), self.panel._scorer]
+        runners = [*self.panel.findChildren(Runner), self.panel.table_tab.scorer]
         for _ in range(2):
             self.qtbot.wait(25)
             self.qtbot.waitUntil(lambda: not any(r.busy for r in runners), timeout=120_000)
@@ -75,7 +78,7 @@ def user(make_napari_viewer, qtbot, tmp_path, monkeypatch, request):
     user = User(make_napari_viewer(show="mouse" in request.node.name), qtbot)
     user.viewer.window.resize(1200, 700)
     yield user
-    user.panel.keeper._timer.stop()
+    user.panel.autosave._timer.stop()
     for runner in user.panel.findChildren(Runner):
         runner.wait()
 
@@ -87,10 +90,10 @@ def sample():
 
 def test_the_absorption_papers_job_with_the_mouse(user, demo):
     user.show(demo.sample.truth, "true µa")
-    layers.add(user.viewer, layers.result_layers(demo.result, "phantom"))
+    layers.add(user.viewer, result_layers(demo.result, "phantom"))
     labels = user.panel.new_labels()
     user.stroke((-4.5, -4.5), (-4.5, -3.5), (-4.5, -2.5))
-    user.type(user.panel.annotator.name, "dark")
+    user.type(user.panel.tissues.name.edit, "dark")
     user.click("Add"), user.click("Shape")
     user.stroke((4, 1.5), (5, 3), (6, 4.5))
     user.click("Add"), user.click("Seed")
@@ -107,7 +110,7 @@ def test_the_absorption_papers_job_with_the_mouse(user, demo):
     user.qtbot.mouseClick(
         view.viewport(), LEFT, pos=view.visualRect(view.model().index(0, 0)).center()
     )
-    assert (labels.selected_label, user.panel.annotator.name.text()) == (1, "dark")
+    assert (labels.selected_label, user.panel.tissues.name.value) == (1, "dark")
 
 
 def test_the_visibility_papers_job_with_the_mouse(user, rng, tmp_path):
@@ -118,7 +121,7 @@ def test_the_visibility_papers_job_with_the_mouse(user, rng, tmp_path):
     masks = {name: mask.assign_attrs(quantity="mask") for name, mask in masks.items()}
     result = xr.Dataset({"estimate": estimate, "uncertainty": spread, "attention": spread} | masks)
     user.show(truth, "leaf truth")
-    layers.add(user.viewer, layers.result_layers(result, "leaf"))
+    layers.add(user.viewer, result_layers(result, "leaf"))
     assert [one.name for one in user.viewer.layers if one.visible] == [
         "leaf truth",
         "leaf structure",
@@ -129,7 +132,7 @@ def test_the_visibility_papers_job_with_the_mouse(user, rng, tmp_path):
     pd.testing.assert_frame_equal(table, qpat.tissue_table(result, labels.data, truth))
     assert 0.5 < table["reliable_share"][0] < 0.9
     assert table["sssim"][0] > 0.5
-    user.panel.also.choose(["leaf truth"])
+    user.panel.also.value = ["leaf truth"]
     user.panel.tabs.setCurrentWidget(user.panel.plots)
     user.click("Draw line")
     user.stroke((0.5, 2), (3, 2), (5.5, 2))
@@ -187,10 +190,10 @@ def test_strokes_are_completed_and_scored_against_a_typed_reference(user, sample
     user.click("Complete")
     assert np.mean((labels.data == 2) == (sample.labels == 2)) > 0.99
     assert not labels.data[sample.labels == 0].any()
-    user.panel.annotator.select(2)
-    table = user.type(user.panel.annotator.reference, "0.2")
+    user.panel.tissues.select(2)
+    table = user.type(user.panel.tissues.reference.box, "0.2")
     assert table["mre"][1] == pytest.approx(abs(table["mean"][1] / 0.2 - 1), rel=0.05)
-    user.type(user.panel.annotator.reference, "-1")
+    user.type(user.panel.tissues.reference.box, "-1")
     assert "greater than 0" in user.panel.jobs.message.text()
 
 
@@ -209,7 +212,7 @@ def test_a_mask_is_imported_onto_the_image_and_unmixed(user, sample, tmp_path):
     user.click("Make maps")
     assert len(user.viewer.layers) == count
     assert user.viewer.layers["µa sO₂"].get_value((3, 4.8), world=True) < 0.5
-    panel.keep.setChecked(True)
+    panel.keep.value = True
     user.click("Make maps")
     assert "µa sO₂ [1]" in user.viewer.layers
     assert panel.image.layer == image
@@ -226,11 +229,13 @@ def test_work_reopens_as_it_was(user, tmp_path, rng):
     labels = panel.new_labels(per_frame=True)
     viewer.dims.set_point((0, 1), (2, 1))
     labels.data[2, 0, 100:200, 150:250], labels.contour = 4, 2
-    layers.set_tissues(labels, {4: Tissue(name="liver", colour="#ff0000")})
-    panel.unmixing.fields["melanin"].setChecked(True)
+    update_tissues(labels, {4: Tissue(name="liver", colour="#ff0000")})
+    panel.unmixing.absorbers.boxes["melanin"].value = True
     table, before = user.wait(), list(viewer.layers)
-    panel.keeper.save(tmp_path / "work.qpat"), user.wait()
-    viewer.layers.clear(), panel.unmixing.fields["melanin"].setChecked(False), user.wait()
+    panel.autosave.save(tmp_path / "work.qpat"), user.wait()
+    viewer.layers.clear()
+    panel.unmixing.absorbers.value = ["hb"]
+    user.wait()
     viewer.open(tmp_path / "work.qpat", plugin="napari-qpat")
     pd.testing.assert_frame_equal(user.wait(), table)
     assert table["name"].tolist() == ["liver"]
@@ -241,26 +246,26 @@ def test_work_reopens_as_it_was(user, tmp_path, rng):
     assert viewer.layers[1].rgb
     assert viewer.layers[2].features["note"].tolist() == ["a", "b"]
     assert (viewer.layers[-1].get_color(4).tolist(), viewer.layers[-1].contour) == ([1, 0, 0, 1], 2)
-    assert layers.about(viewer.layers[0]).scan.speed_of_sound == 1497
+    assert read_record(viewer.layers[0]).scan.speed_of_sound == 1497
     assert "melanin" in panel.unmixing.settings().absorbers
 
 
 def test_labels_are_offered_back_after_a_crash_but_not_while_in_use(user, sample):
     user.show(sample.so2, "image")
-    labels, file = user.panel.new_labels(), user.panel.keeper.file
+    labels, file = user.panel.new_labels(), user.panel.autosave.file
     labels.paint((20, 30), 3)
     user.qtbot.waitUntil(file.exists, timeout=30_000)
     assert Autosave(user.viewer, user.panel.jobs).offer.isHidden()
     left = file.rename(file.with_name("1-0-crashed.qpat"))
     user.viewer.layers.remove(labels)
-    keeper = Autosave(user.viewer, user.panel.jobs)
-    assert not keeper.offer.isHidden()
-    keeper.restore()
+    autosave = Autosave(user.viewer, user.panel.jobs)
+    assert not autosave.offer.isHidden()
+    autosave.restore()
     assert user.wait()["label"].tolist() == [3]
     assert np.array_equal(user.viewer.layers["tissues"].data, labels.data)
-    user.qtbot.waitUntil(lambda: keeper.file.exists() and not left.exists(), timeout=30_000)
-    keeper._timer.stop()
-    keeper.runner.wait()
+    user.qtbot.waitUntil(lambda: autosave.file.exists() and not left.exists(), timeout=30_000)
+    autosave._timer.stop()
+    autosave.runner.wait()
 
 
 def test_removing_the_layer_or_closing_the_panel_during_a_run_is_safe(user, sample):

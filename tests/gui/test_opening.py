@@ -38,10 +38,10 @@ def test_a_bare_array_is_asked_about_once(viewer, drop, qtbot, tmp_path):
     form = drop(tmp_path / "first.npy")
     assert "no sampling rate" in form.notes.text()
     assert not form.open_button.isEnabled()
-    form.probe.numbers["pitch_mm"].setText("0.2")
-    form.probe.reverse.setChecked(True)
-    form.fields["sampling_rate_mhz"].setText("40")
-    form.fields["start_us"].setText("2")
+    form.probe.numbers["pitch_mm"].value = 0.2
+    form.probe.reverse.value = True
+    form.fields["sampling_rate_mhz"].value = 40
+    form.fields["start_us"].value = 2
     finish(form, 1)
     form = drop(foreign.write_mat(tmp_path / "NEXT.MAT", {"data": RF[::-1, 80:]}))
     form.load(tmp_path / "last.json")

@@ -7,6 +7,9 @@ from truths import centroid, small_ithera
 
 import napari_qpat as qpat
 from napari_qpat.gui import hooks, layers, window
+from napari_qpat.gui.layer_record import read_record
+from napari_qpat.gui.results import result_layers
+from napari_qpat.gui.sketches import Role
 
 pytestmark = pytest.mark.filterwarnings("error:Inconsistent units")
 
@@ -64,10 +67,10 @@ def test_a_drawn_field_and_the_frame_in_view_are_reconstructed(
 ):
     panel = dock("Reconstruct")
     viewer.dims.set_point(0, 2)
-    panel.draw("field").add_rectangles([[-3, 2], [0, 4.25]])
-    panel.draw("outline").add_polygons([[-4, 1], [-4, 5], [1, 5], [1, 1]])
+    panel.draw(Role.FIELD).add_rectangles([[-3, 2], [0, 4.25]])
+    panel.draw(Role.OUTLINE).add_polygons([[-4, 1], [-4, 5], [1, 5], [1, 1]])
     settle(panel)
-    panel.method.setCurrentText("fista")
+    panel.method.value = "fista"
     click(panel, "Reconstruct")
     image = layers.to_image(viewer.layers["Süd 1 fista"])
     assert (image.shape, image.position.item()) == ((1, 2, 40, 30), 6)
@@ -78,8 +81,8 @@ def test_a_drawn_field_and_the_frame_in_view_are_reconstructed(
 
 def test_stop_keeps_the_image_so_far(viewer, scan_layer, dock, click, qtbot):
     panel = dock("Reconstruct")
-    panel.method.setCurrentText("fista")
-    panel.options.fields["iterations"].setText("100000")
+    panel.method.value = "fista"
+    panel.options["iterations"].value = 100000
     panel.run()
     qtbot.waitUntil(lambda: len(panel.curve.values) > 3, timeout=120_000)
     assert click(panel, "Stop") == "Stopped."
@@ -98,12 +101,12 @@ def test_work_is_off_the_window_and_a_runtime_error_frees_the_panel(dock, settle
     assert settle(panel) == "RuntimeError: out of memory; main: False"
 
 
-def test_infer_asks_then_lands_on_its_input_and_takes_a_corrected_medium(viewer, demo, dock, click):
+def test_infer_asks_then_lands_on_its_input_and_takes_a_corrected_mask(viewer, demo, dock, click):
     layer, panel = viewer.add_image(demo.image.values, name="bare", rotate=20), dock("Infer")
     assert "no pixel size" in click(panel, "Estimate")
-    panel.spacing.setText("0.075")
+    panel.spacing.field.value = 0.075
     assert "what it holds" in click(panel, "Estimate")
-    panel.quantity.setCurrentText("pressure")
+    panel.quantity.value = "pressure"
     assert "made on" in click(panel, "Estimate")
     estimate = viewer.layers["bare µa"]
     assert estimate.data_to_world((7, 300)) == pytest.approx(layer.data_to_world((7, 300)))
@@ -111,17 +114,17 @@ def test_infer_asks_then_lands_on_its_input_and_takes_a_corrected_medium(viewer,
     assert np.nanmedian(estimate.data) == pytest.approx(
         float(demo.result.estimate.median()), rel=0.02
     )
-    viewer.layers["bare medium"].data[:60] = 0
+    viewer.layers["bare mask"].data[:60] = 0
     assert np.isfinite(estimate.data[:60]).any()
     click(panel, "Estimate")
     assert np.isnan(estimate.data[:60]).all()
 
 
 def test_a_saved_estimate_reopens_with_its_uncertainty(viewer, demo, tmp_path):
-    layers.add(viewer, layers.result_layers(demo.result, "a"))
+    layers.add(viewer, result_layers(demo.result, "a"))
     viewer.layers["a µa"].save(str(tmp_path / "saved.nc"), plugin="napari-qpat")
     viewer.open(tmp_path / "saved.nc", plugin="napari-qpat")
-    result = layers.about(viewer.layers["saved µa"]).result
+    result = read_record(viewer.layers["saved µa"]).result
     assert np.array_equal(result.shared_uncertainty, demo.result.shared_uncertainty, equal_nan=True)
 
 

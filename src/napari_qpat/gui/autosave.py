@@ -11,12 +11,12 @@ from ..errors import InputError
 from ..io.workspace import SUFFIX, write_workspace
 from ..io.writing import check_output
 from . import layers, workspace
-from .choices import Following
-from .forms import restore_state, state_of
 from .jobs import Runner
-from .panel import is_labels, panels_of
+from .layer_record import is_labels
+from .listener import LayerListener
 from .recovery import left_behind, new_recovery_file
-from .widgets import ask_open, ask_save, button, form, note, row
+from .saved_panels import capture_panels, restore_panels
+from .widgets import FormLayout, ask_open, ask_save, button, note, row
 
 _AUTOSAVE_MS = 1000
 _FILES = f"Saved work (*{SUFFIX})"
@@ -40,11 +40,11 @@ class Autosave(QWidget):
             button("Restore", jobs.guarded(self.restore), "Add them as layers"),
             button("Discard", jobs.guarded(self.discard), "Delete them"),
         )
-        form(self).addRow(self.offer)
+        FormLayout(self).addRow(self.offer)
         self.layout().addRow(self.runner)
         self._timer = QTimer(self, singleShot=True, interval=_AUTOSAVE_MS)
         self._timer.timeout.connect(self.autosave)
-        self._following = Following(self._edited, "paint", "data", "features", "set_data")
+        self._listener = LayerListener(self._edited, "paint", "data", "features", "set_data")
         self._unsaved: list[Any] = []
         viewer.layers.events.inserted.connect(self._inserted)
         viewer.layers.events.removed.connect(self._follow)
@@ -67,9 +67,8 @@ class Autosave(QWidget):
         kept = [layer for layer in every if workspace.can_save(layer)]
         if not kept:
             raise InputError("There is nothing to save yet; open a scan or an image first.")
-        panels = {name: state_of(panel) for name, panel in panels_of(self._viewer).items()}
-        panels["sliders"] = {"point": list(self._viewer.dims.point)}
-        saved, edits = workspace.capture_workspace(kept, panels), self._edits
+        saved = workspace.capture_workspace(kept, capture_panels(self._viewer))
+        edits = self._edits
         others = ", ".join(layer.name for layer in every if layer not in kept)
 
         def show(_: None) -> None:
@@ -78,8 +77,10 @@ class Autosave(QWidget):
                 self._timer.stop()
                 self._unsaved = []
                 self.runner.start(lambda: self.file.unlink(missing_ok=True), _ignore, queue=True)
-            lost = f" It cannot hold layers of the kind of {others}; save those from the File menu."
-            self._jobs.say(f"Wrote {out}." + lost * bool(others), problem=bool(others))
+            message = f"Wrote {out}."
+            if others:
+                message += f" It cannot hold {others}; save such layers from the File menu."
+            self._jobs.say(message, problem=bool(others))
 
         self._jobs.start(lambda: write_workspace(saved, out), show)
 
@@ -107,14 +108,10 @@ class Autosave(QWidget):
             if after.get("colorbar") is not None:
                 layer.colorbar.visible = after["colorbar"]
             if states := after.get("panels"):
-                for name, panel in panels_of(self._viewer).items():
-                    restore_state(panel, states.get(name, {}))
-                for back, value in enumerate(reversed(states["sliders"]["point"]), 1):
-                    if 2 < back <= self._viewer.dims.ndim:
-                        self._viewer.dims.set_point(-back, value)
+                restore_panels(self._viewer, states)
 
     def _follow(self, event: Any = None) -> None:
-        self._following.follow(filter(is_labels, self._viewer.layers))
+        self._listener.follow(filter(is_labels, self._viewer.layers))
 
     def _edited(self, event: Any) -> None:
         # An undo is announced only as set_data, as is a mere change of view.
@@ -122,7 +119,8 @@ class Autosave(QWidget):
             return
         if event.source not in self._unsaved:
             self._unsaved.append(event.source)
-        self._edits += event.type != "set_data"
+        if event.type != "set_data":
+            self._edits += 1
         if not self._timer.isActive():
             self._timer.start()
 

@@ -1,13 +1,13 @@
 """The Batch panel."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
+from magicgui.widgets import TextEdit
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QPlainTextEdit, QWidget
+from qtpy.QtWidgets import QFileDialog, QSizePolicy
 
 from ..errors import InputError
 from ..pipeline.batch import RUNNING, Countdown, Outcome, Study, run_recipe
@@ -15,11 +15,14 @@ from ..pipeline.recipe_files import read_recipe, write_recipe
 from ..pipeline.recipes import Recipe
 from ..pipeline.replay import recipe_of
 from ..runtime.progress import Progress
+from ..settings.panels import BatchSettings
 from . import layers
-from .choices import LayerChoice
-from .panel import Panel, is_image
+from .forms import SettingsForm, make_field
+from .layer_choices import LayerChoice
+from .layer_record import is_image
+from .panel import Panel
 from .table_view import TableView
-from .widgets import ask_open, ask_save, button, form, note, row, tipped
+from .widgets import ask_save, button, folded, note, row
 
 _RECIPES = "Recipes (*.yaml *.yml)"
 _NO_RECIPE = "Export the recipe of a layer that looks right, or open one."
@@ -28,6 +31,7 @@ _NO_RECIPE = "Export the recipe of a layer that looks right, or open one."
 class BatchPanel(Panel):
     """What was tuned on one layer, run on a whole study."""
 
+    key = "batch"
     _scan_ended = Signal(object)
 
     def __init__(self, napari_viewer: Any) -> None:
@@ -35,17 +39,21 @@ class BatchPanel(Panel):
         act = self.runner.guarded
         self._countdown = Countdown()
         self._ended: list[Outcome] = []
-        self.layer = LayerChoice(self.viewer, is_image)
-        self.recipe = _field("a YAML file", "The steps and their settings")
+        self.layer = LayerChoice(self.viewer, is_image, label="Layer")
+        self.recipe = make_field(BatchSettings, "recipe")
         self.steps = note(_NO_RECIPE)
-        self.scans = QPlainTextEdit()
-        self.scans.setPlaceholderText("Scans, or folders that hold them: one a line")
-        self.scans.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
-        self.scans.setFixedHeight(64)
-        self.scans.setStyleSheet("QPlainTextEdit {border: 1px solid gray}")  # napari draws none
-        self.labels = _field("none: no table of tissues", "A folder with a file named as each scan")
-        self.out = _field("a folder", "Where the results go. Finished ones are kept")
-        self.scheduler = _field("none: this computer", "As in tcp://head-node:8786")
+        self.scans = TextEdit(label="Scans", tooltip="Scans, or folders that hold them: one a line")
+        box = self.scans.native
+        box.setAcceptRichText(False)
+        box.setLineWrapMode(box.LineWrapMode.NoWrap)
+        box.setFixedHeight(64)
+        box.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        box.setStyleSheet("QTextEdit {border: 1px solid gray; background: transparent}")
+        self.labels, self.out = (
+            make_field(BatchSettings, "labels"),
+            make_field(BatchSettings, "out"),
+        )
+        self.cluster = SettingsForm([BatchSettings], skip=("recipe", "labels", "out"))
         self.view = TableView()
         self.view.setMinimumHeight(130)
         self.view.horizontalHeader().setStretchLastSection(True)
@@ -54,42 +62,48 @@ class BatchPanel(Panel):
         export = button(
             "Export recipe…", act(self._ask_export), "Save the recipe behind this layer"
         )
-        self.form.addRow("Layer", row(self.layer, export))
-        self.form.addRow("Recipe", row(self.recipe, button("Open…", act(self._ask_recipe))))
+        add_files = button("Add files…", act(self._ask_scans))
+        add_folder = button("Add folder…", act(self._ask_folder))
+        self.form.add_field(self.layer, export)
+        self.form.add_field(self.recipe)
         self.form.addRow(self.steps)
-        self.form.addRow("Scans", self.scans)
-        add = self.scans.appendPlainText
-        self.form.addRow(
-            "", row(button("Add files…", act(self._ask_scans)), self._browse("Add folder…", add))
-        )
-        self.form.addRow("Labels", row(self.labels, self._browse("Choose…", self.labels.setText)))
-        self.form.addRow("Results", row(self.out, self._browse("Choose…", self.out.setText)))
-        cluster = QWidget()
-        form(cluster).addRow("Scheduler", self.scheduler)
-        self.add_section("Cluster", cluster)
+        self.form.add_field(self.scans)
+        self.form.addRow("", row(add_files, add_folder))
+        self.form.add_field(self.labels)
+        self.form.add_field(self.out)
+        self.form.addRow(folded("Cluster", self.cluster))
         self._run_button = button("Run", act(self.run), "Do what is missing in the results")
         self.form.addRow(self._run_button)
         self.form.addRow(self.view)
 
-        self.recipe.editingFinished.connect(act(lambda: self.open(self.recipe.text())))
+        self.recipe.changed.connect(act(self._show_recipe))
+        self.recipe.edit.returnPressed.connect(act(self._show_recipe))  # the file may be new
         self.view.clicked.connect(self._explain)
         self._scan_ended.connect(self._list)
         self.runner.progressed.connect(self._show_time_left)
         self.runner.idle.connect(lambda: self._run_button.setEnabled(True))
 
-    def _browse(self, text: str, take: Callable[[str], object]) -> QWidget:
-        def ask(*_: Any) -> None:
-            if folder := QFileDialog.getExistingDirectory(self, "Choose a folder"):
-                take(folder)
+    def saved_fields(self) -> dict[str, Any]:
+        return {
+            "layer": self.layer,
+            "recipe": self.recipe,
+            "scans": self.scans,
+            "labels": self.labels,
+            "out": self.out,
+        } | self.cluster.fields
 
-        return button(text, ask)
+    def _scan_paths(self) -> list[str]:
+        return [line.strip() for line in self.scans.value.splitlines() if line.strip()]
+
+    def _add_scans(self, paths: list[str]) -> None:
+        self.scans.value = "\n".join([*self._scan_paths(), *paths])
 
     def _ask_scans(self) -> None:
-        for path in QFileDialog.getOpenFileNames(self, "Add scans (for iThera, the .msot)")[0]:
-            self.scans.appendPlainText(path)
+        self._add_scans(QFileDialog.getOpenFileNames(self, "Add scans (for iThera, the .msot)")[0])
 
-    def _ask_recipe(self) -> None:
-        ask_open(self, "Open a recipe", _RECIPES, self.open)
+    def _ask_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Add a folder of scans"):
+            self._add_scans([folder])
 
     def _ask_export(self) -> None:
         recipe_of(self._image())  # so that no name is asked for in vain
@@ -97,9 +111,13 @@ class BatchPanel(Panel):
 
     def open(self, path: str | Path) -> None:
         """Take a recipe, and show its steps."""
-        self.recipe.setText(str(path))
+        with self.recipe.changed.blocked():
+            self.recipe.value = path
+        self._show_recipe()
+
+    def _show_recipe(self) -> None:
         self.steps.setText(_NO_RECIPE)
-        if path:
+        if path := self.recipe.value:
             recipe = read_recipe(path)
             self.steps.setText(" → ".join(recipe.steps))
             self.steps.setToolTip(recipe.text())
@@ -128,27 +146,26 @@ class BatchPanel(Panel):
             said.append(f"It uses {speed:g} m/s for every scan.")
         if "medium" in recipe.steps:
             said.append(
-                "It holds the mask or labels that you gave, which serve only this scan. For "
-                "others, name a folder with a file for each in its step medium."
+                "It holds the mask or labels that you gave, which serve only this scan. For other "
+                "scans, edit the recipe: under medium, name a folder with a file for each."
             )
         if "select" in recipe.steps:
-            said.append("It keeps only this layer's frames; delete its step select to use all.")
+            said.append(
+                "It keeps only this layer's frames; to use all, delete select from the recipe."
+            )
         said += recipe.caveats
         self.runner.say(" ".join(said))
 
     def run(self) -> None:
         """Run the recipe on the scans. Stopping loses only the frames that are under way."""
-        recipe, labels, out, scheduler = (
-            field.text().strip() for field in (self.recipe, self.labels, self.out, self.scheduler)
-        )
-        scans = [line.strip() for line in self.scans.toPlainText().splitlines() if line.strip()]
-        for given, remedy in (
-            (recipe, _NO_RECIPE),
-            (scans, "Add some scans."),
-            (out, "Choose a folder for the results."),
-        ):
-            if not given:
-                raise InputError(remedy)
+        recipe, scans, out = self.recipe.value, self._scan_paths(), self.out.value
+        labels, scheduler = self.labels.value, self.cluster["scheduler"].value
+        if not recipe:
+            raise InputError(_NO_RECIPE)
+        if not scans:
+            raise InputError("Add some scans.")
+        if not out:
+            raise InputError("Choose a folder for the results.")
         self._countdown, self._ended = Countdown(), []
         self.view.hide()
         self._run_button.setEnabled(False)
@@ -176,9 +193,3 @@ class BatchPanel(Panel):
 
     def _show(self, study: Study) -> None:
         self.runner.say(str(study), problem=bool(study.failed))
-
-
-def _field(placeholder: str, tip: str) -> QLineEdit:
-    field = QLineEdit()
-    field.setPlaceholderText(placeholder)
-    return tipped(field, tip)

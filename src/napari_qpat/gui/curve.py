@@ -8,6 +8,8 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
+from .widgets import ACCENT
+
 _MOST_POINTS = 300
 
 
@@ -39,6 +41,6 @@ class Curve(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         text = f"{self._name} {means[-1]:.3g} after {len(self.values)} steps"
         painter.drawText(self.rect(), Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignTop, text)
-        painter.setPen(QPen(QColor("#4aa3df"), 2))
+        painter.setPen(QPen(QColor(ACCENT), 2))
         painter.drawPolyline(QPolygonF([QPointF(*point) for point in zip(x, y, strict=True)]))
         painter.end()

@@ -1,124 +1,114 @@
-"""Forms made from settings, and what is filled in in any form."""
+"""Forms of magicgui widgets, made from the fields of settings."""
 
+import math
+import platform
+import shutil
 from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
+from magicgui.widgets import CheckBox
+from pydantic.fields import FieldInfo
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QLineEdit,
-    QWidget,
-)
+from qtpy.QtWidgets import QWidget
 
 from ..settings.base import Settings
-from .choices import LayerChecks, LayerChoice
-from .widgets import choice, form
+from ..settings.display import read_display
+from .fields import Checks, FilePicker, LabelTable, Menu, Text
+from .number_field import Number
+from .widgets import FormLayout
 
-_UNITS = {"mhz": "MHz", "mm": "mm", "deg": "°", "us": "µs", "nm": "nm"}
+_FILE_MODES = {"file": "r", "new file": "w", "folder": "d"}
+"""As magicgui's `FileEdit` names them."""
 
 
 class SettingsForm(QWidget):
-    """A field for each setting of some steps. `show_for` hides those that one step lacks."""
+    """A magicgui widget for each setting of some steps, as ``form[name]``.
+
+    They lie in a Qt form, since magicgui's `Container` cuts labels short in napari's font.
+    """
 
     changed = Signal()
 
     def __init__(self, steps: Iterable[type[Settings]], skip: tuple[str, ...] = ()) -> None:
         super().__init__()
-        self._form = form(self)
+        self._form = FormLayout(self)
         self.fields: dict[str, Any] = {}
         for step in steps:
-            for name, field in step.model_fields.items():
-                if name not in (*skip, *self.fields):
-                    self.fields[name] = self._field(field)
-                    self.fields[name].setToolTip(field.description)
-                    self._form.addRow(_label(name), self.fields[name])
+            for name in step.model_fields:
+                if name not in skip and name not in self.fields:
+                    field = self.fields[name] = make_field(step, name)
+                    self._form.add_field(field)
+                    field.changed.connect(self._announce)
 
-    def _field(self, field: Any) -> QWidget:
-        if field.annotation is bool:
-            widget = QCheckBox()
-            widget.setChecked(field.default)
-            widget.toggled.connect(self.changed)
-        elif get_origin(field.annotation) is Literal:
-            widget = choice(get_args(field.annotation))
-            widget.setCurrentText(field.default)
-            widget.currentIndexChanged.connect(self.changed)
-        else:
-            widget = QLineEdit()
-            widget.setPlaceholderText("" if field.default in (None, ()) else str(field.default))
-            widget.editingFinished.connect(self.changed)
-        return widget
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+    def _announce(self) -> None:
+        self.changed.emit()
+
+    def insert_before(self, name: str, field: Any) -> None:
+        """Put a field that is no setting above that of a setting."""
+        row, _ = self._form.getWidgetPosition(self[name].native)
+        self._form.insertRow(row, field.label, field.native)
 
     def show_for(self, step: type[Settings]) -> None:
         """Show only the fields of one step."""
-        for name, widget in self.fields.items():
-            for part in (widget, self._form.labelForField(widget)):
-                part.setVisible(name in step.model_fields)
+        for name, field in self.fields.items():
+            self._form.show_row(field, name in step.model_fields)
 
     def values(self, step: type[Settings]) -> dict[str, Any]:
         """What is filled in, of one step's settings. The settings check it."""
-        values = {}
-        for name, widget in self.fields.items():
-            if isinstance(widget, QCheckBox):
-                values[name] = widget.isChecked()
-            else:
-                values[name] = (
-                    widget.currentText() if isinstance(widget, QComboBox) else widget.text().strip()
-                )
-        return {name: v for name, v in values.items() if name in step.model_fields and v != ""}
+        own = {name: one.value for name, one in self.fields.items() if name in step.model_fields}
+        return {name: value for name, value in own.items() if value is not None}
 
 
-def _label(name: str) -> str:
-    *words, last = name.split("_")
-    text = f"{' '.join(words)} ({_UNITS[last]})" if last in _UNITS else " ".join([*words, last])
-    text = text.replace("snr", "SNR")
-    return text.upper() if len(text) == 2 else text[0].upper() + text[1:]
+def make_field(step: type[Settings], name: str) -> Any:
+    """The widget of one setting, with its label, its tooltip and its default."""
+    field = step.model_fields[name]
+    tooltip = f"{field.description}\nMessages and recipes call it {name}."
+    return _widget(field, name=name, label=field.title, tooltip=tooltip)
 
 
-def state_of(owner: QWidget) -> dict[str, Any]:
-    """What is filled in, in the fields that are public attributes of a widget or of its parts."""
-    state: dict[str, Any] = {}
-    for name, widget in _fields(owner).items():
-        if isinstance(widget, LayerChoice):
-            state[name] = None if widget.layer is None else widget.layer.name
-        elif isinstance(widget, LayerChecks):
-            state[name] = [layer.name for layer in widget.layers]
-        elif isinstance(widget, QCheckBox):
-            state[name] = widget.isChecked()
-        elif isinstance(widget, QComboBox):
-            state[name] = widget.currentText()
-        elif isinstance(widget, QLineEdit):
-            state[name] = widget.text()
-        elif part := state_of(widget):
-            state[name] = part
-    return state
+def _widget(field: FieldInfo, **naming: Any) -> Any:
+    display, kind = read_display(field), field.annotation
+    if kind is bool:
+        return CheckBox(value=field.default, **naming)
+    if display.widget in _FILE_MODES:
+        return FilePicker(_FILE_MODES[display.widget], display.files, display.unset, **naming)
+    if display.widget == "device":
+        return Menu(_likely_devices(), value=field.default, **naming)
+    if display.choices or get_origin(kind) is Literal:
+        return Menu(display.choices or get_args(kind), value=field.default, **naming)
+    if get_origin(kind) is dict:
+        return LabelTable(display.column, **naming)
+    if get_origin(kind) is tuple:
+        item = get_args(kind)[0]
+        if get_origin(item) is not Literal:
+            return Text(display.unset, **naming)
+        checks = Checks({word: word for word in get_args(item)}, per_row=2, **naming)
+        checks.value = field.default
+        return checks
+    if kind in (int, float, int | None, float | None):
+        number = Number(display.unit, kind in (int, int | None), _limits(field), **naming)
+        number.when_blank(display.unset or "default", field.default)
+        number.value = field.default
+        return number
+    return Text(display.unset, **naming)
 
 
-def restore_state(owner: QWidget, state: dict[str, Any]) -> None:
-    """Fill in what `state_of` gave. Layers are chosen first, since that resets other fields."""
-    fields = [(widget, state[name]) for name, widget in _fields(owner).items() if name in state]
-    for widget, value in sorted(fields, key=lambda pair: not isinstance(pair[0], LayerChoice)):
-        if isinstance(widget, LayerChoice | LayerChecks):
-            widget.choose(value)
-        elif isinstance(widget, QCheckBox):
-            widget.setChecked(bool(value))
-        elif isinstance(widget, QComboBox):
-            widget.setCurrentText(str(value))
-        elif isinstance(widget, QLineEdit):
-            widget.setText(str(value))
-        elif isinstance(value, dict):
-            was_blocked = widget.blockSignals(True)  # restoring must not start a job
-            restore_state(widget, value)
-            widget.blockSignals(was_blocked)
+def _limits(field: FieldInfo) -> tuple[float, float]:
+    lowest, highest = -math.inf, math.inf
+    for limit in field.metadata:
+        lowest = getattr(limit, "ge", getattr(limit, "gt", lowest))
+        highest = getattr(limit, "le", highest)
+    return lowest, highest
 
 
-def _fields(owner: QWidget) -> dict[str, QWidget]:
-    found = vars(owner) | vars(owner).get("fields", {})
-    return {
-        name: one
-        for name, one in found.items()
-        if isinstance(one, QWidget)
-        and name[0] != "_"
-        and one is not owner
-        and owner.isAncestorOf(one)
-    }
+def _likely_devices() -> list[str]:
+    """The devices that this computer seems to have. Asking torch would take seconds."""
+    devices = ["auto", "cpu"]
+    if shutil.which("nvidia-smi"):
+        devices.append("cuda")
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        devices.append("mps")
+    return devices

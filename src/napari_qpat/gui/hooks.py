@@ -18,12 +18,12 @@ from ..io.scans.opening import read_scan, seems_scan
 from ..io.writing import check_output
 from ..pipeline.reconstruction import run_method
 from ..settings.answers import Unanswered
-from .layers import KEY, LayerData, image_from, layer_data, result_layers
+from .layer_record import KEY
+from .layers import LayerData, image_from, layer_data
+from .results import find_result, result_layers
 
-_MODEL_RESULT = ("estimate", "uncertainty", "shared_uncertainty", "reliable", "mask")
 _MOST_WITH_MAPS = 256
 """Pulses. The images stored with a longer scan would hold up its first frame."""
-_MODEL_EXTRAS = ("attention", "fluence")
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
@@ -53,11 +53,11 @@ def _dropped(path: str) -> list[Any]:
     except Unanswered:
         if (viewer := napari.current_viewer()) is None:
             raise
-    ask(viewer, path)
+    show_open_form(viewer, path)
     return [(None,)]
 
 
-def ask(viewer: Any, path: str | Path) -> Any:
+def show_open_form(viewer: Any, path: str | Path) -> Any:
     """Show the form for a scan, over the viewer's window."""
     from qtpy.QtWidgets import QApplication, QMainWindow
 
@@ -87,21 +87,21 @@ def read_layers(path: str | Path) -> list[LayerData]:
         warn(f"The signals were opened without their images. {error}")
     for _, options, _ in beside:
         options["visible"] = False
-    return sorted([*beside, scan_layer(scan, path)], key=lambda layer: layer[2] == "labels")
+    return sorted([*beside, scan_layer(scan, path)], key=lambda layer: layer.kind == "labels")
 
 
 def image_layers(path: str | Path) -> list[LayerData]:
     """The layers of a file of images, with labels on top."""
     images, stem = all_images(path), Path(path).name.partition(".")[0]
-    whole = {name: images[name] for name in _MODEL_RESULT + _MODEL_EXTRAS if name in images}
-    whole = whole if {"estimate", "reliable"} <= set(images) else {}
-    layers = [layer_data(image, name) for name, image in images.items() if name not in whole]
+    result = find_result(images)
+    layers = [layer_data(image, name) for name, image in images.items() if name not in result]
     if len(images) == 1:
-        layers[0][1]["name"] = stem
-    layers += result_layers(xr.Dataset(whole), stem) if whole else []
+        layers[0].options["name"] = stem
+    if result:
+        layers += result_layers(result, stem)
     for _, options, _ in layers:
         options["metadata"]["path"] = str(Path(path).resolve())
-    return sorted(layers, key=lambda layer: layer[2] == "labels")
+    return sorted(layers, key=lambda layer: layer.kind == "labels")
 
 
 def scan_layer(scan: Scan, path: str | Path | None = None) -> LayerData:
@@ -109,7 +109,7 @@ def scan_layer(scan: Scan, path: str | Path | None = None) -> LayerData:
     image = run_method(scan, "das", lazy=True, device="cpu")
     layer = layer_data(image, scan.source.partition(".")[0] or "scan", scan=scan)
     if path is not None:
-        layer[1]["metadata"]["path"] = str(Path(path).resolve())
+        layer.options["metadata"]["path"] = str(Path(path).resolve())
     return layer
 
 
@@ -133,14 +133,14 @@ def write_scan_layer(path: str, data: Any, state: dict[str, Any]) -> list[str]:
 
 
 @_failing_aloud()
-def write_layers(path: str, layers: list[LayerData]) -> list[str]:
+def write_layers(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> list[str]:
     """Save layers of one grid in one file. An estimate brings its model's whole result."""
     images: dict[str, xr.DataArray] = {}
     for data, state, _ in layers:
         check_output(path, inputs=[state["metadata"].get("path")])
-        known = state["metadata"].get(KEY)
-        if known and known.result is not None and "estimate" not in images:
-            images |= {str(name): image for name, image in known.result.items()}
+        record = state["metadata"].get(KEY)
+        if record and record.result is not None and "estimate" not in images:
+            images |= {str(name): image for name, image in record.result.items()}
         else:
             images[state["name"].replace("/", "_")] = image_from(data, state)
     try:

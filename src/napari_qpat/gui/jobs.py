@@ -1,6 +1,7 @@
 """Work off the window's thread, with its progress, its Stop button and its errors."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -15,6 +16,8 @@ from ..runtime.progress import Progress, Stopped, watch
 from .widgets import note
 
 _UPDATE_SECONDS = 0.1
+_PROBLEM_COLOUR = "#ff9d8a"
+_SYMBOLS = ("musp", "tv", "l1", "l2")
 _DONE = object()
 _log = logging.getLogger(__name__)
 
@@ -33,8 +36,10 @@ class Runner(QWidget):
     """A job, or a guarded action, ended in the error that is now shown."""
     _ended = Signal(object, object)
 
-    def __init__(self) -> None:
+    def __init__(self, field_label: Callable[[str], str] = lambda name: "") -> None:
+        """`field_label` gives a setting's label in the panel, for errors that name the setting."""
         super().__init__()
+        self._field_label = field_label
         self.bar, self.stop_button, self.message = QProgressBar(), QPushButton("Stop"), note()
         self.losses: list[float] = []
         self._thread: threading.Thread | None = None
@@ -60,11 +65,20 @@ class Runner(QWidget):
 
     def say(self, text: str, problem: bool = False) -> None:
         """Show a message under the bar."""
-        self.message.setStyleSheet("color: #ff9d8a" if problem else "")
+        self.message.setStyleSheet(f"color: {_PROBLEM_COLOUR}" if problem else "")
         self.message.setText(text)
         self.message.setVisible(bool(text))
         if problem:
             self.failed.emit()
+
+    def _refuse(self, error: InputError) -> None:
+        """Show an error, and which fields it means by names that are no ordinary words."""
+        sentences = [str(error)]
+        for word in dict.fromkeys(re.findall(r"\w+", str(error))):
+            label = self._field_label(word)
+            if label and ("_" in word or word in _SYMBOLS):
+                sentences.append(f"Here {word} is “{label}”.")
+        self.say(" ".join(sentences), problem=True)
 
     def guarded(self, action: Callable[[], Any]) -> Callable[..., None]:
         """A slot that shows an `InputError` here, and ignores the signal's arguments."""
@@ -73,7 +87,7 @@ class Runner(QWidget):
             try:
                 action()
             except InputError as error:
-                self.say(str(error), problem=True)
+                self._refuse(error)
 
         return slot
 
@@ -146,7 +160,7 @@ class Runner(QWidget):
         if isinstance(outcome, Stopped):
             self.say("" if self._waiting else "Stopped.")
         elif isinstance(outcome, InputError):
-            self.say(str(outcome), problem=True)
+            self._refuse(outcome)
         elif isinstance(outcome, Exception):
             _log.error("A job failed", exc_info=outcome)
             self.say(f"{type(outcome).__name__}: {outcome}", problem=True)
@@ -161,7 +175,7 @@ class Runner(QWidget):
         try:
             more = next(steps, _DONE) is not _DONE
         except InputError as error:
-            self.say(str(error), problem=True)
+            self._refuse(error)
         finally:
             if more:
                 self.later(lambda: self._advance(steps))

@@ -1,43 +1,48 @@
 """The Measure panel."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QMenu, QTabWidget, QToolButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QMenu, QTabWidget, QToolButton
 
-from ..data.history import read_provenance
-from ..data.images import has_spacing
+from ..io.tables.absorption import read_tissues
 from ..io.writing import check_output
-from ..measure.table import PLACE_COLUMNS, is_comparable
+from ..measure.table import PLACE_COLUMNS, is_comparable, plane_columns
 from ..reporting.subjects import Subject, join_tables, mean_errors
 from ..runtime.device import describe_device
 from . import layers, placement
-from .annotate import Annotator
+from .annotate import Annotator, Tool
 from .autosave import Autosave
-from .choices import Following, LayerChecks, LayerChoice
 from .jobs import Runner
-from .panel import Panel, is_image, is_labels, quantity
+from .label_sources import blank_labels, imported_labels, read_labels
+from .layer_choices import LayerChecks, LayerChoice
+from .layer_record import is_image, marks_tissues
+from .layer_roles import is_subject, is_truth
+from .listener import LayerListener
+from .panel import Panel
+from .pixel_size import PixelSizeRow
 from .plot_tab import PlotTab
+from .results import unmixed_layers
+from .table_tab import TableTab
 from .table_view import TableExport, TableView
-from .unmix_tab import UnmixTab, unmixed_layers
-from .widgets import ask_open, ask_save, button, row, tipped
+from .tissue_fields import NO_LABELS, TissueFields
+from .tissue_layers import update_tissues
+from .unmix_tab import UnmixTab
+from .widgets import ask_open, ask_save, button, row
 
 _SETTLE_MS = 10
 _CHANGES = (
     *("paint", "labels_update", "set_data", "data", "features", "name"),
     *("scale", "translate", "rotate", "shear", "affine"),
 )
-_ASIDE = ("std", "error", "photograph", "fluence", "attention")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _NO_IMAGE = "Open a scan or an image first."
 _IMPORTS = "Masks, scans with regions, tables of tissues (*)"
-
-
-def _attrs(layer: Any) -> dict[str, Any]:
-    return getattr(layers.about(layer), "attrs", {})
 
 
 class MeasurePanel(Panel):
@@ -46,20 +51,38 @@ class MeasurePanel(Panel):
     `runner` does that live work. What the user asks for runs on `jobs`, so no stroke stops it.
     """
 
+    key = "measure"
+
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.jobs, self._scorer = Runner(), Runner()
+        viewer, self.jobs = self.viewer, Runner(self.field_label)
         self._imported: list[str] = []
-        self._round = 0
-        self.image = LayerChoice(self.viewer, is_image, prefers=self._is_subject)
-        self.also = LayerChecks(self.viewer, is_image, "Also")
-        self.labels = LayerChoice(
-            self.viewer, lambda one: is_labels(one) and quantity(one) != "mask"
+        self.image = LayerChoice(
+            viewer,
+            is_image,
+            prefers=partial(is_subject, viewer),
+            label="Image",
+            tooltip="What to measure",
         )
-        self.truth = LayerChoice(self.viewer, is_image, "none", self._is_truth)
-        self.annotator = Annotator(self.viewer, self.jobs, self.labels, self._base)
-        self.keeper, self.view = Autosave(self.viewer, self.jobs), TableView()
+        self.also = LayerChecks(viewer, is_image, "Also")
+        self.also.setToolTip("More layers to measure")
+        self.labels = LayerChoice(
+            viewer, marks_tissues, label="Tissues", tooltip="The labels that mark the tissues"
+        )
+        self.truth = LayerChoice(
+            viewer,
+            is_image,
+            "none",
+            partial(is_truth, viewer),
+            label="Truth",
+            tooltip="True values to score against",
+        )
+        self.tissues = TissueFields(self.jobs, self.labels, self._wavelength_nm)
+        self.annotator = Annotator(viewer, self.jobs, self.labels, self._base)
+        self.autosave = Autosave(viewer, self.jobs)
         self._table = TableExport(self.jobs, self._table_job, self._output)
+        self.table_tab = TableTab(self.runner, self._table.buttons("tissues.csv"))
+        self.view = self.table_tab.view
         self.unmixed = TableExport(self.jobs, self._unmixing_job, self._output)
         self.unmixing = UnmixTab(
             self.jobs.guarded(self.unmix), self.keep, self.unmixed.buttons("so2.csv")
@@ -72,8 +95,8 @@ class MeasurePanel(Panel):
         # Labels announce some changes before they are made, so the table waits a moment.
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._timer.timeout.connect(self.runner.guarded(self._refresh))
-        self._following = Following(self._outdated, *_CHANGES)
-        self._selection = Following(self._mark_selected, "selected_label")
+        self._edits = LayerListener(self._outdated, *_CHANGES)
+        self._selection = LayerListener(self._mark_selected, "selected_label")
         for one in (self.image, self.also, self.labels, self.truth):
             one.changed.connect(self._choice_changed)
         for signal in (self.plots.outdated, self.unmixing.outdated, self.tabs.currentChanged):
@@ -81,7 +104,7 @@ class MeasurePanel(Panel):
         for view in (self.view, self.unmixing.view):
             view.picked.connect(self._pick)
         self.runner.failed.connect(self._clear)
-        self.spacing.editingFinished.connect(self._outdated)
+        self.spacing.field.changed.connect(self._outdated)
         self.viewer.dims.events.current_step.connect(self._outdated)
         self._choice_changed()
 
@@ -89,94 +112,88 @@ class MeasurePanel(Panel):
         act = self.jobs.guarded
         new = QToolButton(text="New", popupMode=QToolButton.ToolButtonPopupMode.MenuButtonPopup)
         new.clicked.connect(act(self.new_labels))
+        new.setToolTip("Make labels that lie on the image")
         new.setMinimumWidth(56)
         new.setMenu(QMenu(new))
         new.menu().addAction("One drawing for all frames", act(lambda: self.new_labels(False)))
         new.menu().addAction("A drawing for each frame", act(lambda: self.new_labels(True)))
         load = act(lambda: ask_open(self, "Import", _IMPORTS, self.load))
         report = act(lambda: ask_save(self, "Report", "report.html", "HTML (*.html)", self.report))
-        table = QWidget()
-        layout = QVBoxLayout(table)
-        layout.setContentsMargins(0, 4, 0, 0)
-        layout.addWidget(self.view, 1)
-        layout.addWidget(self._table.buttons("tissues.csv"))
         self.tabs = QTabWidget()
-        for tab, name in ((table, "Table"), (self.plots, "Plots"), (self.unmixing, "Unmix")):
+        for tab, name in (
+            (self.table_tab, "Table"),
+            (self.plots, "Plots"),
+            (self.unmixing, "Unmix"),
+        ):
             self.tabs.addTab(tab, name)
 
-        self.form.addRow(self.keeper)
-        self.form.addRow(
-            "Image",
-            row(tipped(self.image, "What to measure"), tipped(self.also, "More layers to measure")),
+        self.form.addRow(self.autosave)
+        self.form.add_field(self.image, self.also)
+        self.spacing = PixelSizeRow(self.viewer, self.form)
+        self.form.add_field(self.truth)
+        self.form.add_field(
+            self.labels,
+            new,
+            button("Import…", load, "A mask, PATATO's regions, or a table of tissues"),
         )
-        self.spacing = self.ask_spacing()
-        self.form.addRow("Truth", tipped(self.truth, "True values to score against"))
-        self.form.addRow(
-            "Tissues",
-            row(
-                tipped(self.labels, "The labels that mark the tissues"),
-                tipped(new, "Make labels that lie on the image"),
-                button("Import…", load, "A mask, PATATO's regions, or a table of tissues"),
-            ),
-        )
+        self.form.addRow(self.tissues)
         self.form.addRow(self.annotator)
         self.form.addRow(self.tabs)
         tip = "Images, tables, plots and methods of the frame in view, in one HTML file"
         self.layout().addWidget(self.jobs)
-        self.layout().addWidget(row(button("Report…", report, tip), *self.keeper.buttons()))
+        self.layout().addWidget(row(button("Report…", report, tip), *self.autosave.buttons()))
 
-    def _is_truth(self, layer: Any) -> bool:
-        """Whether a layer is named as a truth, or is the µa that came in a file with a pressure."""
-        if {"true", "truth"} & set(layer.name.lower().replace("_", " ").split()):
-            return True
-        own = _attrs(layer)
-        sources = [
-            _attrs(one).get("source") for one in self.viewer.layers if quantity(one) == "pressure"
-        ]
-        return (
-            quantity(layer) == "absorption"
-            and not read_provenance(layers.about(layer)).estimation
-            and own.get("source", "") in sources
-        )
-
-    def _is_subject(self, layer: Any) -> bool:
-        """Whether a new layer is what the user wants measured, and not a truth or a map of ours."""
-        aside = (quantity(layer) or "").endswith(_ASIDE) or bool(
-            read_provenance(layers.about(layer)).unmixing
-        )
-        return layer.visible and not aside and not self._is_truth(layer)
+    def saved_fields(self) -> dict[str, Any]:
+        """A tissue's name and reference µa are not among them, since its layer holds those."""
+        own = {
+            "image": self.image,
+            "also": self.also,
+            "labels": self.labels,
+            "truth": self.truth,
+            "spacing_mm": self.spacing.field,
+            "tissue": self.tissues.tissue,
+            "plot": self.plots.kind,
+            "absorbers": self.unmixing.absorbers,
+            "keep": self.keep,
+        }
+        return own | self.annotator.seed_options.fields | self.unmixing.options.fields
 
     def _outdated(self, event: Any = None) -> None:
-        self._round += 1
+        self.table_tab.mark_outdated()
         if not self._timer.isActive():  # not restarted, so the table moves during a long stroke
             self._timer.start()
 
     def _choice_changed(self) -> None:
         chosen = (self.image.layer, self.labels.layer, self.truth.layer, *self.also.layers)
-        self._following.follow(chosen)
+        self._edits.follow(chosen)
         self._selection.follow([self.labels.layer])
         self.jobs.say("")
         self._outdated()
 
     def _pick(self, label: int) -> None:
-        self.annotator.select(label)
-        if (layer := self.labels.layer) and not self.annotator.tools["Shape"].isChecked():
+        self.tissues.select(label)
+        if (layer := self.labels.layer) and self.annotator.tool is not Tool.SHAPE:
             layers.bring_up(self.viewer, layer)
 
     def _mark_selected(self, event: Any = None) -> None:
-        for view in (self.view, self.unmixing.view) if self.labels.layer else ():
-            view.mark(self.labels.layer.selected_label)
+        if (layer := self.labels.layer) is not None:
+            self.view.mark(layer.selected_label)
+            self.unmixing.view.mark(layer.selected_label)
 
     def _base(self) -> Any:
         layer = self.image.required(_NO_IMAGE)
-        self.put_in_mm(layer, self.spacing)
+        self.spacing.apply(layer)
         return layer
+
+    def _wavelength_nm(self) -> float | None:
+        in_view = placement.to_subject(self.viewer, self._base()).at()
+        return plane_columns(in_view.image, ()).get("wavelength_nm")
 
     def subjects(self, freeze: bool = True) -> list[Subject]:
         """The chosen layers, each with the labels and, if it is of its kind, the truth."""
         base, truth, found = self._base(), self.truth.layer, []
         for layer in [base, *(one for one in self.also.layers if one != base)]:
-            self.put_in_mm(layer, self.spacing)
+            self.spacing.apply(layer)
             scored = truth not in (None, layer) and is_comparable(
                 *map(layers.to_image, (layer, truth))
             )
@@ -189,7 +206,7 @@ class MeasurePanel(Panel):
 
     def _refresh(self) -> None:
         layer = self.image.layer
-        self.show_row(self.spacing, layer is not None and not has_spacing(layers.to_image(layer)))
+        self.spacing.show_for(layer)
         if layer is None:
             self._clear()
             self.runner.say(_NO_IMAGE)
@@ -197,37 +214,22 @@ class MeasurePanel(Panel):
             self.runner.say("")
             self.plots.refresh()
         elif self.tabs.currentWidget() is self.unmixing:
-            subject, settings = (
-                self.subjects(False)[0].at("frame").frozen(),
-                self.unmixing.settings(),
-            )
+            subject = self.subjects(freeze=False)[0].at("frame").frozen()
+            settings = self.unmixing.settings()
             self.runner.start(
                 lambda: subject.unmixed(settings),
                 lambda table: self._show_unmixed(table, subject),
                 queue=True,
             )
         else:
-            self._measure([one.at().frozen() for one in self.subjects(False)])
+            self._measure([one.at().frozen() for one in self.subjects(freeze=False)])
 
     def _measure(self, planes: list[Subject]) -> None:
-        asked = self._round
-
         def show(table: pd.DataFrame) -> None:
             self._show(self.view, table, planes[0])
             self.runner.say(self._comment(table, planes[0]))
 
-        def show_quick(table: pd.DataFrame) -> None:
-            show(table)
-            if "sssim" in table:  # which takes a second, so it follows
-                self._scorer.start(
-                    lambda: join_tables(planes, Subject.table),
-                    lambda whole: asked == self._round and show(whole),  # type: ignore[func-returns-value]
-                    queue=True,
-                )
-
-        self.runner.start(
-            lambda: join_tables(planes, lambda one: one.table(True)), show_quick, True
-        )
+        self.table_tab.measure(planes, show)
 
     def _show(self, view: TableView, table: pd.DataFrame, subject: Subject) -> None:
         view.show_table(table.drop(columns=list(PLACE_COLUMNS), errors="ignore"), subject.tissues)
@@ -246,8 +248,10 @@ class MeasurePanel(Panel):
 
     def _show_unmixed(self, table: pd.DataFrame, subject: Subject) -> None:
         self._show(self.unmixing.view, table, subject)
-        coloured = subject.image.attrs.get("quantity") == "pressure"
-        self.runner.say("Not corrected for fluence, so sO₂ is biased at depth." * coloured)
+        if subject.image.attrs.get("quantity") == "pressure":
+            self.runner.say("Not corrected for fluence, so sO₂ is biased at depth.")
+        else:
+            self.runner.say("")
 
     def _clear(self) -> None:
         self.view.table = self.unmixing.view.table = pd.DataFrame()
@@ -256,7 +260,7 @@ class MeasurePanel(Panel):
     def _output(self, path: str | Path, suffixes: tuple[str, ...]) -> Path:
         opened = (layer.metadata.get("path") for layer in self.viewer.layers)
         return check_output(
-            path, suffixes, [*opened, *self._imported, self.unmixing.spectra.text()]
+            path, suffixes, [*opened, *self._imported, self.unmixing.options["spectra"].value]
         )
 
     def _table_job(self) -> Callable[[], pd.DataFrame]:
@@ -269,12 +273,27 @@ class MeasurePanel(Panel):
 
     def new_labels(self, per_frame: bool | None = None) -> Any:
         """Add empty labels that lie on the chosen image, ready for the brush."""
-        return self.annotator.new_labels(per_frame)
+        return self._add_labels(blank_labels(self._base(), per_frame))
+
+    def _add_labels(self, data: layers.LayerData) -> Any:
+        (layer,) = layers.add(self.viewer, [data])
+        self.labels.layer = layer
+        self.annotator.use(Tool.BRUSH)
+        return layer
 
     def load(self, path: str | Path) -> None:
         """Import a mask, a scan's regions, or a table of tissues."""
         self._imported.append(str(path))
-        self.annotator.load(path)
+        if Path(path).suffix.lower() in _TABLE_SUFFIXES:
+            layer = self.labels.required(NO_LABELS)
+            self.jobs.start(lambda: read_tissues(path), partial(update_tissues, layer))
+            return
+        base, name = self._base(), Path(path).name.partition(".")[0]
+        image = layers.to_image(base)
+        self.jobs.start(
+            lambda: read_labels(path, image),
+            lambda labels: self._add_labels(imported_labels(labels, name, base)),
+        )
 
     def copy(self) -> None:
         """Put the table of every plane on the clipboard, with its header."""

@@ -30,21 +30,17 @@ from ..reporting.display import contrast_limits
 from ..settings.answers import Answers, Unanswered
 from . import hooks, layers
 from .chart import Chart
+from .fields import Menu
+from .forms import make_field
 from .jobs import Runner
 from .probe_fields import LINE, ProbeFields
 from .signals import SignalView
-from .widgets import button, choice, form, note, row
+from .wheel import WheelGuard
+from .widgets import ACCENT, FormLayout, button, note, row
 
 _PAUSE_MS = 250
-_LABELS = {
-    "sampling_rate_mhz": "Sampling rate (MHz)",
-    "speed_of_sound": "Speed of sound (m/s)",
-    "start_us": "First sample at (µs)",
-    "laser_delay_us": "Laser delay (µs)",
-    "acquisitions": "Acquisitions",
-    "axes": "Axes",
-}
-_BLANK = {"start_us": "0, or as in the file", "axes": "told from the shape"}
+_VERASONICS_ONLY = ("laser_delay_us", "acquisitions")
+_TYPED_ANSWERS = ("sampling_rate_mhz", "speed_of_sound", "start_us", *_VERASONICS_ONLY, "axes")
 
 
 @dataclass(frozen=True)
@@ -61,19 +57,18 @@ class OpenForm(QDialog):
         super().__init__(parent)
         self.setWindowTitle(f"Open {Path(path).name}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.viewer, self.path, self.runner = viewer, Path(path), Runner()
+        self.viewer, self.path, self.runner = viewer, Path(path), Runner(self._field_label)
         self.trial: _Trial | None = None
         self._fresh = True
         act, left = self.runner.guarded, QWidget()
-        self._form, self.about, self.variable = form(left), note(), choice()
-        self._form.addRow(self.about)
-        self._form.addRow("Array", self.variable)
+        self._form, self.contents = FormLayout(left), note()
+        self.variable = Menu(nothing="the one that fits", label="Array")
+        self._form.addRow(self.contents)
+        self._form.add_field(self.variable)
         self.probe = ProbeFields(self._form)
-        self.fields = {name: QLineEdit() for name in _LABELS}
-        for name, field in self.fields.items():
-            field.setToolTip(Answers.model_fields[name].description)
-            field.setPlaceholderText(_BLANK.get(name, ""))
-            self._form.addRow(_LABELS[name], field)
+        self.fields = {name: make_field(Answers, name) for name in _TYPED_ANSWERS}
+        for field in self.fields.values():
+            self._form.add_field(field)
         last = button("Last used", act(lambda: self.load(last_answers_path())), "The last answers")
         last.setEnabled(last_answers_path().exists())
         saving = (button("Load…", act(self._ask_load)), button("Save…", act(self._ask_save)))
@@ -99,9 +94,12 @@ class OpenForm(QDialog):
 
         self._timer = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._timer.timeout.connect(act(self.preview))
-        edits = (field.textChanged for field in self.fields.values())
-        for signal in (*edits, self.probe.changed, self.variable.currentIndexChanged):
-            signal.connect(self._changed)
+        self._filled_in: list[Any] = []
+        for field in self._all_fields():
+            field.changed.connect(self._edited)
+        for line in left.findChildren(QLineEdit):  # the preview follows each key
+            line.textEdited.connect(self._edited)
+        WheelGuard(self).guard(left)
         self._draw(None, None)
         self.open_button.setEnabled(False)
         self.runner.start(lambda: (scan_format(path), signal_arrays(path)), self._describe)
@@ -109,20 +107,33 @@ class OpenForm(QDialog):
     def _describe(self, found: tuple[str | None, dict[str, tuple[int, ...]]]) -> None:
         kind, shapes = found
         sizes = {name: f"{name}: {' × '.join(map(str, shape))}" for name, shape in shapes.items()}
-        self.about.setText(
-            ", ".join([kind or "bare array", *list(sizes.values())[: len(sizes) == 1]])
-        )
-        for name, text in ({None: "the one that fits"} | sizes).items():
-            self.variable.addItem(text, name)
+        parts = [kind or "bare array"]
+        if len(sizes) == 1:
+            parts += sizes.values()
+        self.contents.setText(", ".join(parts))
+        self.variable.set_items(sizes)
         self.as_image.setVisible(kind in (None, "bare array", "PATATO", "SIMPA"))
-        shown = {self.variable: len(shapes) > 1, self.fields["axes"]: bool(shapes)}
-        shown |= {self.fields[n]: kind == "Verasonics" for n in ("laser_delay_us", "acquisitions")}
-        for field, visible in shown.items():
-            field.setVisible(visible)
-            self._form.labelForField(field).setVisible(visible)
+        self._form.show_row(self.variable, len(shapes) > 1)
+        self._form.show_row(self.fields["axes"], bool(shapes))
+        for name in _VERASONICS_ONLY:
+            self._form.show_row(self.fields[name], kind == "Verasonics")
         if len(shapes) == 1:
-            self.probe.numbers["elements"].setText(str(sorted(*shapes.values())[-2]))
+            (shape,) = shapes.values()
+            self.probe.numbers["elements"].value = sorted(shape)[-2]  # the longest axis is time
         self._changed()
+
+    def _all_fields(self) -> list[Any]:
+        return [self.variable, *self.probe.fields, *self.fields.values()]
+
+    def _field_label(self, name: str) -> str:
+        return next((field.label for field in self._all_fields() if field.name == name), "")
+
+    def _edited(self) -> None:
+        """Leaving a field announces what was already previewed, which must not disable Open."""
+        filled_in = [field.value for field in self._all_fields()]
+        if filled_in != self._filled_in:
+            self._filled_in = filled_in
+            self._changed()
 
     def _changed(self) -> None:
         self.trial = None
@@ -131,10 +142,8 @@ class OpenForm(QDialog):
 
     def answers(self) -> Answers:
         """What is filled in."""
-        typed = {name: field.text().strip() or None for name, field in self.fields.items()}
-        return Answers().updated(
-            probe=self.probe.probe(), variable=self.variable.currentData(), **typed
-        )
+        typed = {name: field.value for name, field in self.fields.items()}
+        return Answers().updated(probe=self.probe.probe(), variable=self.variable.value, **typed)
 
     def preview(self) -> None:
         """Open the scan with the present answers, and reconstruct its first pulse."""
@@ -158,14 +167,16 @@ class OpenForm(QDialog):
         fresh, self._fresh = self._fresh, False
         if isinstance(outcome, dict):
             self.notes.setText(" ".join(f"The file {why}." for why in outcome.values()))
-            for name in outcome.keys() & self.fields.keys():
-                self.fields[name].setPlaceholderText("needed")
+            for name in outcome.keys() & {"sampling_rate_mhz", "speed_of_sound", "start_us"}:
+                self.fields[name].when_blank("needed")
+            for name in outcome.keys() & {"axes", "acquisitions"}:
+                self.fields[name].edit.setPlaceholderText("needed")
             if fresh and "probe" in outcome:
-                self.probe.kind.setCurrentText(LINE)
+                self.probe.kind.value = LINE
             return
         self.trial, scan = outcome, outcome.scan
-        self.fields["sampling_rate_mhz"].setPlaceholderText(f"{scan.sampling_rate_mhz:g}")
-        self.fields["speed_of_sound"].setPlaceholderText(f"{scan.speed_of_sound:g}")
+        self.fields["sampling_rate_mhz"].when_blank("in use", scan.sampling_rate_mhz)
+        self.fields["speed_of_sound"].when_blank("in use", scan.speed_of_sound)
         self.notes.setText(" ".join([*scan.notes, outcome.pulse.faults()]))
         self._draw(scan.probe, outcome.image)
         self.signals.show_channels(outcome.pulse)
@@ -175,7 +186,7 @@ class OpenForm(QDialog):
         elements = self.chart.cleared("probe", "x (mm)", "y (mm)", "Probe; the star is channel 0")
         picture = self.chart.cleared("image", "x (mm)", "y (mm)", "First pulse")
         if probe is not None:
-            elements.plot(probe.x_mm, probe.y_mm, ".", color="#4aa3df", markersize=3)
+            elements.plot(probe.x_mm, probe.y_mm, ".", color=ACCENT, markersize=3)
             elements.plot(probe.x_mm[0], probe.y_mm[0], "*", color="#f0b030", markersize=11)
         if image is not None:
             x, y = image["x"].values[[0, -1]], image["y"].values[[0, -1]]
@@ -191,11 +202,12 @@ class OpenForm(QDialog):
         answers = read_answers(path)
         given = answers.given() | {"acquisitions": ",".join(map(str, answers.acquisitions))}
         for name, field in self.fields.items():
-            field.setText(str(given.get(name, "")))
-            if field.text():  # nothing may apply unseen
-                field.show()
-                self._form.labelForField(field).show()
-        self.variable.setCurrentIndex(max(self.variable.findData(answers.variable), 0))
+            field.value = given.get(name)
+            if field.value is not None:  # nothing may apply unseen
+                self._form.show_row(field, True)
+        self.variable.value = (
+            answers.variable if answers.variable in self.variable.choices else None
+        )
         self.probe.set_probe(answers.probe)
         self._changed()
 
@@ -206,9 +218,9 @@ class OpenForm(QDialog):
     def _ask_save(self) -> None:
         answers = self.answers()
         if name := QFileDialog.getSaveFileName(self, "Save the answers", "rig.json", "*.json")[0]:
-            path = check_output(Path(name).with_suffix(".json"), inputs=[self.probe.file])
+            path = check_output(Path(name).with_suffix(".json"), inputs=[self.probe.file.value])
             write_answers(answers, path)
-            self.runner.say(f"Wrote {path}; qpat takes it as --answers.")
+            self.runner.say(f"Wrote {path}. Load it here for the rig's other scans.")
 
     def open_scan(self) -> None:
         """Add the scan that the preview shows, and close."""
@@ -216,13 +228,7 @@ class OpenForm(QDialog):
             answers = self.answers()
             with suppress(InputError):  # a home that cannot be written must not block the scan
                 write_answers(answers, last_answers_path())
-
-            def opened() -> list[layers.LayerData]:
-                layer = hooks.scan_layer(trial.scan, self.path)
-                layer[1]["metadata"]["answers"] = answers  # for the recipe behind it
-                return [layer]
-
-            self.runner.start(opened, self._add)
+            self.runner.start(lambda: [hooks.scan_layer(trial.scan, self.path)], self._add)
 
     def _open_as_image(self) -> None:
         self._timer.stop()

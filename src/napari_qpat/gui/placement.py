@@ -55,14 +55,14 @@ def to_subject(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -
     """A layer to measure, with the layers that are to be laid on it."""
     dims = to_image(layer).dims
 
-    def laid(other: Any) -> xr.DataArray | None:
+    def overlay(other: Any) -> xr.DataArray | None:
         if other is None:
             return None
         beyond = {dim: i for dim, i in current_plane(viewer, other).items() if dim not in dims}
         return to_overlay(other, layer).isel(beyond, drop=True, missing_dims="ignore")
 
     view, placed = current_plane(viewer, layer), pixels_to_world(layer)
-    return Subject(layer.name, to_measured(layer), laid(labels), laid(truth), view, placed)
+    return Subject(layer.name, to_measured(layer), overlay(labels), overlay(truth), view, placed)
 
 
 def _as_stacked(overlay: xr.DataArray, image: xr.DataArray) -> xr.DataArray:

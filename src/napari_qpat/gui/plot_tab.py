@@ -1,6 +1,7 @@
 """The Measure panel's plots. They are drawn off the window's thread, and shown as pictures."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,38 @@ from ..errors import InputError
 from ..io.tables import spreadsheets
 from ..reporting.subjects import Subject
 from ..settings.unmixing import UnmixSettings
-from . import layers, placement
-from .choices import Following
+from . import placement
+from .fields import Menu
 from .jobs import Runner
+from .listener import LayerListener
+from .sketches import Role, find_sketch, start_drawing
 from .table_view import TABLE_FILES
-from .widgets import ask_save, button, choice, row, tipped
+from .widgets import ask_save, button, row
 
-_KINDS = ("Profile", "Spectrum", "Time course", "sO₂ over time", "Against truth")
 _FILES = f"Picture (*.png);;Picture (*.svg);;Picture (*.pdf);;{TABLE_FILES}"
-_LINE = "profile line"
 _DPI = 80
+_LEAST_WIDTH, _LEAST_HEIGHT = 300, 170
+"""In pixels. A smaller plot has no room for its labels."""
+
+
+class Plot(StrEnum):
+    """The kinds of plot. Saved work holds these values."""
+
+    PROFILE = "profile"
+    SPECTRUM = "spectrum"
+    TIME_COURSE = "time_course"
+    SO2_COURSE = "so2_course"
+    TRUTH = "truth"
+
+
+_TITLES = {
+    Plot.PROFILE: "Profile",
+    Plot.SPECTRUM: "Spectrum",
+    Plot.TIME_COURSE: "Time course",
+    Plot.SO2_COURSE: "sO₂ over time",
+    Plot.TRUTH: "Against truth",
+}
+_OVER_ALL_FRAMES = (Plot.TIME_COURSE, Plot.SO2_COURSE)
 
 
 class _Picture(QLabel):
@@ -32,7 +55,7 @@ class _Picture(QLabel):
         super().__init__()
         self.setScaledContents(True)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.setMinimumHeight(170)
+        self.setMinimumHeight(_LEAST_HEIGHT)
 
 
 class PlotTab(QWidget):
@@ -51,9 +74,12 @@ class PlotTab(QWidget):
         super().__init__()
         self._viewer, self._jobs, self._output = viewer, jobs, output
         self._subjects, self._unmixing = subjects, unmixing
-        self.runner, self.plot = Runner(), None
+        self.runner = Runner()
+        self.plot: Any = None
         act = jobs.guarded
-        self.kind = tipped(choice(_KINDS), "What to plot")
+        self.kind = Menu(
+            {kind.value: title for kind, title in _TITLES.items()}, tooltip="What to plot"
+        )
         self._draw = button("Draw line", act(self.draw_line), "Drag a line across the image")
         self.picture = _Picture()
         layout = QVBoxLayout(self)
@@ -65,9 +91,9 @@ class PlotTab(QWidget):
         layout.addWidget(row(self.kind, self._draw, export))
         layout.addWidget(self.picture, 1)
         layout.addWidget(self.runner)
-        self.kind.currentTextChanged.connect(self.outdated)
+        self.kind.changed.connect(lambda: self.outdated.emit())
         self.runner.failed.connect(self.picture.clear)
-        self._following = Following(self._line_changed, "data")
+        self._listener = LayerListener(self._line_changed, "data")
         viewer.layers.events.inserted.connect(self._line_changed)
         viewer.layers.events.removed.connect(self._line_changed)
         self._line_changed()
@@ -76,44 +102,41 @@ class PlotTab(QWidget):
         if event.size().width() != event.oldSize().width():
             self.outdated.emit()
 
-    def _line_layer(self) -> Any:
-        named = (one for one in self._viewer.layers if one.name == _LINE)
-        return next((one for one in named if hasattr(one, "shape_type")), None)
-
     def _line_changed(self, event: Any = None) -> None:
-        self._following.follow([self._line_layer()])
+        self._listener.follow([find_sketch(self._viewer, Role.PROFILE_LINE)])
         self.outdated.emit()
 
     def draw_line(self) -> Any:
         """Let the user drag the profile's line."""
         self._subjects()  # which puts the image in mm, or says what is missing
-        layer = self._line_layer() or layers.add_sketch(self._viewer, _LINE, "add_line")
-        self._viewer.layers.selection.active = layer
-        layer.data, layer.visible, layer.mode = [], True, "add_line"
+        layer = start_drawing(self._viewer, Role.PROFILE_LINE)
+        layer.data = []
         return layer
 
     def line_mm(self) -> Any:
         """The two ``(x, y)`` ends of the line that was drawn last, or None."""
-        if (layer := self._line_layer()) is None or not layer.data:
+        if (layer := find_sketch(self._viewer, Role.PROFILE_LINE)) is None or not layer.data:
             return None
         return tuple(placement.world_mm(layer, layer.data[-1][end])[::-1] for end in (0, -1))
 
     def _job(self) -> Callable[[], Any]:
-        kind, line = self.kind.currentText(), self.line_mm()
-        self._draw.setVisible(kind == "Profile")
+        kind, line = self.kind.value, self.line_mm()
+        self._draw.setVisible(kind == Plot.PROFILE)
         subjects = self._subjects()
-        if kind == "Profile" and line is None:
+        if kind == Plot.PROFILE and line is None:
             raise InputError("Click Draw line, and drag across the image.")
-        unmixing = self._unmixing() if kind == "sO₂ over time" else None
+        unmixing = self._unmixing() if kind == Plot.SO2_COURSE else None
 
         def work() -> Any:
             from ..reporting import plots
 
-            if kind == "Profile":
+            if kind == Plot.PROFILE:
                 return plots.profile_plot(subjects, *line)
-            if kind in ("Time course", "sO₂ over time"):
+            if kind in _OVER_ALL_FRAMES:
                 return plots.course_plot(subjects[0], unmixing)
-            return (plots.spectrum_plot if kind == "Spectrum" else plots.truth_plot)(subjects[0])
+            if kind == Plot.SPECTRUM:
+                return plots.spectrum_plot(subjects[0])
+            return plots.truth_plot(subjects[0])
 
         return work
 
@@ -123,7 +146,10 @@ class PlotTab(QWidget):
 
     def _start(self) -> None:
         job, ratio = self._job(), self.devicePixelRatioF()
-        inches = (max(self.picture.width(), 300) / _DPI, max(self.picture.height(), 170) / _DPI)
+        inches = (
+            max(self.picture.width(), _LEAST_WIDTH) / _DPI,
+            max(self.picture.height(), _LEAST_HEIGHT) / _DPI,
+        )
 
         def work() -> tuple[Any, np.ndarray]:
             from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -140,9 +166,9 @@ class PlotTab(QWidget):
             image = QImage(pixels.tobytes(), width, height, QImage.Format.Format_RGBA8888).copy()
             image.setDevicePixelRatio(ratio)
             self.picture.setPixmap(QPixmap.fromImage(image))
-            self.runner.say(drawn[0].caption)
+            self.runner.say(self.plot.caption)
 
-        self.runner.start(work, show, queue="time" not in self.kind.currentText().lower())
+        self.runner.start(work, show, queue=self.kind.value not in _OVER_ALL_FRAMES)
 
     def export(self, path: str | Path) -> None:
         """Write the plot's picture or its numbers, as the name says."""

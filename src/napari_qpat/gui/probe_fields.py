@@ -1,90 +1,109 @@
-"""The part of a form in which a user describes a probe."""
+"""The fields in which a user chooses or describes a probe."""
 
 from typing import Any
 
-from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QFormLayout, QWidget
+from magicgui.widgets import CheckBox
+from qtpy.QtWidgets import QFileDialog
 
 from ..data.probe import Probe
 from ..errors import InputError
 from ..io.probes import PRESETS, read_probe
-from .widgets import NumberEdit, choice
+from ..settings.probe import ArcSettings, LineSettings
+from .fields import FilePicker, Menu
+from .forms import make_field
+from .widgets import FormLayout
 
-OWN, LINE, ARC, FILE, SAVED = "from the scan", "line", "arc or ring", "from a file…", "as saved"
-_UNSTATED = "as the file states"
-_NUMBERS = {
-    "elements": ("Elements", (LINE, ARC), ""),
-    "pitch_mm": ("Pitch (mm)", (LINE,), ""),
-    "radius_mm": ("Radius (mm)", (ARC,), ""),
-    "span_deg": ("Span (°)", (ARC,), "360 is a ring"),
-    "middle_deg": ("Middle (°)", (ARC,), "90, from +x toward +y"),
-}
-"""Each number's label, the shapes that have it, and its hint."""
+LINE, ARC, FILE, SAVED = "line", "arc", "file", "saved"
+"""The values of a menu of probes, beside the presets' names and None for the scan's own."""
+_SHAPES: dict[str, Any] = {LINE: (LineSettings, Probe.line), ARC: (ArcSettings, Probe.arc)}
+_READY_MADE = {name: probe.name for name, probe in PRESETS.items()} | {FILE: "from a file…"}
+_OWN_TEXT = "from the scan"
+_FILE_TIP = "A probe file or a table of positions"
 
 
-class ProbeFields(QWidget):
+class ProbeMenu(Menu):
+    """The probe of a scan that is open: its own, a preset or a file."""
+
+    def __init__(self) -> None:
+        super().__init__(_READY_MADE, _OWN_TEXT, label="Probe")
+
+    def show_probe(self, probe: Probe, own: Probe) -> None:
+        """Show where a probe comes from. `own` is the one that the scan was opened with."""
+        presets = [name for name, preset in PRESETS.items() if preset == probe]
+        if probe == own:
+            self.value = None
+        else:
+            self.value = presets[0] if presets else FILE
+
+    def ask(self, own: Probe) -> Probe | None:
+        """The chosen probe, after a dialog if it is in a file; None if that is cancelled."""
+        if self.value is None:
+            return own
+        name = self.value
+        if name == FILE:
+            name, _ = QFileDialog.getOpenFileName(self.native, _FILE_TIP)
+        return read_probe(name) if name else None
+
+
+class ProbeFields:
     """Adds its rows to a form: a shape with its numbers, a preset, or a file."""
 
-    changed = Signal()
-
-    def __init__(self, form: QFormLayout) -> None:
-        super().__init__()
-        self._form, self.file = form, ""
+    def __init__(self, form: FormLayout) -> None:
+        self._form = form
         self._saved: Probe | None = None
-        self.kind = choice([OWN, LINE, ARC, *(probe.name for probe in PRESETS.values()), FILE])
-        self.unit, self.reverse = choice([_UNSTATED, "m", "cm", "mm", "um"]), QCheckBox()
-        self.numbers = {name: NumberEdit(text, hint) for name, (text, _, hint) in _NUMBERS.items()}
-        form.addRow("Probe", self.kind)
-        for name, field in self.numbers.items():
-            form.addRow(_NUMBERS[name][0], field)
-            field.textChanged.connect(self.changed)
-        form.addRow("Unit of length", self.unit)
-        form.addRow("Reverse the order", self.reverse)
-        self.kind.activated.connect(self._ask_file)
-        self.kind.currentTextChanged.connect(self._show_rows)
-        for signal in (self.kind.currentTextChanged, self.unit.activated, self.reverse.toggled):
-            signal.connect(self.changed)
+        self._kinds = {LINE: "line", ARC: "arc or ring"} | _READY_MADE
+        self.kind = Menu(self._kinds, _OWN_TEXT, label="Probe")
+        self.numbers = {
+            name: make_field(settings, name)
+            for settings, _ in _SHAPES.values()
+            for name in settings.model_fields
+        }
+        self.file = FilePicker("r", label="Probe file", tooltip=_FILE_TIP)
+        self.unit = Menu(["m", "cm", "mm", "um"], "as the file states", label="Unit of length")
+        self.reverse = CheckBox(text="Reverse the order of the elements")
+        self.fields = [self.kind, *self.numbers.values(), self.file, self.unit, self.reverse]
+        for field in self.fields:
+            form.add_field(field)
+        self.kind.changed.connect(self._show_rows)
         self._show_rows()
 
-    def _ask_file(self) -> None:
-        if self.kind.currentText() == FILE:
-            title = "A probe file or a table of positions"
-            self.file = QFileDialog.getOpenFileName(self.kind, title)[0] or self.file
-            self.changed.emit()
-
     def _show_rows(self) -> None:
-        kind = self.kind.currentText()
-        rows: dict[QWidget, bool] = {self.unit: kind == FILE, self.reverse: kind != OWN}
-        rows |= {field: kind in _NUMBERS[name][1] for name, field in self.numbers.items()}
-        for field, visible in rows.items():
-            field.setVisible(visible)
-            self._form.labelForField(field).setVisible(visible)
+        kind = self.kind.value
+        asked = _SHAPES[kind][0].model_fields if kind in _SHAPES else ()
+        for name, field in self.numbers.items():
+            self._form.show_row(field, name in asked)
+        for field in (self.file, self.unit):
+            self._form.show_row(field, kind == FILE)
+        self._form.show_row(self.reverse, kind is not None)
 
     def set_probe(self, probe: Probe | None) -> None:
         """Show a probe that was saved, or none."""
         self._saved = probe
-        if probe is not None and self.kind.findText(SAVED) < 0:
-            self.kind.addItem(SAVED)
-        self.reverse.setChecked(False)
-        self.kind.setCurrentText(OWN if probe is None else SAVED)
+        if probe is not None:
+            self.kind.set_items(self._kinds | {SAVED: "as saved"})
+        self.reverse.value = False
+        self.kind.value = None if probe is None else SAVED
+        self._show_rows()
 
     def probe(self) -> Probe | None:
         """The probe as it is filled in; None leaves it to the scan."""
         probe = self._in_order()
-        return probe.reversed() if probe is not None and self.reverse.isChecked() else probe
+        return probe.reversed() if probe is not None and self.reverse.value else probe
 
     def _in_order(self) -> Probe | None:
-        kind, unit = self.kind.currentText(), self.unit.currentText()
-        if kind in (OWN, SAVED):
-            return self._saved if kind == SAVED else None
+        kind = self.kind.value
+        if kind is None:
+            return None
+        if kind == SAVED:
+            return self._saved
         if kind == FILE:
-            return read_probe(self.file, None if unit == _UNSTATED else unit) if self.file else None
-        if kind not in (LINE, ARC):
+            return read_probe(self.file.value, self.unit.value) if self.file.value else None
+        if kind not in _SHAPES:
             return read_probe(kind)
-        values: dict[str, Any] = {}
-        for name, (label, shapes, _) in _NUMBERS.items():
-            if kind in shapes and (value := self.numbers[name].value()) is not None:
-                values[name] = round(value) if name == "elements" else value
-            elif kind in shapes and name != "middle_deg":
-                raise InputError(f"Fill in {label}.")
-        return (Probe.line if kind == LINE else Probe.arc)(**values)
+        settings, make_probe = _SHAPES[kind]
+        typed = {name: self.numbers[name].value for name in settings.model_fields}
+        numbers = dict(settings(**{name: one for name, one in typed.items() if one is not None}))
+        for name, number in numbers.items():
+            if number is None:
+                raise InputError(f"Fill in {self.numbers[name].label}.")
+        return make_probe(**numbers)

@@ -7,101 +7,126 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from napari.layers import Shapes
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
-from superqt import QLabeledDoubleSlider
+from magicgui.widgets import CheckBox
+from qtpy.QtWidgets import QFileDialog
 
 from ..acoustics.channels import in_ranges
 from ..data.grid import Grid
+from ..data.history import describe_provenance, read_provenance
 from ..data.probe import Probe
 from ..data.scan import Scan
 from ..errors import InputError
-from ..io.probes import PRESETS, read_probe
 from ..pipeline.reconstruction import apply_focus, grid_for, run_method
-from ..pipeline.selection import only_frames
+from ..pipeline.selection import only_frames, record_selection
 from ..pipeline.steps import METHODS
 from ..reporting import summary
 from ..runtime.progress import Progress
 from ..settings.answers import Unanswered
 from ..settings.base import Settings, whole_numbers
+from ..settings.field import GridSettings
 from ..settings.reconstruction import DasSettings
 from . import hooks, layers, placement
-from .choices import LayerChoice
 from .curve import Curve
-from .forms import SettingsForm
+from .fields import Menu
+from .forms import SettingsForm, make_field
+from .layer_choices import LayerChoice
+from .layer_record import layer_provenance, read_record
 from .panel import Panel
-from .widgets import NumberEdit, button, choice, form, note, row
+from .probe_fields import ProbeMenu
+from .scan_sketches import ScanSketches
+from .sketches import Role, start_drawing
+from .speed_slider import SpeedSlider
+from .widgets import button, folded, note, row
 
-_SLIDER_RANGE = (1380.0, 1680.0)
-_OWN_PROBE, _PROBE_FILE = "from the scan", "from a file…"
+_NO_SCAN = "Open a scan first."
 
 
 class ReconstructPanel(Panel):
     """The scan's own layer follows the settings as a DAS preview; Reconstruct adds a result."""
 
+    key = "reconstruct"
+
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         act = self.runner.guarded
-        self._shapes: dict[str, Any] = {}
-        self._growing: Any = None
+        self._unfinished: Any = None
         self._signals: Any = None
-        self.scan = LayerChoice(self.viewer, _scan_of)
+        self.scan = LayerChoice(self.viewer, lambda one: read_record(one).scan, label="Scan")
         self.facts = note()
-        self.method = choice(METHODS)
-        self.speed, self.sample_speed = _slider(), _slider()
-        self.spacing = NumberEdit("The pixel size")
-        self.probe = choice([_OWN_PROBE, *(probe.name for probe in PRESETS.values()), _PROBE_FILE])
+        self.method = Menu(list(METHODS), label="Method")
+        self.speed, self.sample_speed = SpeedSlider(), SpeedSlider()
+        self.spacing = make_field(GridSettings, "spacing_mm")
+        self.sketches = ScanSketches(self.viewer, self)
+        self.probe = ProbeMenu()
         self.options = SettingsForm(METHODS.values(), skip=("sample_speed", "outline_mm"))
-        self.whole = QCheckBox("All frames")
+        self.options.insert_before("correct_energy", self.probe)
+        self.all_frames = CheckBox(text="All frames")
         self.curve = Curve("Residual")
+        self._lay_out()
 
-        self.form.addRow("Scan", row(self.scan, button("Open…", act(self._open))))
-        self.form.addRow(self.facts)
+        self._preview = act(self.preview)
+        self.scan.changed.connect(self._scan_chosen)
+        self.method.changed.connect(self._method_chosen)
+        self.probe.native.activated.connect(act(self._probe_chosen))
+        for signal in (self.speed.valueChanged, self.sample_speed.valueChanged):
+            signal.connect(self._preview)
+        self.spacing.changed.connect(self._preview)
+        self.options.changed.connect(self._preview)
+        self.sketches.added.connect(self._show_sample_speed)
+        self.sketches.edited.connect(self._show_sample_speed)
+        self.sketches.edited.connect(self._preview)
+        self.runner.progressed.connect(self._show_progress)
+        self.viewer.dims.events.current_step.connect(self._describe)
+        self._method_chosen()
+        self._scan_chosen()
+
+    def _lay_out(self) -> None:
+        act = self.runner.guarded
         signals = button("Signals…", act(self.show_signals), "Sinogram, trace and spectrum")
         described = button(
             "Open with settings…",
-            act(lambda: self._open(ask=True)),
+            act(self._ask_scan_and_settings),
             "Give a file's probe, rate, start time or axes yourself",
         )
-        self.form.addRow(row(signals, described))
-        self.form.addRow("Method", self.method)
-        self.form.addRow(
-            "Speed (m/s)", row(self.speed, button("Auto", act(self.focus), "Find the sharpest"))
-        )
-        self.form.addRow("In the sample", self.sample_speed)
-        self.form.addRow("Pixel size (mm)", self.spacing)
-        field = button("Draw field", act(lambda: self.draw("field")), "Drag a rectangle")
+        focus = button("Auto", act(self.focus), "Find the speed of sound of the sharpest image")
+        field = button("Draw field", act(lambda: self.draw(Role.FIELD)), "Drag a rectangle")
         outline = button(
-            "Draw outline", act(lambda: self.draw("outline")), "For a second speed of sound"
+            "Draw outline", act(lambda: self.draw(Role.OUTLINE)), "For a second speed of sound"
         )
+        self.form.add_field(self.scan, button("Open…", act(self._ask_scan)))
+        self.form.addRow(self.facts)
+        self.form.addRow(row(signals, described))
+        self.form.add_field(self.method)
+        self.form.addRow("Speed (m/s)", row(self.speed, focus))
+        self.form.addRow("In the sample", self.sample_speed)
+        self.form.add_field(self.spacing)
         self.form.addRow(row(field, outline))
-        more = QWidget()
-        form(more).addRow("Probe", self.probe)
-        more.layout().addRow(self.options)
-        self.add_section("Options", more)
-        self.form.addRow(row(self.whole, self.keep))
+        self.form.addRow(folded("Options", self.options))
+        self.form.addRow(row(self.all_frames, self.keep))
         self.form.addRow(button("Reconstruct", act(self.run)))
         self.form.addRow(self.curve)
         self.add_device_hint()
 
-        self._preview = act(self.preview)
-        self.scan.changed.connect(self._scan_chosen)
-        self.method.currentTextChanged.connect(self._method_chosen)
-        self.probe.activated.connect(act(self._probe_chosen))
-        sliders = (self.speed.valueChanged, self.sample_speed.valueChanged)
-        for signal in (*sliders, self.options.changed, self.spacing.editingFinished):
-            signal.connect(self._preview)
-        self.runner.progressed.connect(self._show_progress)
-        self.viewer.dims.events.current_step.connect(self._describe)
-        self.viewer.layers.events.removed.connect(self._layer_removed)
-        self._method_chosen()
-        self._scan_chosen()
+    def saved_fields(self) -> dict[str, Any]:
+        """The probe and the speeds are not among them, since the scan's layer holds those."""
+        return {
+            "scan": self.scan,
+            "method": self.method,
+            "spacing_mm": self.spacing,
+            "all_frames": self.all_frames,
+            "keep": self.keep,
+        } | self.options.fields
 
-    def _open(self, ask: bool = False) -> None:
-        path, _ = QFileDialog.getOpenFileName(self, "Open a scan (for iThera, its .msot)")
-        if path:
-            hooks.ask(self.viewer, path) if ask else self.open(path)
+    def _ask_path(self) -> str:
+        return QFileDialog.getOpenFileName(self, "Open a scan (for iThera, its .msot)")[0]
+
+    def _ask_scan(self) -> None:
+        if path := self._ask_path():
+            self.open(path)
+
+    def _ask_scan_and_settings(self) -> None:
+        if path := self._ask_path():
+            hooks.show_open_form(self.viewer, path)
 
     def open(self, path: str) -> None:
         """Open a file, through the form if it lacks something."""
@@ -112,15 +137,21 @@ class ReconstructPanel(Panel):
             return []
 
         def show(new: list[layers.LayerData]) -> None:
-            layers.add(self.viewer, new) if new else hooks.ask(self.viewer, path)
+            if new:
+                layers.add(self.viewer, new)
+            else:
+                hooks.show_open_form(self.viewer, path)
 
         self.runner.start(work, show)
+
+    def _required_scan(self) -> Any:
+        return read_record(self.scan.required(_NO_SCAN)).scan
 
     def show_signals(self) -> Any:
         """Open the signal view, which follows the scan and the sliders."""
         from .signals import SignalWindow
 
-        self.scan.required("Open a scan first.")
+        self.scan.required(_NO_SCAN)
         if self._signals is None:
             self._signals = SignalWindow(self)
             self._signals.excluded.connect(
@@ -131,29 +162,31 @@ class ReconstructPanel(Panel):
         return self._signals
 
     def _exclude(self, channels: np.ndarray) -> None:
-        field = self.options.fields["excluded"]
-        field.setText(in_ranges(np.union1d(whole_numbers(field.text()), channels).astype(int)))
-        self._preview()
+        field = self.options["excluded"]
+        field.value = in_ranges(np.union1d(whole_numbers(field.value or ""), channels).astype(int))
 
     def _scan_chosen(self) -> None:
-        self.show_row(self.sample_speed, bool(self._corners("outline")))
-        if scan := self.scan.layer and _scan_of(self.scan.layer):
-            self._file_probe = self.scan.layer.metadata.setdefault("probe", scan.probe)
-            self.probe.setCurrentText(_OWN_PROBE if scan.probe == self._file_probe else _PROBE_FILE)
-            self.spacing.setPlaceholderText(f"{scan.suggested_grid().spacing_mm:g}")
-            for slider in (self.speed, self.sample_speed):
-                _set_quietly(slider, scan.speed_of_sound)
+        self._show_sample_speed()
+        if (layer := self.scan.layer) is not None:
+            scan, made = self._required_scan(), layer_provenance(layer).reconstruction
+            self.probe.show_probe(scan.probe, layer.metadata.setdefault("probe", scan.probe))
+            self.spacing.when_blank("automatic", scan.suggested_grid().spacing_mm)
+            in_sample: Any = made and made.settings.get("sample_speed")
+            self.speed.start_at(scan.speed_of_sound)
+            self.sample_speed.start_at(in_sample or scan.speed_of_sound)
         self._describe()
 
+    def _show_sample_speed(self) -> None:
+        self.form.show_row(self.sample_speed, bool(self.sketches.outline_mm()))
+
     def _method_chosen(self) -> None:
-        self.options.show_for(METHODS[self.method.currentText()])
+        self.options.show_for(METHODS[self.method.value])
 
     def _probe_chosen(self) -> None:
-        name = self.probe.currentText()
-        if name == _PROBE_FILE:
-            name, _ = QFileDialog.getOpenFileName(self, "A probe file or a table of positions")
-        if name and self.scan.layer:
-            self.preview(self._file_probe if name == _OWN_PROBE else read_probe(name))
+        layer = self.scan.required(_NO_SCAN)
+        own = layer.metadata["probe"]
+        self.probe.show_probe(chosen := self.probe.ask(own) or self._required_scan().probe, own)
+        self.preview(chosen)
 
     def _describe(self, event: Any = None) -> None:
         if (layer := self.scan.layer) is None or layer not in self.viewer.layers:
@@ -162,64 +195,43 @@ class ReconstructPanel(Panel):
         image, plane = layers.to_image(layer), placement.current_plane(self.viewer, layer)
         if self._signals is not None and self._signals.isVisible():
             frame = int(image["frame"][plane["frame"]]) if "frame" in plane else 0
-            self._signals.show_pulse(_scan_of(layer), frame, plane.get("wavelength", 0))
+            self._signals.show_pulse(self._required_scan(), frame, plane.get("wavelength", 0))
+        facts = describe_provenance(read_provenance(image))
         lines = [
-            image.attrs["probe"],
+            facts.get("probe"),
             summary.describe_plane(image.isel(plane)),
-            f"Corrected for: {image.attrs['corrections']}",
-            image.attrs.get("notes"),
+            f"Corrected for: {facts.get('corrections', 'none')}",
+            facts.get("notes"),
         ]
         self.facts.setText("\n".join(filter(None, lines)))
 
-    def draw(self, what: str) -> Any:
-        """Let the user draw the "field" as a rectangle, or the sample's "outline" as a polygon."""
-        self.scan.required("Open a scan first.")
-        if what not in self._shapes:
-            self._shapes[what] = layers.add_sketch(self.viewer, what, "select")
-            self._shapes[what].events.data.connect(self._shapes_changed)
-        self.viewer.layers.selection.active = self._shapes[what]
-        self._shapes[what].mode = "add_rectangle" if what == "field" else "add_polygon"
-        return self._shapes[what]
-
-    def _shapes_changed(self, event: Any) -> None:
-        if getattr(event, "action", "removed") in ("added", "changed", "removed"):
-            self.show_row(self.sample_speed, bool(self._corners("outline")))
-            self._preview()
-
-    def _layer_removed(self, event: Any) -> None:
-        if isinstance(event.value, Shapes) and event.value in self._shapes.values():
-            self._shapes = {what: one for what, one in self._shapes.items() if one != event.value}
-            self._shapes_changed(None)
-
-    def _corners(self, what: str) -> list[list[float]]:
-        """The (x, y) corners of the shape that was drawn last."""
-        layer = self._shapes.get(what)
-        if layer is None or not layer.data or len(layer.data[-1]) < 3:
-            return []
-        return [list(layer.data_to_world(corner))[::-1] for corner in layer.data[-1]]
+    def draw(self, role: Role) -> Any:
+        """Let the user draw the field as a rectangle, or the sample's outline as a polygon."""
+        self.scan.required(_NO_SCAN)
+        return start_drawing(self.viewer, role)
 
     def _job(
         self, step: type[Settings], probe: Probe | None = None
     ) -> tuple[Scan, Grid, dict[str, Any]]:
         """The scan, grid and settings as the panel has them."""
-        scan = _scan_of(self.scan.required("Open a scan first."))
-        if abs(self.speed.value() - scan.speed_of_sound) > 0.051:
+        scan = self._required_scan()
+        if not self.speed.shows(scan.speed_of_sound):
             scan = scan.at_speed(self.speed.value())
-        scan = replace(scan, probe=probe) if probe else scan
-        field = [(min(axis), max(axis)) for axis in np.transpose(self._corners("field"))]
-        x_mm, y_mm = field or (None, None)
+        if probe is not None:
+            scan = replace(scan, probe=probe)
         settings = self.options.values(step)
-        if outline := self._corners("outline"):
+        if outline := self.sketches.outline_mm():
             if "outline_mm" not in step.model_fields:
                 raise InputError(
-                    "This method knows one speed of sound; delete the outline, or use das."
+                    "This method takes one speed of sound; delete the outline, or choose das."
                 )
             settings |= {"outline_mm": outline, "sample_speed": self.sample_speed.value()}
-        return scan, grid_for(scan, x_mm, y_mm, self.spacing.value()), settings
+        spacing_mm = GridSettings(spacing_mm=self.spacing.value).spacing_mm
+        return scan, grid_for(scan, *self.sketches.field_mm(), spacing_mm), settings
 
     def preview(self, probe: Probe | None = None) -> None:
         """Redraw the scan's own layer with the current settings."""
-        if (layer := self.scan.layer) is None:
+        if (layer := self.scan.layer) is None or self.restoring:
             return
         scan, grid, settings = self._job(DasSettings, probe)
 
@@ -238,31 +250,30 @@ class ReconstructPanel(Panel):
         """Move the slider to the sharpest speed; with an outline, the sample's slider."""
         scan, grid, settings = self._job(DasSettings)
         frame = placement.current_plane(self.viewer, self.scan.layer).get("frame", 0)
-        pulse = scan.single(min(frame * int(settings.get("average", 1)), scan.frames - 1))
+        pulse = scan.single(min(frame * DasSettings(**settings).average, scan.frames - 1))
 
         def show(found: tuple[Scan, dict[str, Any]]) -> None:
+            focused_scan, focused_settings = found
             if "outline_mm" in settings:
-                self.sample_speed.setValue(found[1]["sample_speed"])
+                self.sample_speed.setValue(focused_settings["sample_speed"])
             else:
-                self.speed.setValue(found[0].speed_of_sound)
+                self.speed.setValue(focused_scan.speed_of_sound)
 
         self.runner.start(lambda: apply_focus(pulse, grid, settings), show)
 
     def run(self) -> None:
         """Reconstruct the frame in view, or all frames, into a new layer."""
-        method = self.method.currentText()
+        method = self.method.value
         scan, grid, settings = self._job(METHODS[method])
-        self._name, self._growing = f"{self.scan.layer.name} {method}", None
-        frame = placement.current_plane(self.viewer, self.scan.layer).get("frame")
-        whole = self.whole.isChecked() or frame is None
+        self._name, self._unfinished = f"{self.scan.layer.name} {method}", None
+        in_view = placement.current_plane(self.viewer, self.scan.layer).get("frame")
+        frame = None if self.all_frames.value else in_view
 
         def work() -> xr.DataArray:
-            image = run_method(scan, method, grid, lazy=not whole, **settings)
-            return (
-                image
-                if whole
-                else only_frames(image, [frame or 0]).compute(scheduler="synchronous")
-            )
+            if frame is None:
+                return run_method(scan, method, grid, lazy=False, **settings)
+            stack = run_method(scan, method, grid, lazy=True, **settings)
+            return record_selection(only_frames(stack, [frame]).compute(scheduler="synchronous"))
 
         self.runner.start(work, self._show)
 
@@ -271,33 +282,16 @@ class ReconstructPanel(Panel):
             return
         self.curve.show_values(self.runner.losses[-progress.done :])
         data = layers.layer_data(image, f"{self._name} (unfinished)")
-        if self._growing is None:
-            (self._growing,) = layers.add(self.viewer, [data])
+        if self._unfinished is None:
+            (self._unfinished,) = layers.add(self.viewer, [data])
         else:
-            layers.redraw(self._growing, data)
+            layers.redraw(self._unfinished, data)
 
     def _show(self, image: xr.DataArray) -> Iterator[None]:
-        if self._growing is not None and self._growing in self.viewer.layers:
-            self.viewer.layers.remove(self._growing)
+        if self._unfinished is not None and self._unfinished in self.viewer.layers:
+            self.viewer.layers.remove(self._unfinished)
             yield
         self.curve.show_values(self.runner.losses)
         yield from self.show_results([layers.layer_data(image, self._name)])
-        self.runner.say(f"{summary.describe_image(image)}. Made on {image.attrs['device']}.")
-
-
-def _scan_of(layer: Any) -> Any:
-    return getattr(layers.about(layer), "scan", None)
-
-
-def _slider() -> QLabeledDoubleSlider:
-    slider = QLabeledDoubleSlider(Qt.Orientation.Horizontal)
-    slider.setDecimals(1)
-    slider.setRange(*_SLIDER_RANGE)
-    return slider
-
-
-def _set_quietly(slider: QLabeledDoubleSlider, speed: float) -> None:
-    slider.blockSignals(True)
-    slider.setRange(min(_SLIDER_RANGE[0], speed - 50), max(_SLIDER_RANGE[1], speed + 50))
-    slider.setValue(speed)
-    slider.blockSignals(False)
+        device = describe_provenance(read_provenance(image))["device"]
+        self.runner.say(f"{summary.describe_image(image)}. Made on {device}.")

@@ -10,10 +10,13 @@ from napari.layers import Image
 from ..data.images import as_image, pixels_to_mm
 from ..errors import InputError
 from ..io.images.photos import SUFFIXES, read_photo
+from ..settings.panels import PhotographSettings
 from . import layers, placement
-from .choices import LayerChoice
-from .panel import Panel, is_image, quantity
-from .widgets import NumberEdit, ask_open, ask_save, button, note, row
+from .forms import make_field
+from .layer_choices import LayerChoice
+from .layer_record import KEY, LayerRecord, is_image, layer_quantity
+from .panel import Panel
+from .widgets import ask_open, ask_save, button, note, row
 
 _TRANSFORMS = "Transforms (*.json)"
 
@@ -23,20 +26,23 @@ def photo_layer(
 ) -> layers.LayerData:
     """A photograph as a layer in mm."""
     placed = {"scale": [spacing_mm] * 2, "translate": corner, "units": "mm"}
-    known = layers.About(("y", "x"), {}, {"quantity": "photograph"})
-    return (
-        picture,
-        {"name": name, "rgb": picture.ndim == 3, "metadata": {layers.KEY: known}, **placed},
-        "image",
-    )
+    record = LayerRecord(("y", "x"), {}, {"quantity": "photograph"})
+    options = {"name": name, "rgb": picture.ndim == 3, "metadata": {KEY: record}}
+    return layers.LayerData(picture, options | placed, "image")
 
 
 def _is_photo(layer: Any) -> bool:
-    return isinstance(layer, Image) and layer.ndim == 2 and quantity(layer) in (None, "photograph")
+    return (
+        isinstance(layer, Image)
+        and layer.ndim == 2
+        and layer_quantity(layer) in (None, "photograph")
+    )
 
 
 class RegisterPanel(Panel):
     """Moves a photograph's layer onto an image, by search or through clicked pairs of points."""
+
+    key = "register"
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -44,15 +50,17 @@ class RegisterPanel(Panel):
         self.match: Any = None
         self._points: Any = None
         self.image = LayerChoice(
-            self.viewer, lambda one: is_image(one) and quantity(one) not in (None, "photograph")
+            self.viewer,
+            lambda one: is_image(one) and layer_quantity(one) not in (None, "photograph"),
+            label="Image",
         )
-        self.photo = LayerChoice(self.viewer, _is_photo)
-        self.spacing = NumberEdit("The photograph's pixel size", "to within a quarter")
+        self.photo = LayerChoice(self.viewer, _is_photo, label="Photograph")
+        self.spacing = make_field(PhotographSettings, "spacing_mm")
         self.score = note()
 
-        self.form.addRow("Image", self.image)
-        self.form.addRow("Photograph", row(self.photo, button("Open…", act(self._ask_photo))))
-        self.form.addRow("Its pixels (mm)", self.spacing)
+        self.form.add_field(self.image)
+        self.form.add_field(self.photo, button("Open…", act(self._ask_photo)))
+        self.form.add_field(self.spacing)
         self.form.addRow(
             row(
                 button("Click pairs", act(self.click_pairs), "Photograph first, then image"),
@@ -74,16 +82,18 @@ class RegisterPanel(Panel):
         self.photo.changed.connect(self._photo_chosen)
         self._photo_chosen()
 
+    def saved_fields(self) -> dict[str, Any]:
+        return {"image": self.image, "photograph": self.photo, "spacing_mm": self.spacing}
+
     def _photo_chosen(self) -> None:
         self.match, layer = None, self.photo.layer
         self.score.clear()
         if layer is not None and layer.units[-1].is_compatible_with("mm"):
-            self.spacing.setText(
-                f"{np.sqrt(abs(np.linalg.det(placement.pixels_to_world(layer)))):.3g}"
-            )
+            pixel_area = abs(np.linalg.det(placement.pixels_to_world(layer)))
+            self.spacing.value = f"{np.sqrt(pixel_area):.3g}"
 
     def _rough_spacing(self) -> float:
-        if not (spacing := self.spacing.value()):
+        if not (spacing := PhotographSettings(spacing_mm=self.spacing.value).spacing_mm):
             raise InputError("Type the photograph's rough pixel size first.")
         return spacing
 
@@ -98,10 +108,9 @@ class RegisterPanel(Panel):
 
     def open_photo(self, path: str) -> None:
         """Add a photograph, upright, to the right of what is shown."""
-        spacing, corner = (
-            self._rough_spacing(),
-            (0, np.nan_to_num(self.viewer.layers.extent.world[1][-1])),
-        )
+        spacing = self._rough_spacing()
+        right_edge = np.nan_to_num(self.viewer.layers.extent.world[1][-1])
+        corner = (0, right_edge)
         self.runner.start(
             lambda: photo_layer(read_photo(path), Path(path).stem, spacing, corner),
             lambda data: (layers.add(self.viewer, [data]), self.viewer.fit_to_view()),
@@ -117,12 +126,13 @@ class RegisterPanel(Panel):
         )
         return self._points
 
+    def _chosen_layers(self) -> tuple[Any, Any]:
+        base = self.image.required("Open an image first.")
+        return base, self.photo.required("Open a photograph first.")
+
     def _inputs(self) -> tuple[Any, Any, xr.DataArray, xr.DataArray]:
         """The two layers, the photograph as an image, and the plane in view."""
-        base, photo = (
-            self.image.required("Open an image first."),
-            self.photo.required("Open a photograph first."),
-        )
+        base, photo = self._chosen_layers()
         plane = layers.to_image(base).isel(placement.current_plane(self.viewer, base))
         return base, photo, as_image(np.asarray(photo.data), self._rough_spacing()), plane
 
@@ -147,10 +157,10 @@ class RegisterPanel(Panel):
 
         self.runner.start(work, lambda match: self._show(match, base, photo, points is not None))
 
-    def _show(self, match: Any, base: Any, photo: Any, trusted: bool) -> None:
+    def _show(self, match: Any, base: Any, photo: Any, by_hand: bool) -> None:
         verdict = "a match" if match.matched else "no match"
         self.score.setText(f"Score {match.score:.2f} of 1: {verdict}.")
-        if not (match.matched or trusted):
+        if not (match.matched or by_hand):
             return
         to_mm = pixels_to_mm(layers.to_image(base))
         photo.scale, photo.translate, photo.rotate, photo.units = (1, 1), (0, 0), 0, "mm"
@@ -160,31 +170,29 @@ class RegisterPanel(Panel):
         if self._points in self.viewer.layers:
             self.viewer.layers.remove(self._points)  # they lie where the photograph was
 
-    def _current(self) -> Any:
+    def _required_match(self) -> Any:
         if self.match is None:
             raise InputError("Register the photograph first.")
         return self.match
 
     def save(self, path: str) -> None:
         """Write the transform."""
-        self._current().save(path)
+        self._required_match().save(path)
         self.runner.say(f"Wrote {path}.")
 
     def load(self, path: str) -> None:
         """Apply a saved transform to the chosen photograph."""
         from ..registration.match import Match
 
-        base, photo = (
-            self.image.required("Open an image first."),
-            self.photo.required("Open a photograph first."),
-        )
-        self._show(Match.load(path), base, photo, trusted=True)
+        base, photo = self._chosen_layers()
+        self._show(Match.load(path), base, photo, by_hand=True)
 
     def add_truth(self) -> None:
         """Add the photograph's ink, on the image's pixels."""
         from ..registration.match import Photograph
 
-        match, (base, photo, picture, plane) = self._current(), self._inputs()
+        match = self._required_match()
+        base, photo, picture, plane = self._inputs()
         self.runner.start(
             lambda: Photograph.of(picture).on(plane, match),
             lambda truth: self.show_results(

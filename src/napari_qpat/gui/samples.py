@@ -16,8 +16,8 @@ def phantom() -> list[LayerData]:
 def sample_layers(sample: Any) -> list[LayerData]:
     """The layers of a `demo.Sample`."""
     truth, labels = (layer_data(image, str(image.name)) for image in (sample.truth, sample.labels))
-    truth[1]["visible"] = False
-    labels[1]["opacity"] = 0.3
+    truth.options["visible"] = False
+    labels.options["opacity"] = 0.3
     return [truth, scan_layer(sample.scan), labels]
 
 
@@ -29,7 +29,7 @@ def leaf() -> list[LayerData]:
 
     sample = leaf_sample()
     truth = layer_data(sample.truth, "true structure")
-    truth[1]["visible"] = False
+    truth.options["visible"] = False
     image = run_method(sample.scan, "das", sample.grid, output="envelope", device="cpu")
     photo = photo_layer(sample.photo, "photograph", PHOTO_SPACING_MM, (4, 3.5))
     return [truth, photo, layer_data(image, "leaf", scan=sample.scan)]

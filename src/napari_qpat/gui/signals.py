@@ -9,9 +9,9 @@ from ..acoustics.channels import Channels, channels
 from ..data.scan import Scan
 from .chart import Chart
 from .jobs import Runner
-from .widgets import button, note, row
+from .widgets import ACCENT, button, note, row
 
-_BLUE, _RED, _ORANGE = "#4aa3df", "#ff5a4a", "#f0b030"
+_RED, _ORANGE = "#ff5a4a", "#f0b030"
 
 
 class SignalView(QWidget):
@@ -44,7 +44,7 @@ class SignalView(QWidget):
                 axes.plot([times[-1]] * len(found), found, "<", c=colour, label=name, clip_on=False)
         if len(pulse.faulty):
             axes.legend(loc="lower left", fontsize=8)
-        self._marker = axes.axhline(0, color=_BLUE, linewidth=0.8)
+        self._marker = axes.axhline(0, color=ACCENT, linewidth=0.8)
         self.faults.setText(pulse.faults() or "No dead or clipped channels.")
         self.channel.setMaximum(count - 1)
         self._show_trace()
@@ -52,7 +52,7 @@ class SignalView(QWidget):
     def _show_trace(self) -> None:
         if self.shown is None:
             return
-        channel, style = self.channel.value(), {"color": _BLUE, "linewidth": 0.8}
+        channel, style = self.channel.value(), {"color": ACCENT, "linewidth": 0.8}
         self._marker.set_ydata([channel, channel])
         trace = self.chart.cleared("trace", "Time (µs)", "Signal less its mean")
         trace.plot(self.shown.times_us, self.shown.traces[channel], **style)

@@ -1,24 +1,30 @@
-"""Small widgets that the panels share."""
+"""Buttons, notes, dialogs, and layouts that take Qt's and magicgui's widgets alike."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from magicgui.widgets import CheckBox
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
-    QComboBox,
     QFileDialog,
     QFormLayout,
     QHBoxLayout,
     QLabel,
-    QLineEdit,
     QPushButton,
     QToolButton,
     QWidget,
 )
+from superqt import QCollapsible
 
-from ..errors import InputError
+ACCENT = "#4aa3df"
+"""The colour of curves and marks, which shows on napari's dark and light themes."""
+
+
+def native(widget: Any) -> QWidget:
+    """The Qt widget of one of magicgui's, or a Qt widget itself."""
+    return widget if isinstance(widget, QWidget) else widget.native
 
 
 def note(text: str = "") -> QLabel:
@@ -39,12 +45,6 @@ def button(text: str, slot: Callable[..., None], tip: str = "") -> QPushButton:
     return made
 
 
-def tipped(widget: Any, tip: str) -> Any:
-    """A widget with a tooltip."""
-    widget.setToolTip(tip)
-    return widget
-
-
 def ask_save(parent: QWidget, title: str, name: str, kinds: str, save: Callable[..., None]) -> None:
     """Ask where to write, and call `save` with the answer. `kinds` is a file dialog's filter."""
     path, kind = QFileDialog.getSaveFileName(parent, title, name, kinds)
@@ -59,46 +59,42 @@ def ask_open(parent: QWidget, title: str, kinds: str, read: Callable[..., None])
         read(path)
 
 
-def row(*widgets: QWidget) -> QWidget:
+def row(*widgets: Any) -> QWidget:
     """Widgets side by side. Buttons take only the room that they need, unless all are buttons."""
     box = QWidget()
     layout = QHBoxLayout(box)
     layout.setContentsMargins(0, 0, 0, 0)
-    for widget in widgets:
-        layout.addWidget(widget, int(not isinstance(widget, QPushButton | QToolButton)))
+    for widget in map(native, widgets):
+        layout.addWidget(widget, 0 if isinstance(widget, QPushButton | QToolButton) else 1)
     return box
 
 
-def form(parent: QWidget) -> QFormLayout:
+def folded(title: str, *contents: Any) -> QCollapsible:
+    """A part of a form that starts folded."""
+    section = QCollapsible(title)
+    section.layout().setContentsMargins(0, 0, 0, 0)
+    for content in contents:
+        section.addWidget(native(content))
+    return section
+
+
+class FormLayout(QFormLayout):
     """A compact form whose fields fill the width."""
-    layout = QFormLayout(parent)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-    return layout
 
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setContentsMargins(0, 0, 0, 0)
+        self.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
 
-def choice(items: Iterable[str] = ()) -> QComboBox:
-    """A drop-down that does not widen the panel to its longest entry."""
-    box = QComboBox()
-    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setMinimumContentsLength(6)
-    box.addItems(list(items))
-    return box
+    def add_field(self, field: Any, *beside: QWidget) -> None:
+        """Add a magicgui widget under its own label, with any buttons beside it."""
+        if isinstance(field, CheckBox):  # which shows its own label
+            self.addRow(field.native)
+        else:
+            self.addRow(field.label, row(field, *beside) if beside else field.native)
 
-
-class NumberEdit(QLineEdit):
-    """A number that may be left out."""
-
-    def __init__(self, name: str, placeholder: str = "") -> None:
-        super().__init__()
-        self._name = name
-        self.setPlaceholderText(placeholder)
-
-    def value(self) -> float | None:
-        """The number, or None if the field is blank."""
-        try:
-            return float(self.text()) if self.text().strip() else None
-        except ValueError:
-            raise InputError(
-                f"{self._name} is {self.text()!r}; type a number, as in 0.1."
-            ) from None
+    def show_row(self, field: Any, visible: bool) -> None:
+        """Show or hide a field, with its label."""
+        native(field).setVisible(visible)
+        if label := self.labelForField(native(field)):
+            label.setVisible(visible)

@@ -8,16 +8,20 @@ from typing import Any
 from ..demo import Demo
 from ..errors import InputError
 from . import layers, samples
+from .results import result_layers
 
 PANELS = ("Reconstruct", "Register", "Infer", "Measure", "Train", "Batch")
 
 
 def dock_panels(viewer: Any) -> dict[str, Any]:
     """Dock the panels as tabs, and return them by name."""
+    from qtpy.QtWidgets import QApplication
+
     docked = {
         name: viewer.window.add_plugin_dock_widget("napari-qpat", name, tabify=name != PANELS[0])
         for name in PANELS
     }
+    QApplication.processEvents()  # the tabs must exist before one can come to the front
     docked[PANELS[0]][0].raise_()
     return {name: panel for name, (_, panel) in docked.items()}
 
@@ -25,10 +29,10 @@ def dock_panels(viewer: Any) -> dict[str, Any]:
 def show_demo(viewer: Any, panels: dict[str, Any], demo: Demo) -> None:
     """Add the demo's layers, and bring its table to the front."""
     truth, scan, tissues = samples.sample_layers(demo.sample)
-    truth, *_, estimate, medium, tissues = layers.add(
-        viewer, [truth, scan, *layers.result_layers(demo.result, "phantom"), tissues]
+    truth, *_, estimate, mask, tissues = layers.add(
+        viewer, [truth, scan, *result_layers(demo.result, "phantom"), tissues]
     )
-    tissues.contour, tissues.opacity, medium.visible = 1, 0.8, False
+    tissues.contour, tissues.opacity, mask.visible = 1, 0.8, False
     for layer in viewer.layers:
         if hasattr(layer, "colorbar"):
             layer.colorbar.visible = layer == estimate

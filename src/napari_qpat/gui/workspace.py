@@ -10,7 +10,11 @@ import numpy as np
 from ..data.tissues import attached_tissues
 from ..io.reading import reading
 from ..io.workspace import SUFFIX, can_store, read_workspace
-from .layers import KEY, About, LayerData, tissue_look
+from .layer_record import KEY, LayerRecord
+from .layers import LayerData
+from .saved_panels import migrate_panels
+from .sketches import ROLE_KEY, Role
+from .tissue_layers import tissue_options
 
 AFTER = "qpat_after"
 """The key, in the metadata of a reopened layer, of what can only be set once it is in a viewer."""
@@ -32,7 +36,7 @@ def can_save(layer: Any) -> bool:
 def capture_workspace(
     layers: Iterable[Any], panels: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Layers, and the states of panels, as `write_work` takes them."""
+    """Layers, and the states of panels, as `write_workspace` takes them."""
     return {"layers": [_saved(layer) for layer in layers], "panels": panels or {}}
 
 
@@ -48,12 +52,12 @@ def _saved(layer: Any) -> dict[str, Any]:
         options["colormap"] = {"name": look.name, "colors": look.colors, "controls": look.controls}
     elif len(layer.features.columns):
         options["features"] = {str(k): v.tolist() for k, v in layer.features.items()}
-    known = layer.metadata.get(KEY)
+    record = layer.metadata.get(KEY)
     return {
         "kind": kind,
         "data": data,
         "options": {key: value for key, value in options.items() if can_store(value)},
-        "about": known and {field.name: getattr(known, field.name) for field in fields(known)},
+        "about": record and {field.name: getattr(record, field.name) for field in fields(record)},
         "metadata": {k: v for k, v in layer.metadata.items() if can_store({k: v})},
         "contour": getattr(layer, "contour", None),
         "colorbar": layer.colorbar.visible if kind == "image" else None,
@@ -65,9 +69,18 @@ def read_workspace_layers(path: str | Path) -> list[LayerData]:
     work = read_workspace(path)
     with reading(Path(path)):
         found = [_reopened(saved) for saved in work["layers"]]
-        for _, options, _ in found[-1:]:
-            options["metadata"][AFTER]["panels"] = work["panels"]
+        if found:
+            found[-1].options["metadata"][AFTER]["panels"] = migrate_panels(work["panels"])
+        if "version" not in work["panels"]:
+            _name_roles(found)
     return found
+
+
+def _name_roles(found: list[LayerData]) -> None:
+    """Work whose panels have no version knew its sketches only by their names."""
+    for _, options, kind in found:
+        if kind == "shapes" and options["name"] in (Role.FIELD, Role.OUTLINE, Role.PROFILE_LINE):
+            options["metadata"][ROLE_KEY] = options["name"]
 
 
 def _reopened(saved: dict[str, Any]) -> LayerData:
@@ -78,10 +91,10 @@ def _reopened(saved: dict[str, Any]) -> LayerData:
         AFTER: {k: saved[k] for k in ("contour", "colorbar")}
     }
     if saved["about"]:
-        known = options["metadata"][KEY] = About(**saved["about"])
-        if kind == "labels" and known.attrs.get("quantity") != "mask":
-            options = tissue_look(attached_tissues(known)) | options
-    return np.asarray(data) if kind == "labels" else data, options, kind
+        record = options["metadata"][KEY] = LayerRecord(**saved["about"])
+        if kind == "labels" and record.attrs.get("quantity") != "mask":
+            options = tissue_options(attached_tissues(record)) | options
+    return LayerData(np.asarray(data) if kind == "labels" else data, options, kind)
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:

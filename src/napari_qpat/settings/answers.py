@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from ..errors import InputError
 from .base import Settings, split_words, whole_numbers
+from .display import Display, setting
 
 SPEED_RANGE = (300.0, 7000.0)
 """From air to metal, in m/s. A speed in mm/µs or mm/s falls outside."""
@@ -22,21 +23,29 @@ _LETTERS = {name: letter for letter, name in AXES.items()} | {
 class Answers(Settings):
     """Each supplies or overrides what a file holds. One set serves all the files of a rig."""
 
-    probe: Any = None
+    probe: Any = setting(None, "Probe")
     """A preset, a table of positions, or a file from qpat probe."""
-    sampling_rate_mhz: float | None = None
-    """Samples per µs."""
-    speed_of_sound: float | None = None
-    """In m/s."""
-    start_us: float | None = None
-    """The time of sample 0 after the laser pulse."""
-    laser_delay_us: float | None = Field(None, ge=-1e4, le=1e4)
+    sampling_rate_mhz: float | None = setting(
+        None, "Sampling rate", Display(unit="MHz", unset="as in the file")
+    )
+    """Samples per µs, which is MHz."""
+    speed_of_sound: float | None = setting(
+        None, "Speed of sound", Display(unit="m/s", unset="as in the file")
+    )
+    """The speed of sound, in m/s."""
+    start_us: float | None = setting(
+        None, "First sample at", Display(unit="µs", unset="0, or as in the file")
+    )
+    """The time of sample 0 after the laser pulse, in µs."""
+    laser_delay_us: float | None = setting(
+        None, "Laser delay", Display(unit="µs", unset="not stated"), ge=-1e4, le=1e4
+    )
     """From the scanner's trigger to the light pulse. 1 µs moves the image by 1.5 mm."""
-    variable: str | None = None
+    variable: str | None = setting(None, "Array")
     """The array that holds the signals, where a file has several."""
-    axes: str | None = None
+    axes: str | None = setting(None, "Axes", Display(unset="told from the shape"))
     """The order of an array's axes, as in sample,element,frame. A fourth is wavelength."""
-    acquisitions: tuple[int, ...] = ()
+    acquisitions: tuple[int, ...] = setting((), "Acquisitions")
     """Verasonics: the photoacoustic Receive entries of the first frame, counted from 1."""
 
     @field_validator("acquisitions", mode="before")
@@ -85,11 +94,11 @@ class Unanswered(InputError):
 
     @classmethod
     def about(cls, source: object, questions: Mapping[str, str]) -> Self:
-        """The error that names all that is missing at once, with the flags that supply it."""
+        """The error that names all that is missing at once, with the settings that supply it."""
         flags = " and ".join(f"--{name.replace('_', '-')}" for name in questions)
         error = cls(
-            f"{source} {'; it '.join(questions.values())}. Give {flags} "
-            f"(in Python, {' and '.join(questions)}), or a saved set as --answers."
+            f"{source} {'; it '.join(questions.values())}. Give {' and '.join(questions)}, or "
+            f"saved answers, to read_scan or a recipe's step read (on the command line, {flags})."
         )
         error.questions = dict(questions)
         return error

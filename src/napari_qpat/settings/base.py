@@ -1,7 +1,8 @@
 """What the settings of all steps share, in Python, the panels, the command line and recipes.
 
 Each default stands in its field and nowhere else. A field's description is its help text and
-tooltip. Modules of settings import nothing heavy, so that ``qpat --help`` is quick.
+tooltip, and its title is its label in a panel. Modules of settings import nothing heavy, so
+that ``qpat --help`` is quick.
 """
 
 import re
@@ -24,19 +25,34 @@ from ..errors import InputError
 
 def _ends(value: Any) -> Any:
     """``0.5-2`` or one number, as the two ends of a range."""
-    parts = re.split(r"\s*(?:[-–]|to)\s*", value.strip()) if isinstance(value, str) else value
-    parts = [parts] if isinstance(parts, int | float) else list(parts)
-    return parts * 2 if len(parts) == 1 else parts
+    if isinstance(value, int | float):
+        return [value, value]
+    ends = re.split(r"\s*(?:[-–]|to)\s*", value.strip()) if isinstance(value, str) else list(value)
+    return [ends[0], ends[0]] if len(ends) == 1 else ends
 
 
 def _per_label(value: Any) -> Any:
-    """``1=0.016, 4=0.2`` as a dictionary."""
+    """``1=0.016, 4=0.2``, or a list of a table's rows, as a dictionary."""
+    if isinstance(value, list):
+        return _from_rows(value)
     if not isinstance(value, str):
         return value
     pairs = [part.split("=") for part in split_words(re.sub(r"\s*[=:]\s*", "=", value))]
     if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise ValueError(f"{value!r} is not one value per label; write 1=0.016, 4=0.2.")
     return dict(pairs)
+
+
+def _from_rows(rows: list[Any]) -> dict[Any, Any]:
+    values: dict[Any, Any] = {}
+    for row in rows:
+        if not isinstance(row, list | tuple) or len(row) != 2 or None in row:
+            raise ValueError("each row needs one label and one value; fill it in, or clear it.")
+        label, value = row
+        if label in values:
+            raise ValueError(f"label {label} has two values; keep one.")
+        values[label] = value
+    return values
 
 
 def split_words(value: Any) -> Any:
@@ -90,6 +106,8 @@ class Settings(BaseModel):
             return f"{name} is not a setting of this step; use {' or '.join(nearest)}."
         if fault["type"] == "missing":
             return f"{name} is missing; give it."
+        if fault["type"] == "too_short" and not fault["input"]:
+            return f"{name} is empty; give at least one."
         return f"{name} is {fault['input']!r}: {fault['msg'].replace('Input', 'it', 1)}."
 
 

@@ -1,16 +1,22 @@
 """The settings of the steps that choose the pixels and the speed of sound."""
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from .base import Settings
+from .display import Display, setting
 
 
 class GridSettings(Settings):
     """The image's outer edges and pixel size. What is left out, the probe suggests."""
 
-    x_mm: tuple[float, float] | None = None
-    y_mm: tuple[float, float] | None = None
-    spacing_mm: float | None = Field(None, ge=1e-4, le=100)
+    x_mm: tuple[float, float] | None = setting(None, "Field along x", Display(unit="mm"))
+    """The left and right edges, in mm."""
+    y_mm: tuple[float, float] | None = setting(None, "Field along y", Display(unit="mm"))
+    """The top and bottom edges, in mm."""
+    spacing_mm: float | None = setting(
+        None, "Pixel size", Display(unit="mm", unset="automatic"), ge=1e-4, le=100
+    )
+    """The side of a pixel, in mm. By default the probe suggests it."""
 
     @field_validator("x_mm", "y_mm")
     @classmethod
@@ -23,5 +29,5 @@ class GridSettings(Settings):
 class FocusSettings(Settings):
     """Find each scan's speed of sound."""
 
-    frame: int | None = Field(None, ge=0)
-    """By default the middle one."""
+    frame: int | None = setting(None, "Frame", Display(unset="the middle one"), ge=0)
+    """The frame to focus on, counted from 0. By default the middle one."""

@@ -3,12 +3,12 @@
 from typing import Any, Literal, Self
 
 from pydantic import (
-    Field,
     field_validator,
     model_validator,
 )
 
 from .base import Settings, whole_numbers
+from .display import Display, setting
 
 Output = Literal["pressure", "modulated", "envelope"]
 
@@ -16,17 +16,19 @@ Output = Literal["pressure", "modulated", "envelope"]
 class SignalSettings(Settings):
     """How signals are prepared, for any method of reconstruction."""
 
-    correct_energy: bool = True
+    correct_energy: bool = setting(True, "Correct for pulse energy")
     """Divide by each pulse's energy, where the scan holds it."""
-    correct_water: bool = True
+    correct_water: bool = setting(True, "Correct for the bath's absorption")
     """Divide by the bath's transmission, where the scan holds it."""
-    low_mhz: float | None = Field(None, gt=0)
-    """Suppress frequencies below this."""
-    high_mhz: float | None = Field(None, gt=0)
-    """Suppress frequencies above this."""
-    excluded: tuple[int, ...] = ()
-    """Channels to leave out, counted from 0."""
-    average: int = Field(1, ge=1)
+    low_mhz: float | None = setting(None, "Low cut-off", Display(unit="MHz", unset="none"), gt=0)
+    """Suppress frequencies below this, in MHz."""
+    high_mhz: float | None = setting(None, "High cut-off", Display(unit="MHz", unset="none"), gt=0)
+    """Suppress frequencies above this, in MHz."""
+    excluded: tuple[int, ...] = setting(
+        (), "Excluded channels", Display(unset="none; as in 0, 7-9")
+    )
+    """Channels to leave out, counted from 0, as in 0, 7-9."""
+    average: int = setting(1, "Frames averaged", ge=1)
     """Average up to this many consecutive frames, never across positions."""
 
     @field_validator("excluded", mode="before")
@@ -44,12 +46,14 @@ class SignalSettings(Settings):
 class RaySettings(SignalSettings):
     """For methods that follow the sound from each pixel to each element."""
 
-    sample_speed: float | None = Field(None, ge=300, le=7000)
+    sample_speed: float | None = setting(
+        None, "Speed in the sample", Display(unit="m/s"), ge=300, le=7000
+    )
     """Speed of sound inside the outline, in m/s. The scan's own speed holds outside it."""
-    outline_mm: tuple[tuple[float, float], ...] = ()
-    """The sample's outline, as the (x, y) corners of a polygon."""
-    device: str = "auto"
-    """auto, cpu, cuda or mps."""
+    outline_mm: tuple[tuple[float, float], ...] = setting((), "Outline", Display(unit="mm"))
+    """The sample's outline, as the (x, y) corners of a polygon in mm."""
+    device: str = setting("auto", "Device", Display(widget="device"))
+    """auto, cpu, cuda or mps. auto takes a GPU if there is one."""
 
     @model_validator(mode="after")
     def _speed_has_outline(self) -> Self:
@@ -66,31 +70,35 @@ class RaySettings(SignalSettings):
 class ApertureSettings(RaySettings):
     """For methods that sum over the elements."""
 
-    acceptance_deg: float | None = Field(None, gt=0, le=180)
-    """Ignore sound that meets an element further than this from its normal."""
-    apodisation: Literal["none", "hann", "hamming"] = "none"
+    acceptance_deg: float | None = setting(
+        None, "Acceptance angle", Display(unit="°", unset="no limit"), gt=0, le=180
+    )
+    """Ignore sound that meets an element further than this from its normal, in degrees."""
+    apodisation: Literal["none", "hann", "hamming"] = setting("none", "Apodisation")
     """Taper the elements' weights toward the acceptance angle, or toward 90°."""
 
 
 class DasSettings(ApertureSettings):
     """Delay and sum."""
 
-    output: Output = "pressure"
+    output: Output = setting("pressure", "Output")
     """pressure estimates initial pressure; modulated is the plain sum; envelope its modulus."""
-    coherence: bool = False
+    coherence: bool = setting(False, "Weight by the coherence factor")
     """Weight by the coherence factor. The image is then no longer linear in absorption."""
 
 
 class FistaSettings(RaySettings):
     """Model-based reconstruction."""
 
-    iterations: int | None = Field(None, ge=1, le=100_000)
+    iterations: int | None = setting(
+        None, "Iterations", Display(unset="until it converges"), ge=1, le=100_000
+    )
     """Run exactly this many. By default it stops on convergence."""
-    tv: float = Field(1.0, ge=0)
+    tv: float = setting(1.0, "Total variation weight", ge=0)
     """Total variation, which smooths and keeps edges. 1 is the weight that the data suggest."""
-    l1: float = Field(1.0, ge=0)
+    l1: float = setting(1.0, "L1 weight", ge=0)
     """L1 penalty, which clears the background. 1 is the weight that the data suggest."""
-    l2: float = Field(0.0, ge=0)
+    l2: float = setting(0.0, "L2 weight", ge=0)
     """L2 (Tikhonov) penalty. 1 is the weight that the data suggest."""
-    non_negative: bool = True
+    non_negative: bool = setting(True, "Allow no negative pressure")
     """Allow no negative pressure."""

@@ -2,27 +2,28 @@
 
 from typing import Any
 
-from pydantic import Field, NonNegativeInt, field_validator
+from pydantic import NonNegativeInt, field_validator
 
 from .base import Settings, split_words, whole_numbers
+from .display import Display, setting
 
 
 class PulseSettings(Settings):
     """Reconstruct one laser pulse by itself, as `Scan.single` gives it."""
 
-    frame: int = Field(0, ge=0)
-    """Counted from 0."""
-    wavelength: int = Field(0, ge=0)
-    """Counted from 0."""
+    frame: int = setting(0, "Frame", ge=0)
+    """The frame's number, counted from 0."""
+    wavelength: int = setting(0, "Wavelength", ge=0)
+    """The wavelength's number, counted from 0."""
 
 
 class SelectSettings(Settings):
     """Go on with only some images of the stack. They alone set the scale of µa."""
 
-    frames: tuple[NonNegativeInt, ...] = ()
+    frames: tuple[NonNegativeInt, ...] = setting((), "Frames", Display(unset="all"))
     """Their numbers in the scan, counted from 0, as in 0, 7-9. By default all."""
-    wavelengths_nm: tuple[float, ...] = ()
-    """By default all."""
+    wavelengths_nm: tuple[float, ...] = setting((), "Wavelengths (nm)", Display(unset="all"))
+    """The wavelengths to keep, in nm. By default all."""
 
     @field_validator("frames", mode="before")
     @classmethod
@@ -38,5 +39,5 @@ class SelectSettings(Settings):
 class ThresholdSettings(Settings):
     """Mark pixels with a large standard deviation as not reliable."""
 
-    max_std: float = Field(1.0, ge=0)
-    """For µa, as a share of each pixel's value."""
+    max_std: float = setting(1.0, "Hide std over", ge=0)
+    """The largest standard deviation that is reliable; for µa, as a share of the pixel's value."""

@@ -2,23 +2,30 @@
 
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from .base import Settings, split_words
+from .display import Display, setting
 
 
 class UnmixSettings(Settings):
     """Spectral unmixing."""
 
-    absorbers: tuple[str, ...] = ("hbo2", "hb")
+    absorbers: tuple[str, ...] = setting(("hbo2", "hb"), "Absorbers")
     """Built-in absorbers: hbo2, hb, melanin, water, lipid; or none."""
-    spectra: str | None = None
+    spectra: str | None = setting(
+        None,
+        "Own spectra",
+        Display(widget="file", files="Tables (*.csv *.tsv *.txt)", unset="none"),
+    )
     """A table of your own absorbers: wavelength in nm, then a named column for each."""
-    wavelengths_nm: tuple[float, ...] = ()
-    """Use only these wavelengths. By default all are used."""
-    noise: float | None = Field(None, gt=0)
+    wavelengths_nm: tuple[float, ...] = setting(
+        (), "Wavelengths (nm)", Display(unset="all; as in 700, 800")
+    )
+    """Use only these wavelengths, in nm. By default all are used."""
+    noise: float | None = setting(None, "Noise", Display(unset="estimated"), gt=0)
     """A pixel's standard deviation, in the image's unit. By default it is estimated."""
-    min_snr: float = Field(3.0, ge=0)
+    min_snr: float = setting(3.0, "Least SNR for sO₂", ge=0)
     """A pixel gets an sO₂ only if its haemoglobin is this many times its noise. 0 keeps all."""
 
     @field_validator("absorbers", "wavelengths_nm", mode="before")

@@ -1,62 +1,35 @@
-"""Choosing among the viewer's layers, and following those that were chosen."""
+"""Choosing among the viewer's layers."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import (
-    QMenu,
-    QPushButton,
-    QWidget,
-)
+from qtpy.QtWidgets import QMenu, QPushButton
 
 from ..errors import InputError
-from .widgets import choice, form
+from .fields import Menu
 
 
-class Following:
-    """Calls a method on some events of whichever layers it is told to follow."""
-
-    def __init__(self, method: Callable[..., None], *events: str) -> None:
-        self._method, self._names = method, events
-        self._events: list[Any] = []
-
-    def follow(self, layers: Iterable[Any]) -> None:
-        """Follow these layers in place of the last. None is passed over."""
-        for event in self._events:
-            event.disconnect(self._method)
-        groups = [layer.events for layer in layers if layer is not None]
-        self._events = [
-            getattr(g, name) for g in groups for name in self._names if hasattr(g, name)
-        ]
-        for event in self._events:
-            event.connect(self._method)
-
-
-class LayerChoice(QWidget):
-    """A drop-down of the viewer's layers that pass a test, which follows the layer list.
+class LayerChoice(Menu):
+    """A menu of the viewer's layers that pass a test, newest first. Its value is a layer's name.
 
     A choice that must be made goes to each new layer that is visible. With `nothing`, the text
     for no layer, the choice stays as it is. Either way `prefers` can say which new layers to take.
     """
 
-    changed = Signal()
-
     def __init__(
         self,
         viewer: Any,
         accepts: Callable[[Any], Any],
-        nothing: str | None = None,
+        nothing: str = "",
         prefers: Callable[[Any], Any] | None = None,
+        **widget: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(nothing=nothing, **widget)
         self._prefers = prefers or (lambda layer: layer.visible and not nothing)
-        self._viewer, self._accepts, self._nothing = viewer, accepts, nothing
-        self._layers: list[Any] = []
-        self._box = choice()
-        form(self).addRow(self._box)
-        self._box.activated.connect(self.changed)
+        self._viewer, self._accepts = viewer, accepts
+        self._layers: dict[str, Any] = {}
         events = viewer.layers.events
         for event in (events.inserted, events.removed, events.renamed):
             event.connect(self._refresh)
@@ -65,12 +38,11 @@ class LayerChoice(QWidget):
     @property
     def layer(self) -> Any:
         """The chosen layer, or None."""
-        return self._layers[self._box.currentIndex()] if self._layers else None
+        return self._layers.get(self.value)
 
     @layer.setter
     def layer(self, layer: Any) -> None:
-        self._box.setCurrentIndex(self._layers.index(layer))
-        self.changed.emit()
+        self.value = None if layer is None else layer.name
 
     def required(self, remedy: str) -> Any:
         """The chosen layer; without one, the user is told what to do."""
@@ -78,27 +50,26 @@ class LayerChoice(QWidget):
             raise InputError(remedy)
         return self.layer
 
+    def offer(self, value: Any) -> None:
+        """Choose the layer of this name, or no layer, if that is in the menu."""
+        if value in self.choices:
+            self.value = value
+
     def _refresh(self, event: Any = None) -> None:
-        before = self.layer
+        before, listed = self.layer, list(self._layers.values())
         fitting = [layer for layer in self._viewer.layers if self._accepts(layer)]
         preferred = [layer for layer in fitting if self._prefers(layer)]
-        new = [layer for layer in preferred if layer not in self._layers]
-        self._layers = [None] * bool(self._nothing) + fitting[::-1]
-        self._box.clear()
-        self._box.addItems(
-            [self._nothing if layer is None else layer.name for layer in self._layers]
-        )
-        kept = [before] if before in self._layers else []
-        if wanted := new or kept or preferred:
-            self._box.setCurrentIndex(self._layers.index(wanted[-1]))
+        new = [layer for layer in preferred if layer not in listed]
+        if new:
+            chosen = new[-1]
+        elif before in fitting or (before is None and self.null_string):
+            chosen = before
+        else:
+            chosen = preferred[-1] if preferred else None
+        self._layers = {layer.name: layer for layer in reversed(fitting)}
+        self.set_items({name: name for name in self._layers}, getattr(chosen, "name", None))
         if self.layer != before:
-            self.changed.emit()
-
-    def choose(self, name: str | None) -> None:
-        """Choose the layer of this name, or no layer, if that is on offer."""
-        for layer in self._layers:
-            if (None if layer is None else layer.name) == name:
-                self.layer = layer
+            self.changed.emit(self.value)
 
 
 class LayerChecks(QPushButton):
@@ -125,9 +96,14 @@ class LayerChecks(QPushButton):
         self.setText(f"{self._text} ({len(self._ticked)})" if self._ticked else self._text)
         self.changed.emit()
 
-    def choose(self, names: list[str]) -> None:
-        """Tick the layers of these names."""
-        self.layers = [one for one in self._viewer.layers if one.name in names]
+    @property
+    def value(self) -> list[str]:
+        """The names of the ticked layers."""
+        return [layer.name for layer in self._ticked]
+
+    @value.setter
+    def value(self, names: list[str]) -> None:
+        self.layers = [layer for layer in self._viewer.layers if layer.name in names]
 
     def _fill(self) -> None:
         self.menu().clear()
@@ -138,7 +114,8 @@ class LayerChecks(QPushButton):
             action.toggled.connect(partial(self._tick, layer))
 
     def _tick(self, layer: Any, ticked: bool) -> None:
-        self.layers = [one for one in self._ticked if one != layer] + [layer] * ticked
+        others = [one for one in self._ticked if one != layer]
+        self.layers = [*others, layer] if ticked else others
 
     def _removed(self, event: Any) -> None:
         if event.value in self._ticked:

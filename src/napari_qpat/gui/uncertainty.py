@@ -1,6 +1,5 @@
-"""How far to trust an estimate: hiding unstable pixels, and comparing with repeats or a truth."""
+"""An estimate's uncertainty: hiding unstable pixels, and comparing with repeats or a truth."""
 
-from dataclasses import replace
 from typing import Any
 
 from qtpy.QtCore import Qt
@@ -11,13 +10,15 @@ from ..errors import InputError
 from ..measure.comparison import absolute_error, spread_over_repeats
 from ..quantification.result import hide_unstable
 from ..reporting.display import reliable_only
+from ..settings.selection import ThresholdSettings
 from . import layers, placement
-from .choices import LayerChoice
-from .panel import Panel, is_image
-from .widgets import button, form, row
+from .layer_choices import LayerChoice
+from .layer_record import is_image, update_record
+from .panel import Panel
+from .widgets import FormLayout, button, row
 
 
-class TrustSection(QWidget):
+class UncertaintySection(QWidget):
     """Acts on the estimate that its panel made last."""
 
     def __init__(self, panel: Panel) -> None:
@@ -27,13 +28,12 @@ class TrustSection(QWidget):
         self._result: Any = None
         self.limit = QLabeledDoubleSlider(Qt.Orientation.Horizontal)
         self.limit.setRange(0, 1)
-        self.limit.setToolTip(
-            "For µa, as a share of each pixel's value. The table leaves them out too."
-        )
+        max_std = ThresholdSettings.model_fields["max_std"]
+        self.limit.setToolTip(f"{max_std.description} The table leaves the others out too.")
         self.truth = LayerChoice(panel.viewer, is_image, "choose a truth")
         self._against_truth = row(self.truth, button("Show error", act(self.show_error)))
-        layout = form(self)
-        layout.addRow("Hide std over", self.limit)
+        layout = FormLayout(self)
+        layout.addRow(max_std.title, self.limit)
         layout.addRow(
             button("Show std over frames", act(self.show_repeats), "For repeated acquisitions")
         )
@@ -65,8 +65,9 @@ class TrustSection(QWidget):
             return result, reliable_only(result, "estimate").values
 
         def show(outcome: Any) -> None:
-            layer.metadata[layers.KEY] = replace(layer.metadata[layers.KEY], result=outcome[0])
-            layer.data = outcome[1].reshape(layer.data.shape)
+            result, values = outcome
+            update_record(layer, result=result)
+            layer.data = values.reshape(layer.data.shape)
 
         self._panel.runner.start(work, show, queue=True)
 

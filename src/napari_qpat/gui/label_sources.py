@@ -1,0 +1,50 @@
+"""Where labels come from: a blank drawing on an image, or a file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..data.images import has_spacing, quantity_attrs
+from ..data.overlays import align_to
+from ..errors import InputError
+from ..io.images.choosing import read_one_image
+from ..measure.frames import shows_one_slice
+from ..runtime.limits import require_memory
+from .layers import LayerData, layer_data, to_image
+
+_BYTES_PER_LABEL = 4
+"""Two for the blank drawing, and two for the layer's copy."""
+
+
+def blank_labels(base: Any, per_frame: bool | None = None) -> LayerData:
+    """Empty labels that lie on an image's layer.
+
+    By default each frame has its own only if the frames show different slices.
+    """
+    image = to_image(base).isel(wavelength=0, missing_dims="ignore", drop=True)
+    if per_frame is None:
+        per_frame = not shows_one_slice(image)
+    if not per_frame:
+        image = image.isel(frame=0, missing_dims="ignore", drop=True)
+    require_memory(_BYTES_PER_LABEL * image.size, "A drawing for each frame", "use fewer frames")
+    blank = xr.DataArray(np.zeros(image.shape, np.uint16), image.coords, image.dims)
+    return layer_data(blank.assign_attrs(quantity_attrs("labels")), "tissues", base)
+
+
+def read_labels(path: str | Path, image: xr.DataArray) -> xr.DataArray:
+    """A file's mask or regions, which must fit on an image. It touches no layer."""
+    labels = read_one_image(path, ["labels", "mask"])
+    if not np.array_equal(labels, np.round(np.nan_to_num(labels))) or labels.min() < 0:
+        raise InputError(f"{path} is not a mask; give an image of whole numbers.")
+    align_to(labels[(0,) * (labels.ndim - 2)].reset_coords(drop=True), image, str(path))
+    return labels.assign_attrs(quantity_attrs("labels"))
+
+
+def imported_labels(labels: xr.DataArray, name: str, base: Any) -> LayerData:
+    """Labels as a layer. Those with no coordinates of their own lie on the layer `base`."""
+    if has_spacing(labels):
+        return layer_data(labels, name)
+    image = to_image(base)
+    return layer_data(labels.assign_coords(y=image["y"], x=image["x"]), name, base)

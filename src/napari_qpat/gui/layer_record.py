@@ -1,0 +1,74 @@
+"""What a layer's array is. The record lies in the layer's metadata."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import xarray as xr
+from napari.layers import Image, Labels
+
+from ..data.history import read_provenance
+from ..data.images import default_dims
+from ..data.provenance import Provenance
+from ..data.scan import Scan
+
+KEY = "qpat"
+_MOST_DIMENSIONS = 4
+"""Frame, wavelength, y and x."""
+
+
+@dataclass(frozen=True)
+class LayerRecord:
+    """What an image has beyond its bare array."""
+
+    dims: tuple[str, ...]
+    coords: dict[str, Any]
+    """All but those of y and x, which the layer's own scale and translation give."""
+    attrs: dict[str, Any]
+    scan: Scan | None = None
+    """The scan that the layer shows, which can be reconstructed in other ways."""
+    result: xr.Dataset | None = None
+    """The model's whole result, of which the layer is the estimate."""
+
+
+def read_record(layer: Any) -> LayerRecord:
+    """A layer's record. That of a layer from elsewhere is empty."""
+    return layer.metadata.get(KEY) or LayerRecord(default_dims(layer.ndim), {}, {})
+
+
+def update_record(layer: Any, **fields: Any) -> None:
+    """Replace some fields of a layer's record."""
+    layer.metadata[KEY] = replace(read_record(layer), **fields)
+
+
+def update_attrs(layer: Any, attrs: dict[str, Any]) -> None:
+    """Add to the attributes of a layer's image."""
+    update_record(layer, attrs=read_record(layer).attrs | attrs)
+
+
+def layer_quantity(layer: Any) -> str | None:
+    """What a layer says that it holds."""
+    return read_record(layer).attrs.get("quantity")
+
+
+def layer_provenance(layer: Any) -> Provenance:
+    """How a layer's image was made."""
+    return read_provenance(read_record(layer))
+
+
+def is_image(layer: Any) -> bool:
+    """Whether a layer is a grey image or stack."""
+    return isinstance(layer, Image) and not layer.rgb and _is_plain(layer)
+
+
+def is_labels(layer: Any) -> bool:
+    """Whether a layer holds labels, or a mask."""
+    return isinstance(layer, Labels) and _is_plain(layer)
+
+
+def marks_tissues(layer: Any) -> bool:
+    """Whether a layer holds labels that are not the sample's mask."""
+    return is_labels(layer) and layer_quantity(layer) != "mask"
+
+
+def _is_plain(layer: Any) -> bool:
+    return not layer.multiscale and layer.ndim <= _MOST_DIMENSIONS

@@ -1,0 +1,121 @@
+"""The panels' fields in saved work, and the migration of their first format.
+
+Version 1 had no number. It named panels by class and fields by attribute, and held typed text
+and the texts of menus. Since version 2 each field has the key that `Panel.saved_fields` gives it.
+"""
+
+from typing import Any
+
+from ..errors import InputError
+from .panel import open_panels
+
+VERSION = 2
+
+_KEYS_OF_VERSION_1 = {
+    "ReconstructPanel": (
+        "reconstruct",
+        {"scan": "scan", "method": "method", "spacing": "spacing_mm", "whole": "all_frames"},
+    ),
+    "RegisterPanel": (
+        "register",
+        {"image": "image", "photo": "photograph", "spacing": "spacing_mm"},
+    ),
+    "InferPanel": (
+        "infer",
+        {
+            "image": "image",
+            "spacing": "spacing_mm",
+            "quantity": "quantity",
+            "model": "model",
+            "medium": "mask",
+            "labels": "labels",
+            "trust.truth": "truth",
+        },
+    ),
+    "MeasurePanel": (
+        "measure",
+        {
+            "image": "image",
+            "also": "also",
+            "labels": "labels",
+            "truth": "truth",
+            "spacing": "spacing_mm",
+            "annotator.tissue": "tissue",
+            "plots.kind": "plot",
+            "unmixing.spectra": "spectra",
+        },
+    ),
+    "TrainPanel": ("train", {"data": "data", "out": "out", "start": "start"}),
+    "BatchPanel": (
+        "batch",
+        {name: name for name in ("layer", "recipe", "labels", "out", "scheduler")},
+    ),
+}
+"""For each class, the panel's key and those of its fields. Its "options" kept their names."""
+_MENU_TEXTS_OF_VERSION_1: dict[str, dict[str, str | None]] = {
+    "quantity": {"not stated: choose": None},
+    "model": {"physics (no network)": "physics"},
+    "start": {"nothing": None},
+    "plot": {
+        "Profile": "profile",
+        "Spectrum": "spectrum",
+        "Time course": "time_course",
+        "sO₂ over time": "so2_course",
+        "Against truth": "truth",
+    },
+}
+_BLANKS_OF_VERSION_1 = {"device": "auto", "preset": "default", "light": "top bottom left right"}
+"""What a blank text box meant, for those that are now menus and check boxes."""
+
+
+def capture_panels(viewer: Any) -> dict[str, Any]:
+    """What is filled in in the open panels, and where the sliders are."""
+    states = {key: panel.state() for key, panel in open_panels(viewer).items()}
+    return states | {"version": VERSION, "sliders": {"point": list(viewer.dims.point)}}
+
+
+def restore_panels(viewer: Any, states: dict[str, Any]) -> None:
+    """Fill in the open panels, and move the sliders, as `capture_panels` found them."""
+    for key, panel in open_panels(viewer).items():
+        panel.restore(states.get(key, {}))
+    point = states["sliders"]["point"]
+    for axis in range(-min(len(point), viewer.dims.ndim), -2):  # counted from the last, x
+        viewer.dims.set_point(axis, point[axis])
+
+
+def migrate_panels(states: dict[str, Any]) -> dict[str, Any]:
+    """Saved states in today's format."""
+    version = states.get("version", 1)
+    if version > VERSION:
+        raise InputError(
+            f"The work's panels have format version {version} and this release reads up to "
+            f"{VERSION}; upgrade napari-qpat."
+        )
+    if version == VERSION or not states:
+        return states
+    migrated = {"version": VERSION, "sliders": states["sliders"]}
+    for name, (key, keys) in _KEYS_OF_VERSION_1.items():
+        if name in states:
+            migrated[key] = _migrate_fields(states[name], keys)
+    return migrated
+
+
+def _migrate_fields(old: dict[str, Any], keys: dict[str, str]) -> dict[str, Any]:
+    unmixing = old.get("unmixing", {})
+    new = old.get("options", {}) | unmixing.get("options", {})
+    if unmixing:
+        new["absorbers"] = [name for name, ticked in unmixing.items() if ticked is True]
+    for path, key in (keys | {"keep": "keep"}).items():
+        part, _, name = path.rpartition(".")
+        owner = old.get(part, {}) if part else old
+        if name in owner:
+            new[key] = owner[name]
+    for key, values in _MENU_TEXTS_OF_VERSION_1.items():
+        if key in new:
+            new[key] = values.get(new[key], new[key])
+    for key, meaning in _BLANKS_OF_VERSION_1.items():
+        if key in new:
+            new[key] = new[key].strip() or meaning
+    if "tissue" in new:  # as in "2: liver"
+        new["tissue"] = int(new["tissue"].partition(":")[0])
+    return new

@@ -1,0 +1,50 @@
+"""Settings that only the panels ask for: their files, and the sizes that their tools need."""
+
+from .base import Settings
+from .display import Display, setting
+
+
+class PhotographSettings(Settings):
+    """A photograph that is to be registered."""
+
+    spacing_mm: float | None = setting(
+        None, "Its pixel size", Display(unit="mm", unset="to within a quarter"), gt=0
+    )
+    """The side of one of the photograph's pixels, in mm. The search refines it."""
+
+
+class SeedSettings(Settings):
+    """Growing a region from one click."""
+
+    tolerance_percent: float = setting(25.0, "Tolerance", Display(unit="%"), ge=1, le=200)
+    """How far a pixel may differ from the seed."""
+
+
+class TrainingFiles(Settings):
+    """What training reads and writes."""
+
+    data: str | None = setting(
+        None, "Training set", Display(widget="file", files="Training sets (*.h5 *.hdf5)")
+    )
+    """Simulated examples, or pairs of images and photographs."""
+    out: str | None = setting(
+        None, "Model file", Display(widget="new file", files="Models (*.safetensors)")
+    )
+    """Where the trained model goes."""
+
+
+class BatchSettings(Settings):
+    """What a batch needs beside its scans."""
+
+    recipe: str | None = setting(
+        None, "Recipe", Display(widget="file", files="Recipes (*.yaml *.yml)", unset="a YAML file")
+    )
+    """The steps and their settings."""
+    labels: str | None = setting(
+        None, "Labels", Display(widget="folder", unset="none: no table of tissues")
+    )
+    """A folder with a file of labels for each scan, named as the scan is."""
+    out: str | None = setting(None, "Results", Display(widget="folder", unset="a folder"))
+    """Where the results go. Finished ones are kept."""
+    scheduler: str | None = setting(None, "Scheduler", Display(unset="none: this computer"))
+    """The address of a Dask cluster, as in tcp://head-node:8786."""

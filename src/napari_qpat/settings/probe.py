@@ -1,0 +1,29 @@
+"""The numbers that describe a probe of a regular shape. `Probe` checks their ranges."""
+
+from .base import Settings
+from .display import Display, setting
+
+
+class _ShapeSettings(Settings):
+    elements: int | None = setting(None, "Elements", Display(unset="needed"), ge=1)
+    """How many elements the probe has."""
+
+
+class LineSettings(_ShapeSettings):
+    """A linear array, as for `Probe.line`."""
+
+    pitch_mm: float | None = setting(None, "Pitch", Display(unit="mm", unset="needed"), gt=0)
+    """From the centre of one element to that of the next, in mm."""
+
+
+class ArcSettings(_ShapeSettings):
+    """An arc or a ring, as for `Probe.arc`."""
+
+    radius_mm: float | None = setting(None, "Radius", Display(unit="mm", unset="needed"), gt=0)
+    """From the centre to the elements, in mm."""
+    span_deg: float | None = setting(
+        None, "Span", Display(unit="°", unset="needed; 360 is a ring"), gt=0, le=360
+    )
+    """The angle that the elements cover, in degrees. 360 is a ring."""
+    middle_deg: float = setting(90.0, "Middle", Display(unit="°"))
+    """The direction of the arc's middle, in degrees from +x toward +y."""
