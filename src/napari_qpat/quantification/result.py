@@ -67,13 +67,19 @@ class ResultBuilder:
         variables = {}
         for name, values in self._arrays.items():
             quantity = "mask" if values.dtype == bool else self._quantities.get(name, name)
-            attrs = quantity_attrs(quantity, **inherited)
-            variable = xr.DataArray(values, self._image.coords, self._image.dims, attrs=attrs)
-            variables[name] = with_provenance(variable, provenance)
-        return xr.Dataset(variables)
+            variables[name] = (self._image.dims, values, quantity_attrs(quantity, **inherited))
+        return record_provenance(xr.Dataset(variables, self._image.coords), provenance)
 
     def _blank(self, is_mask: bool) -> np.ndarray:
         return np.full(self._image.shape, False if is_mask else np.float32(np.nan))
+
+
+def record_provenance(result: xr.Dataset, provenance: Provenance) -> xr.Dataset:
+    """A result whose variables each have this history."""
+    recorded = result.copy()
+    for name, variable in result.items():
+        recorded.variables[name].attrs = with_provenance(variable, provenance).attrs
+    return recorded
 
 
 def hide_unstable(result: xr.Dataset, max_std: float) -> xr.Dataset:
@@ -83,4 +89,4 @@ def hide_unstable(result: xr.Dataset, max_std: float) -> xr.Dataset:
     step = Step(name="threshold", settings={"max_std": float(max_std)})
     provenance = input_provenance(estimate, uncertainty, reliable).then(step)
     result = result.assign(reliable=reliable.copy(data=(reliable & (uncertainty <= limit)).values))
-    return xr.Dataset({name: with_provenance(one, provenance) for name, one in result.items()})
+    return record_provenance(result, provenance)

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..data.history import input_provenance, read_provenance, with_provenance
+from ..data.history import input_provenance, read_provenance
 from ..data.images import SAME_WAVELENGTH_NM, UNITS, pixel_size, plane_indices, quantity_attrs
 from ..data.overlays import align_to
 from ..data.provenance import UnmixingStep
@@ -23,6 +23,7 @@ from ..runtime.progress import track
 from ..settings.base import default
 from ..settings.docstrings import lists_settings
 from ..settings.unmixing import UnmixSettings
+from .result import record_provenance
 from .spectral_fit import MeasuredSpectra, SpectralFit, streak_level
 
 LINEAR = ("pressure", "absorption")
@@ -87,9 +88,8 @@ def unmix(image: xr.DataArray | xr.Dataset, **settings: Any) -> xr.Dataset:
         attrs = like.attrs | quantity_attrs(_DERIVED.get(name, "concentration"))
         attrs["units"] = stack.unit(name)
         attrs["long_name"] = name.replace("so2", "sO₂").replace("_uncertainty", " std")
-        variable = xr.DataArray(values, like.coords, like.dims, attrs=attrs)
-        variables[name] = with_provenance(variable, provenance)
-    return xr.Dataset(variables)
+        variables[name] = (like.dims, values, attrs)
+    return record_provenance(xr.Dataset(variables, like.coords), provenance)
 
 
 @lists_settings(UnmixSettings)
