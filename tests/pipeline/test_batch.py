@@ -53,7 +53,7 @@ def test_frames_come_out_in_order_with_their_times(tmp_path, out, made):
     np.testing.assert_allclose(image.max(["y", "x"])[:, 0] / image[0].max(), range(1, 8), 1e-4)
     np.testing.assert_allclose(image["time"], 0.1 * np.arange(7))
     assert place(out / "a.nc") == [3, -2]
-    assert [file.name for file in (out / ".qpat-work").iterdir()] == ["README"]
+    assert {file.name for file in (out / ".qpat-work").iterdir()} <= {"README", "lock"}
 
 
 @pytest.mark.parametrize(

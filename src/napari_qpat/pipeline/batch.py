@@ -8,40 +8,26 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from ..errors import InputError
-from ..io.reading import existing, reading
-from ..io.tables.text import write_table
-from ..io.writing import atomically, check_output
+from ..io.reading import existing
+from ..io.writing import check_output
 from ..runtime.cluster import Job, Workers, outcomes, workers_at
 from ..settings.regions import MeasureSettings
 from . import execution
-from .recipe_files import read_recipe, write_recipe
+from .recipe_files import read_recipe
 from .recipes import Recipe
-from .resuming import WORK, ResultFile, fingerprint, owns, require_replaceable, stamp
+from .resuming import ResultFile, fingerprint, owns, stamp
 from .scan_jobs import Plan, ScanJobs
 from .study import Overlays, find_inputs, result_names
+from .study_folder import SCANS, STUDY, Outcome, Status, StudyFolder, claim_folder
 
-Status = Literal["done", "kept", "failed"]
-SCANS, STUDY, STUDY_RECIPE = "scans.csv", "study.csv", "study.recipe.yaml"
 RUNNING = "Frames"
 """The task whose progress tells how long is left."""
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one scan."""
-
-    scan: str
-    """Its name in the tables, and that of its result."""
-    status: Status
-    """kept: an earlier run had done it."""
-    cause: str
-    input: Path
 
 
 @dataclass(frozen=True)
@@ -50,8 +36,9 @@ class Study:
 
     folder: Path
     scans: list[Outcome]
+    """Those of this run."""
     table: pd.DataFrame | None
-    """The tissues of every scan, if the recipe measures."""
+    """The tissues of every scan in the folder, those of earlier runs too."""
 
     @property
     def failed(self) -> list[Outcome]:
@@ -116,7 +103,7 @@ def run_recipe(
     -------
     Study
         `scans` lists each one's `status` and `cause`, and `failed` those that were not finished.
-        `table` has the tissues of every scan, if the recipe measures.
+        `table` has the tissues of every measured scan in the folder, from earlier runs too.
 
     Examples
     --------
@@ -135,35 +122,34 @@ def run_recipe(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; give a folder for the results.")
     given = [inputs] if isinstance(inputs, str | Path) else inputs
-    batch = _Batch(checked, find_inputs(given, not checked.method, out), out, on_scan)
-    with workers_at(scheduler) as workers:
+    found = find_inputs(given, not checked.method, out)
+    recipe_file = Path(recipe).expanduser().resolve() if isinstance(recipe, str | Path) else None
+    with claim_folder(out) as folder, workers_at(scheduler) as workers:
+        folder.protect_edits(recipe_file)
         try:
-            study = batch.run(workers)
+            scans = _Batch(checked, found, folder, on_scan).run(workers)
         finally:
             execution.close_inputs()
-    if study.table is not None:
-        if not (isinstance(recipe, str | Path) and Path(recipe).resolve() == out / STUDY_RECIPE):
-            write_recipe(checked, out / STUDY_RECIPE)
-        write_table(study.table, out / STUDY)
-    write_table(pd.DataFrame(study.scans).astype(str), out / SCANS)
-    return study
+        return Study(out, scans, folder.finish(scans, checked, recipe_file))
 
 
 class _Batch:
-    """Turns scans into jobs, and the jobs' outcomes into a `Study`."""
+    """Turns scans into jobs, and tells what became of each."""
 
     def __init__(
         self,
         recipe: Recipe,
         inputs: list[Path],
-        out: Path,
+        folder: StudyFolder,
         on_scan: Callable[[Outcome], object] | None,
     ) -> None:
-        _check_folder(out)
-        self.out, self.on_scan = out, on_scan
+        out = folder.out
+        self.folder, self.on_scan = folder, on_scan
         self.recipe = recipe.with_steps(measure=None)  # new labels are no reason for new images
         self.measures = "measure" in recipe.steps
         self.names = result_names(inputs, lambda scan, name: owns(scan, out / f"{name}.nc"))
+        self.recipe_fingerprint = fingerprint(self.recipe.with_steps(medium=None), "", {})
+        folder.require_one_recipe(self.recipe_fingerprint, set(self.names.values()), self.measures)
         self.inputs = {path.resolve() for path in (*inputs, *recipe.files())}
         others = [*inputs, *(out / f"{name}.nc" for name in self.names.values())]
         self.medium = {
@@ -173,9 +159,8 @@ class _Batch:
         }
         self.labels = Overlays(recipe.settings("measure").labels, others)
         self.ended: dict[Path, Outcome] = {}
-        self.tables: dict[Path, pd.DataFrame] = {}
 
-    def run(self, workers: Workers) -> Study:
+    def run(self, workers: Workers) -> list[Outcome]:
         scans = {}
         for path in self.names:
             try:
@@ -183,9 +168,7 @@ class _Batch:
             except InputError as error:
                 self._end(path, error)
         plans = self._plans(workers, scans)
-        if plans:  # the tables tell of results that are about to change
-            (self.out / SCANS).unlink(missing_ok=True)
-            (self.out / STUDY).unlink(missing_ok=True)
+        self.folder.withdraw({self.names[path] for path in plans})
         jobs: list[Job] = []
         last_jobs = {}
         for path in [path for path in scans if path not in self.ended]:
@@ -200,21 +183,21 @@ class _Batch:
                 if number in last_jobs:
                     path = last_jobs[number]
                     self._end(path, outcome, "done" if path in plans else "kept")
-        return Study(self.out, [self.ended[path] for path in self.names], self._table())
+        return [self.ended[path] for path in self.names]
 
     def _scan(self, path: Path) -> ScanJobs:
         name, input_stamp = self.names[path], stamp(path)
-        file = check_output(self.out / f"{name}.nc")
+        file = check_output(self.folder.out / f"{name}.nc")
         if file.resolve() in self.inputs:
             raise InputError(f"{file} is an input and would be lost; choose another folder.")
-        require_replaceable(file)
         overlays = {
             setting: overlay
             for setting, files in self.medium.items()
             if (overlay := files.find(path, name))
         }
         found = fingerprint(self.recipe, input_stamp, overlays)
-        result = ResultFile(file, path, input_stamp, found)
+        result = ResultFile(file, path, input_stamp, found, self.recipe_fingerprint)
+        result.require_replaceable()
         result.tidy()
         return ScanJobs(
             execution.Source(path, self.recipe.text(), found, tuple(overlays.items())), result
@@ -255,29 +238,10 @@ class _Batch:
         elif isinstance(outcome, Exception):
             _log.error("%s failed", path, exc_info=outcome)
             status, cause = "failed", f"{type(outcome).__name__}: {outcome}"
-        elif outcome is not None:
-            self.tables[path] = outcome
         self.ended[path] = Outcome(self.names[path], status, cause, path)
         if self.on_scan:
             self.on_scan(self.ended[path])
 
-    def _table(self) -> pd.DataFrame | None:
-        tables = {n: self.tables[path] for path, n in self.names.items() if path in self.tables}
-        if not tables:
-            return pd.DataFrame(columns=["scan", "label"]) if self.measures else None
-        return pd.concat(tables, names=["scan"]).reset_index(0).reset_index(drop=True)
 
-
-def _check_folder(out: Path) -> None:
-    """Refuse a folder that cannot be written to, or in which a table has one of our names."""
-    for name, header in ((SCANS, b"scan,status,cause"), (STUDY, b"scan,label")):
-        if check_output(out / name).exists():
-            with reading(out / name), (out / name).open("rb") as table:
-                if table.read(len(header)) != header:
-                    raise InputError("it was not made by a batch and would be lost; move it away.")
-    with atomically(out / WORK / "README") as draft:
-        draft.write_text("Unfinished work of qpat run. Between runs this folder may be deleted.\n")
-
-
-def _fail(error: Exception) -> pd.DataFrame:
+def _fail(error: Exception) -> None:
     raise error

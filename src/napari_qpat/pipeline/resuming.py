@@ -11,18 +11,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import h5py
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..errors import InputError
 from ..io.answers import read_answers
-from ..io.checksums import file_checksum
+from ..io.checksums import file_checksum, quick_checksum
 from ..io.containers import hdf5
 from ..io.images import netcdf
-from ..io.reading import existing, reading
+from ..io.reading import decoding, existing
 from ..io.writing import atomically
 from ..learning.card import model_path
 from ..runtime.progress import track
@@ -32,6 +33,8 @@ from .steps import STEPS
 from .study import scan_files
 
 WORK = ".qpat-work"
+RECORDS = ".qpat-study"
+"""Each result's checksum and rows. Unlike `WORK`, it outlasts the run."""
 _RECORD = "qpat_batch"
 
 
@@ -46,7 +49,7 @@ def stamp(scan: Path) -> str:
     The time of the last change of status shows even an edit whose date was put back.
     """
     existing(scan)
-    with reading(scan):
+    with decoding(scan):
         stats = [(file.name, file.stat()) for file in scan_files(scan)]
     return digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
 
@@ -79,7 +82,7 @@ def _content(step: str, setting: str, name: str) -> str | None:
 
 
 def _checksum(file: Path) -> str:
-    with reading(file):
+    with decoding(file):
         return file_checksum(file)
 
 
@@ -90,14 +93,6 @@ def read_record(path: Path) -> dict[str, str] | None:
             return json.loads(file.attrs.get(_RECORD, "{}"))
     except OSError:  # absent, or cut short
         return None
-
-
-def require_replaceable(result: Path) -> None:
-    """Refuse to replace a file that is neither a batch's result nor the wreck of one."""
-    with reading(result):
-        there = result.exists() and result.stat().st_size
-        if there and (read_record(result) == {} or not h5py.is_hdf5(result)):
-            raise InputError(f"{result} was not made by a batch and would be lost; move it.")
 
 
 def owns(scan: Path, result: Path) -> bool | None:
@@ -119,6 +114,14 @@ class ResultFile:
     scan: Path
     stamp: str
     fingerprint: str
+    recipe_fingerprint: str
+    """The part of `fingerprint` that all results of one study share."""
+
+    @classmethod
+    def from_record(cls, path: Path, record: dict[str, str]) -> Self:
+        """The result that an earlier run left. Format version 1 has no recipe's fingerprint."""
+        scan = Path(record["input"])
+        return cls(path, scan, record["stamp"], record["fingerprint"], record.get("recipe", ""))
 
     @property
     def folder(self) -> Path:
@@ -128,7 +131,44 @@ class ResultFile:
     @property
     def _record(self) -> dict[str, str]:
         scan = str(self.scan.resolve())
-        return {"input": scan, "stamp": self.stamp, "fingerprint": self.fingerprint}
+        return {
+            "input": scan,
+            "stamp": self.stamp,
+            "fingerprint": self.fingerprint,
+            "recipe": self.recipe_fingerprint,
+        }
+
+    def _kept(self, suffix: str) -> Path:
+        return self.path.parent / RECORDS / self.path.name / f"{self.fingerprint}.{suffix}"
+
+    def require_replaceable(self) -> None:
+        """Refuse to replace anything but a batch's own unedited result, or the wreck of one."""
+        with decoding(self.path):
+            if not self.path.exists() or not self.path.stat().st_size or self.is_finished():
+                return
+            record = read_record(self.path)
+            if record == {} or not h5py.is_hdf5(self.path):
+                raise InputError("it was not made by a batch and would be lost; move it.")
+            kept = self.from_record(self.path, record)._kept("checksum") if record else None
+            if kept and kept.exists() and kept.read_text() != quick_checksum(self.path):
+                raise InputError("it was edited and would be lost; move it.")
+
+    def save_table(self, table: pd.DataFrame, labels_fingerprint: str) -> None:
+        """Keep the result's rows of the study's table."""
+        with atomically(self._kept("json")) as draft:
+            draft.write_text(
+                json.dumps({"labels": labels_fingerprint, "columns": table.to_dict("list")})
+            )
+
+    def read_table(self, labels_fingerprint: str | None = None) -> pd.DataFrame | None:
+        """The rows that were kept, if they are of these labels; by default, of any."""
+        try:
+            kept = json.loads(self._kept("json").read_bytes())
+        except (OSError, ValueError):
+            return None
+        return (
+            pd.DataFrame(kept["columns"]) if labels_fingerprint in (None, kept["labels"]) else None
+        )
 
     def _part(self, frames: slice) -> Path:
         return self.folder / f"{frames.start}-{frames.stop}.nc"
@@ -147,6 +187,10 @@ class ResultFile:
         outdated = [self.folder.parent] if self.is_finished() else others
         for folder in outdated:
             shutil.rmtree(folder, ignore_errors=True)
+        if self.is_finished():
+            for kept in self._kept("json").parent.glob("*.*"):
+                if kept.stem != self.fingerprint and kept.is_file():
+                    kept.unlink(missing_ok=True)
         for draft in self.folder.glob(".*"):
             shutil.rmtree(draft, ignore_errors=True)
 
@@ -163,6 +207,8 @@ class ResultFile:
         with atomically(whole) as draft, hdf5.writing(shutil.copyfile(first, draft)) as file:
             for part in track("Joining", others):
                 _append(file, part)
+        with atomically(self._kept("checksum")) as draft:
+            draft.write_text(quick_checksum(whole))
         with atomically(self.path) as draft:
             whole.replace(draft)
         self.tidy()

@@ -1,16 +1,13 @@
 """The jobs that one scan of a batch is split into. Any of them may safely run twice."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import pandas as pd
 
 from ..errors import InputError
 from ..io.writing import atomically
 from . import execution
-from .resuming import WORK, ResultFile, fingerprint, stamp
+from .resuming import ResultFile, fingerprint, stamp
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,9 @@ class ScanJobs:
             # Kept, since another device might find a speed that the saved parts do not have.
             found = self.result.folder / "speed.json"
             if not found.exists():
-                _keep(execution.sharpest_speed(source), found)
+                speed = execution.sharpest_speed(source)
+                with atomically(found) as draft:
+                    draft.write_text(json.dumps(speed))
             source = replace(source, speed=json.loads(found.read_bytes()))
         parts = execution.split_into_parts(source)
         missing = [frames for frames in parts if not self.result.has(frames)]
@@ -57,19 +56,12 @@ class ScanJobs:
         if not self.result.is_finished():
             self.result.join(parts)
 
-    def measure(self, labels: Path | None) -> pd.DataFrame:
-        """The result's table, which is kept until the result or the labels change."""
+    def measure(self, labels: Path | None) -> None:
+        """Make the result's table, which is kept until the result or the labels change."""
         recipe = self.source.recipe
-        folder = self.result.path.parent / WORK / "tables" / self.result.path.name
-        overlays = {"tissues": labels} if labels else {}
-        kept = folder / f"{fingerprint(recipe, self.result.fingerprint, overlays)}.json"
-        with suppress(OSError, ValueError):
-            return pd.DataFrame(json.loads(kept.read_bytes()))
-        columns = execution.measure_result(self.result.path, recipe, labels).to_dict("list")
-        for old in folder.glob("*.json"):
-            old.unlink(missing_ok=True)
-        _keep(columns, kept)
-        return pd.DataFrame(columns)
+        key = fingerprint(recipe, self.result.fingerprint, {"tissues": labels} if labels else {})
+        if self.result.read_table(key) is None:
+            self.result.save_table(execution.measure_result(self.result.path, recipe, labels), key)
 
     def _require_unchanged(self) -> None:
         source = self.source
@@ -79,8 +71,3 @@ class ScanJobs:
                 "It or a file of the recipe changed during the run, or a worker has another "
                 "model or release of napari-qpat; make them the same, and run the command again."
             )
-
-
-def _keep(value: object, path: Path) -> None:
-    with atomically(path) as draft:
-        draft.write_text(json.dumps(value))

@@ -1,0 +1,203 @@
+"""A study's folder: one run at a time, tables that hold every scan in it, and no edit replaced."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from ..errors import InputError, warn
+from ..io.checksums import file_checksum
+from ..io.reading import decoding, entry
+from ..io.tables.text import write_table
+from ..io.versions import versioned_json
+from ..io.writing import atomically, check_output, write_json
+from .recipe_files import write_recipe
+from .recipes import Recipe
+from .resuming import RECORDS, WORK, ResultFile, read_record
+
+VERSION = 1
+SCANS, STUDY, STUDY_RECIPE = "scans.csv", "study.csv", "study.recipe.yaml"
+Status = Literal["done", "kept", "failed"]
+_MOST_NAMED = 5
+"""Scans that a message lists."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one scan."""
+
+    scan: str
+    """Its name in the tables, and that of its result."""
+    status: Status
+    """kept: an earlier run had done it."""
+    cause: str
+    input: Path
+
+
+@contextmanager
+def claim_folder(out: Path) -> Iterator["StudyFolder"]:
+    """The folder, for this run alone. The system frees it if the run is killed."""
+    check_output(out / SCANS)
+    with atomically(out / WORK / "README") as draft:
+        draft.write_text("Unfinished work of qpat run. Between runs this folder may be deleted.\n")
+    lock = FileLock(out / WORK / "lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is writing into {out}; wait for it to end, or choose another folder."
+        ) from None
+    try:
+        yield StudyFolder(out)
+    finally:
+        lock.release()
+
+
+class StudyFolder:
+    """The results of this run and of earlier ones, and the tables that tell of them."""
+
+    def __init__(self, out: Path) -> None:
+        self.out, self._manifest = out, out / RECORDS / "study.json"
+        self._written: dict[str, list[str]] = {}
+        """The checksums that each table may have, if nobody has edited it."""
+        self._failed: list[list[str]] = []
+        """The name, cause and input of each scan that an earlier run failed on."""
+        if self._manifest.exists():
+            with decoding(self._manifest):
+                stored = versioned_json(self._manifest, "qpat_study", VERSION, "delete it")
+                self._written, self._failed = (
+                    entry(stored, "written", dict),
+                    entry(stored, "failed", list),
+                )
+
+    def results(self) -> dict[str, ResultFile]:
+        """Every finished result in the folder, by name."""
+        found = {}
+        for path in sorted(self.out.glob("*.nc")):
+            if record := read_record(path):
+                found[path.stem] = ResultFile.from_record(path, record)
+        return found
+
+    def protect_edits(self, recipe_file: Path | None) -> None:
+        """Refuse to go on if a table would be lost. `recipe_file` is this run's, which is kept."""
+        for name in (SCANS, STUDY, STUDY_RECIPE):
+            path = check_output(self.out / name)
+            if path == recipe_file or not self._is_edited(name):
+                continue
+            if self._manifest.exists() or not self.results():
+                raise InputError(
+                    f"{path} was edited, or was not made by a batch, and would be lost; rename it, "
+                    "and run again."
+                )
+            self._set_aside(path)
+
+    def _set_aside(self, path: Path) -> None:
+        """Keep a table under another name, where it is too late, or too uncertain, to refuse."""
+        names = (path.with_name(f"earlier-{number}-{path.name}") for number in count(1))
+        kept = path.rename(next(name for name in names if not name.exists()))
+        warn(f"{path} may have been edited, and is kept as {kept.name}.")
+
+    def require_one_recipe(self, recipe_fingerprint: str, remade: set[str], measures: bool) -> None:
+        """Refuse a run whose table would join results of two recipes. It makes `remade` anew."""
+        others = {name: one for name, one in self.results().items() if name not in remade}
+        unlike = [
+            name
+            for name, result in others.items()
+            if result.recipe_fingerprint != recipe_fingerprint
+            and (measures or result.read_table() is not None)
+        ]
+        if unlike:
+            raise InputError(
+                f"{self.out} holds results of another recipe or release ({_some(unlike)}), which "
+                "one table must not mix with these. Give their scans too, so that they are made "
+                "again, or choose another folder."
+            )
+
+    def withdraw(self, changing: set[str]) -> None:
+        """Take results that are about to change out of the tables, in case the run is stopped."""
+        if changing & set(self.results()):
+            self._write_tables([], changing, measures=False)
+
+    def finish(
+        self, outcomes: list[Outcome], recipe: Recipe, recipe_file: Path | None
+    ) -> pd.DataFrame | None:
+        """Write the tables of all scans in the folder, and return that of their tissues."""
+        measures = "measure" in recipe.steps
+        table = self._write_tables(outcomes, set(), measures)
+        if measures and recipe_file != self.out / STUDY_RECIPE:
+            self._replace(STUDY_RECIPE, partial(write_recipe, recipe))
+        return table
+
+    def _write_tables(
+        self, outcomes: list[Outcome], withheld: set[str], measures: bool
+    ) -> pd.DataFrame | None:
+        results = {name: one for name, one in self.results().items() if name not in withheld}
+        listed = self._earlier_outcomes(results, outcomes) + outcomes
+        self._failed = [[o.scan, o.cause, str(o.input)] for o in listed if o.status == "failed"]
+        finished = [one.scan for one in listed if one.status != "failed"]
+        tables = {name: results[name].read_table() for name in finished}
+        if measures and (unmeasured := [name for name in finished if tables[name] is None]):
+            warn(
+                f"{STUDY} has no rows for {_some(unmeasured)}, which no run has measured; give "
+                "those scans too, with their labels."
+            )
+        table = _join({name: rows for name, rows in tables.items() if rows is not None}, measures)
+        for name, rows in ((STUDY, table), (SCANS, pd.DataFrame(listed).astype(str))):
+            if rows is None or rows.columns.empty:
+                self._remove(name)
+            else:
+                self._replace(name, partial(write_table, rows))
+        return table
+
+    def _earlier_outcomes(
+        self, results: dict[str, ResultFile], outcomes: list[Outcome]
+    ) -> list[Outcome]:
+        """The scans that this run was not given. A failure counts while its input is there."""
+        names = {one.scan for one in outcomes}
+        inputs = {one.input.resolve() for one in outcomes}
+        earlier = {name: Outcome(name, "kept", "", one.scan) for name, one in results.items()}
+        for name, cause, path in self._failed:
+            if Path(path).exists() and Path(path).resolve() not in inputs:
+                earlier[name] = Outcome(name, "failed", cause, Path(path))
+        return [outcome for name, outcome in earlier.items() if name not in names]
+
+    def _is_edited(self, name: str) -> bool:
+        path = self.out / name
+        with decoding(path):
+            return path.exists() and file_checksum(path) not in self._written.get(name, ())
+
+    def _remove(self, name: str) -> None:
+        if self._is_edited(name):
+            self._set_aside(self.out / name)
+        (self.out / name).unlink(missing_ok=True)
+
+    def _replace(self, name: str, write: Callable[[Path], None]) -> None:
+        """Write a table. One that the user has edited since this run began is set aside."""
+        path = self.out / name
+        draft = self.out / f".qpat-new-{name}"  # beside it, since a recipe's paths are relative
+        write(draft)
+        if self._is_edited(name):
+            self._set_aside(path)
+        # Both count until the next write, so that a run which is killed here blames no one.
+        self._written[name] = [*self._written.get(name, [])[-1:], file_checksum(draft)]
+        stored = {"qpat_study": VERSION, "written": self._written, "failed": self._failed}
+        write_json(stored, self._manifest)
+        with atomically(path) as final:
+            draft.replace(final)
+
+
+def _join(tables: dict[str, pd.DataFrame], measures: bool) -> pd.DataFrame | None:
+    if not tables:
+        return pd.DataFrame(columns=["scan", "label"]) if measures else None
+    return pd.concat(tables, names=["scan"]).reset_index(0).reset_index(drop=True)
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
