@@ -22,7 +22,7 @@ from distributed import LocalCluster
 from timing import command, seconds
 
 import napari_qpat as qpat
-from napari_qpat.data.scan import StoredSignals
+from napari_qpat.data.stored_array import StoredArray
 from napari_qpat.pipeline.batch import run_recipe
 from napari_qpat.pipeline.resuming import ResultFile
 from napari_qpat.runtime.cluster import each_result
@@ -35,7 +35,9 @@ SCANS_ON_CLUSTER = 4
 
 def write_scan(signals: np.ndarray, frames: int, path: Path) -> Path:
     shape = (frames, *signals.shape[1:])
-    stored = StoredSignals(shape, signals.dtype, lambda pulse: signals[pulse % len(signals), 0])
+    stored = StoredArray.from_planes(
+        shape, signals.dtype, lambda pulse: signals[pulse % len(signals), 0]
+    )
     qpat.write_scan(qpat.Scan(stored, PROBE, 40.0), path)
     return path
 

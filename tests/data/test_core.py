@@ -75,8 +75,9 @@ def test_bad_arguments_name_their_cause(make, cause):
 def test_elements_face_inward_in_any_order(rng):
     order = rng.permutation(len(ARC))
     probe = qpat.Probe(ARC.x_mm[order] + 3, ARC.y_mm[order] - 8)
-    assert abs(np.angle(probe.normals / -ARC.positions[order], deg=True)).max() < 3
-    assert np.allclose(qpat.Probe(LINE.x_mm[::-1], LINE.y_mm).normals, 1j)
+    inward = -ARC.positions_mm[order] / 20
+    assert np.sum(probe.directions * inward, 1).min() > np.cos(np.deg2rad(3))
+    assert np.allclose(qpat.Probe(LINE.x_mm[::-1], LINE.y_mm).directions, [0, 1, 0])
 
 
 def test_band_is_half_at_its_stated_width():

@@ -164,7 +164,7 @@ def test_positions_in_an_array_need_their_unit(tmp_path):
     path = save(tmp_path, "5", np.array([ARC.x_mm, ARC.y_mm]) / 10)
     with pytest.raises(qpat.InputError, match="no unit"):
         qpat.read_probe(path)
-    assert qpat.read_probe(path, "CM").positions == pytest.approx(ARC.positions)
+    assert qpat.read_probe(path, "CM").positions_mm == pytest.approx(ARC.positions_mm)
 
 
 def test_a_measured_sinogram_matches_a_plain_backprojection(shared_data):

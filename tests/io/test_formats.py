@@ -60,7 +60,7 @@ def test_simpas_own_file_gives_what_its_ipasc_export_does(shared_data, tmp_path)
     ours = qpat.read_scan(tmp_path / "alone.hdf5")
     theirs = qpat.read_scan(source.with_stem(f"{source.stem}_ipasc"))
     assert np.allclose(ours.rf, theirs.rf, 1e-5)
-    assert ours.probe.positions == pytest.approx(theirs.probe.positions)
+    assert ours.probe.positions_mm == pytest.approx(theirs.probe.positions_mm)
     assert (ours.sampling_rate_mhz, ours.speed_of_sound) == pytest.approx((40, 1540))
 
 
@@ -74,16 +74,16 @@ def test_oadat_asks_for_its_array_and_keeps_wavelengths_apart_from_instances(tmp
     scan = qpat.read_scan(path, write_mat(tmp_path / "lineCup.mat", cup, "7.3"))
     assert scan.wavelengths_nm.tolist() == [700, 850]
     assert np.array_equal(scan.rf[2, 1], 10 * (3 * RF))
-    assert scan.probe.positions == pytest.approx(LINE.positions)
+    assert scan.probe.positions_mm == pytest.approx(LINE.positions_mm)
     assert not np.any(qpat.read_scan(path, LINE, variable="ms,ss32_raw").rf)
 
 
 def test_oadats_real_arrays_are_read_point_by_point(shared_data):
     ring = qpat.read_probe(shared_data / "oadat-arrays" / "ringCup.mat")
-    assert np.angle(ring.positions[[0, 255, 256]], deg=True) == pytest.approx(
+    assert np.rad2deg(np.arctan2(ring.y_mm, ring.x_mm)[[0, 255, 256]]) == pytest.approx(
         [-176.16, -3.84, 3.84], abs=0.01
     )
-    assert ring.circle[1] == pytest.approx(40.73, abs=0.01)
+    assert ring.radius_mm == pytest.approx(40.73, abs=0.01)
 
 
 def test_pacfishs_placeholder_values_are_named_and_can_be_replaced(shared_data):

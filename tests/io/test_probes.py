@@ -22,7 +22,7 @@ def test_a_probe_saves_and_loads_whole(tmp_path):
 
 def test_the_invision_preset_has_the_real_scanners_elements(shared_data):
     real = qpat.read_scan(shared_data / "patato" / "Scan_9").probe
-    assert abs(qpat.read_probe("INVISION-256").positions - real.positions).max() < 0.01
+    assert abs(qpat.read_probe("INVISION-256").positions_mm - real.positions_mm).max() < 0.01
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def test_the_invision_preset_has_the_real_scanners_elements(shared_data):
 )
 def test_tables_read_the_same_however_they_are_saved(text, tmp_path):
     (tmp_path / "positions.csv").write_text(text, "utf-8", newline="")
-    assert qpat.read_probe(tmp_path / "positions.csv").positions == pytest.approx(
-        [-1.5 + 0.25j, 2j, 1.5 + 4j]
+    assert qpat.read_probe(tmp_path / "positions.csv").positions_mm == pytest.approx(
+        np.array([[-1.5, 0.25, 0], [0, 2, 0], [1.5, 4, 0]])
     )
 
 

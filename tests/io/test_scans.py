@@ -80,7 +80,7 @@ def test_ipasc_keeps_all_of_a_scan_and_nothing_of_its_operator(folder, tmp_path)
     for field in fields(scan):
         if field.name not in ("source", "probe", "origin"):
             assert np.array_equal(getattr(back, field.name), getattr(scan, field.name)), field.name
-    assert np.allclose(back.probe.positions, probe.positions)
+    assert np.allclose(back.probe.positions_mm, probe.positions_mm)
     assert np.array_equal(back.probe.impulse_response, probe.impulse_response)
     assert b"Secret" not in (tmp_path / "copy.hdf5").read_bytes()
     with pytest.raises(qpat.InputError, match="is an input"):

@@ -79,6 +79,8 @@ def focus(
     """
     require_planar_scan(scan)
     has_outline = len(settings.get("outline_mm", ())) > 0
+    if settings.get("sample_speed") is not None:
+        raise InputError("sample_speed is what focus finds within an outline; leave it out.")
     if has_outline:
         settings["sample_speed"] = scan.speed_of_sound  # each trial puts its own in this place
     options = ApertureSettings(**settings)

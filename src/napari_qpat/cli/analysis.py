@@ -55,13 +55,13 @@ def unmix(
     **settings: Any,
 ) -> None:
     """Unmix pressure or µa into absorbers, with sO₂ and total haemoglobin."""
-    from ..io.images.files import WRITABLE, write_images
+    from ..io.images.files import writable_suffixes, write_images
     from ..io.tables.spreadsheets import SUFFIXES, export_table
     from ..quantification.unmixing import unmix
     from ..reporting.subjects import read_subject
 
     options = UnmixSettings(**settings)
-    for path, suffixes in ((out, WRITABLE), (table, SUFFIXES)):
+    for path, suffixes in ((out, writable_suffixes()), (table, SUFFIXES)):
         _check(path, suffixes, image, labels, options.spectra)
     subject = read_subject(image, labels, spacing_mm=spacing_mm)
     regions = subject.unmixed(options)

@@ -29,7 +29,7 @@ def _estimate(
 ) -> None:
     from ..data.history import describe_provenance, read_provenance
     from ..io.images.choosing import read_one_image, split_variable
-    from ..io.images.files import WRITABLE, write_images
+    from ..io.images.files import writable_suffixes, write_images
     from ..io.scans.opening import read_scan, scan_format
     from ..io.writing import check_output
     from ..learning.card import model_path, read_card
@@ -38,7 +38,9 @@ def _estimate(
     from ..reporting.summary import describe_image
 
     model = getattr(settings, "model", default(InferSettings, "model"))
-    check_output(out, WRITABLE, [split_variable(one)[0] for one in (image, mask, labels) if one])
+    check_output(
+        out, writable_suffixes(), [split_variable(one)[0] for one in (image, mask, labels) if one]
+    )
     path, variable = split_variable(image)
     if not variable and scan_format(path):
         try:

@@ -27,7 +27,7 @@ def register(
     """Lay a photograph on an image. Exits with 1, and writes nothing, if they do not match."""
     from ..data.images import as_image
     from ..io.images.choosing import read_one_image, split_variable
-    from ..io.images.files import WRITABLE, write_images
+    from ..io.images.files import writable_suffixes, write_images
     from ..io.images.photos import read_photo
     from ..io.writing import check_output
     from ..registration.match import MATCHED, Photograph, register
@@ -35,7 +35,7 @@ def register(
     inputs = [photo, split_variable(image)[0]]
     check_output(out, (".json",), inputs)
     if truth:
-        check_output(truth, WRITABLE, inputs)
+        check_output(truth, writable_suffixes(), inputs)
     plane = read_one_image(image, ["envelope", "modulated", "structure"], spacing_mm=spacing_mm)
     picture = Photograph.of(as_image(read_photo(photo), photo_spacing_mm))
     match = register(picture, plane, near=near)

@@ -71,13 +71,13 @@ def convert(
     **settings: Any,
 ) -> None:
     """Write a scan as IPASC (.hdf5), or a file's images as .nc, .ome.tif or .mat."""
-    from ..io.images.files import WRITABLE, read_images, write_images
+    from ..io.images.files import read_images, writable_suffixes, write_images
     from ..io.scans import ipasc
     from ..io.scans.opening import read_scan
     from ..reporting.summary import describe_image, describe_scan
 
     inputs = [file, answers, settings.get("probe")]
-    _check_outputs(out, ipasc.SUFFIXES + WRITABLE, save_answers, inputs)
+    _check_outputs(out, ipasc.SUFFIXES + writable_suffixes(), save_answers, inputs)
     given = _answers(answers, settings)
     if out.suffix.lower() in ipasc.SUFFIXES:
         ipasc.write_scan(scan := read_scan(file, answers=given), out)
@@ -111,14 +111,16 @@ def reconstruct(
 ) -> None:
     """Turn a scan into images (.nc, .ome.tif or .mat)."""
     from ..data.history import describe_provenance, read_provenance
-    from ..io.images.files import WRITABLE, write_images
+    from ..io.images.files import writable_suffixes, write_images
     from ..io.probes import read_positions
     from ..io.scans.opening import read_scan
     from ..pipeline.reconstruction import apply_focus, grid_for, record_focus, run_method
     from ..pipeline.selection import only_frames, record_selection
     from ..reporting.summary import describe_image
 
-    _check_outputs(out, WRITABLE, save_answers, [scan, answers, settings.get("probe"), outline])
+    _check_outputs(
+        out, writable_suffixes(), save_answers, [scan, answers, settings.get("probe"), outline]
+    )
     given = _answers(answers, settings)
     signals = read_scan(scan, answers=given)
     grid = grid_for(signals, x_mm, y_mm, spacing_mm)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError, in_range
 from ..version import __version__
+from .origin import corner_coords, mark_as_chosen
 
 STACK_DIMS = ("frame", "wavelength")
 SAME_WAVELENGTH_NM = 0.5
@@ -80,6 +81,7 @@ def as_image(array: ArrayLike, spacing_mm: float, quantity: str | None = None) -
     -------
     DataArray
         With the centres of its pixels in mm. The outer corner of the first pixel is the origin.
+        As labels or a mask for an image with an origin of its own, it lies edge to edge on that.
 
     Examples
     --------
@@ -97,8 +99,7 @@ def as_image(array: ArrayLike, spacing_mm: float, quantity: str | None = None) -
                 "([frame, [wavelength,]] y, x)."
             )
         array = xr.DataArray(values, dims=default_dims(values.ndim))
-    y, x = ((np.arange(count) + 0.5) * spacing for count in array.shape[-2:])
-    image = array.assign_coords(plane_coords(y, x))
+    image = mark_as_chosen(array.assign_coords(corner_coords(array.shape, spacing, spacing)))
     return image.assign_attrs(quantity_attrs(quantity)) if quantity else image
 
 

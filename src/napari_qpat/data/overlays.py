@@ -1,36 +1,263 @@
-"""Laying labels, masks and truths on an image."""
+"""The one rule by which labels, masks, truths and maps are laid on an image.
+
+In the plane they lie by their coordinates if both state an origin, and otherwise edge to edge on
+an image of their own size. Along a stack they go by frame, position and wavelength. What cannot be
+placed for certain is refused.
+"""
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
-from .images import has_spacing, pixel_size, plane_indices, stack_coords
+from ..errors import InputError, warn
+from .images import (
+    SAME_WAVELENGTH_NM,
+    STACK_DIMS,
+    has_spacing,
+    pixel_size,
+    plane_indices,
+    stack_coords,
+)
+from .origin import has_default_origin, share_an_origin
+from .positions import SAME_POSITION_MM
+
+_SAME_CENTRE = 1e-3
+"""In pixels: centres this close are the same."""
+_SAME_SIZE = 0.01
+"""Fields whose sizes differ by less than this share are the same: programs round a pixel's size."""
+_HALF_PIXEL = 0.5001
+"""With room for rounding, so that a centre on the edge between two pixels falls in one."""
 
 
-def align_to(overlay: ArrayLike, image: xr.DataArray, name: str) -> np.ndarray:
-    """Return labels, a mask or a truth with the shape of `image`, without copying over a stack.
+def align_to(
+    overlay: ArrayLike, image: xr.DataArray, name: str, *, spectral: bool = False, fill: float = 0
+) -> np.ndarray:
+    """Return an overlay with the shape of `image`, without copying it over a stack.
 
-    An overlay with coordinates of its own is looked up at the image's pixel centres, and is 0
-    beyond its edges. A bare array must have the image's rows and columns.
+    Parameters
+    ----------
+    overlay
+        An image, or a bare array with the image's rows and columns.
+    name
+        What a message calls the overlay.
+    spectral
+        Whether its values hold only at the wavelength that it states, as a true µa or a µs′ does.
+        A drawing serves all wavelengths.
+    fill
+        The value beyond its edges, and in frames at other positions than its own.
     """
-    if isinstance(overlay, xr.DataArray) and set(overlay.dims) <= set(image.dims):
-        if has_spacing(overlay) and not _same_pixels(overlay, image):
-            overlay = _looked_up(overlay, image, name)
+    if isinstance(overlay, xr.DataArray) and set(overlay.dims) <= {*STACK_DIMS, "y", "x"}:
+        overlay = match_stack(overlay, image, name, spectral=spectral, fill=fill)
+        if has_spacing(overlay) and has_spacing(image):
+            overlay = _match_plane(overlay.transpose(..., "y", "x"), image, name, fill)
         absent = [dim for dim in image.dims if dim not in overlay.dims]
         overlay = overlay.variable.set_dims([*absent, *overlay.dims]).transpose(*image.dims)
     values = np.asarray(overlay)
     if values.ndim == 3 and image.ndim == 4:
-        values = values[:, None]  # the first axis of a bare stack is the frame
+        values = _with_both_stack_axes(values, image, name)
     while values.ndim > image.ndim and len(values) == 1:
         values = values[0]
-    fits = values.ndim <= image.ndim and values.shape[-2:] == image.shape[-2:]
-    if not fits or any(n not in (1, m) for n, m in zip(values.shape[::-1], image.shape[::-1])):  # noqa: B905
+    lengths = zip(values.shape[::-1], image.shape[::-1], strict=False)
+    broadcasts = values.ndim <= image.ndim and all(own in (1, theirs) for own, theirs in lengths)
+    if not broadcasts or values.shape[-2:] != image.shape[-2:]:
         raise InputError(
             f"{name} has shape {np.shape(overlay)} and the image {image.shape}; "
             "give one that was drawn on this image."
         )
     return np.broadcast_to(values, image.shape)
+
+
+def _with_both_stack_axes(values: np.ndarray, image: xr.DataArray, name: str) -> np.ndarray:
+    """The first axis of a bare stack is the frame, as it is everywhere else."""
+    if len(values) > 1 and len(values) == image.shape[0] == image.shape[1]:
+        raise InputError(
+            f"{name} has {len(values)} planes, which could be the image's frames or its "
+            "wavelengths; give it both axes, as (frame, wavelength, y, x), with 1 for the other."
+        )
+    return values[:, None]
+
+
+def match_stack(
+    overlay: xr.DataArray,
+    image: xr.DataArray,
+    name: str,
+    *,
+    spectral: bool = False,
+    fill: float = 0,
+) -> xr.DataArray:
+    """An overlay with the image's frames and wavelengths, less any axis that it is constant on."""
+    return _match_wavelengths(_match_frames(overlay, image, name, fill), image, name, spectral)
+
+
+def _stated(image: xr.DataArray, coordinate: str) -> np.ndarray | None:
+    return np.ravel(image[coordinate].values) if coordinate in image.coords else None
+
+
+def _take(
+    overlay: xr.DataArray, image: xr.DataArray, dim: str, indices: np.ndarray
+) -> xr.DataArray:
+    """These planes of an overlay, one for each of the image's along `dim`."""
+    if dim not in image.dims:
+        return overlay.isel({dim: indices[0]})
+    if np.array_equal(indices, np.arange(overlay.sizes[dim])):
+        return overlay
+    return overlay.isel({dim: indices})
+
+
+def _require_same_count(overlay: xr.DataArray, image: xr.DataArray, name: str, dim: str) -> None:
+    if overlay.sizes[dim] != image.sizes.get(dim, 1):
+        raise InputError(
+            f"{name} has {overlay.sizes[dim]} {dim}s and the image {image.sizes.get(dim, 1)}, and "
+            f"nothing says which belong together; give one {dim}, or one for each of the image's."
+        )
+
+
+def _match_wavelengths(
+    overlay: xr.DataArray, image: xr.DataArray, name: str, spectral: bool
+) -> xr.DataArray:
+    own, wanted = _stated(overlay, "wavelength"), _stated(image, "wavelength")
+    is_single = overlay.sizes.get("wavelength", 1) == 1
+    if own is not None and wanted is not None and (spectral or not is_single):
+        distances = abs(wanted[:, None] - own)
+        if lacking := wanted[distances.min(axis=1) > SAME_WAVELENGTH_NM].tolist():
+            raise InputError(
+                f"{name} is for {', '.join(f'{nm:g}' for nm in own)} nm, and the image also has "
+                f"{lacking[0]:g} nm; give one for each of the image's wavelengths, or keep only "
+                "those of the image that it has."
+            )
+        if not is_single:
+            return _take(overlay, image, "wavelength", distances.argmin(axis=1))
+    if is_single:
+        return overlay.isel(wavelength=0, missing_dims="ignore")
+    _require_same_count(overlay, image, name, "wavelength")
+    return overlay
+
+
+def _match_frames(
+    overlay: xr.DataArray, image: xr.DataArray, name: str, fill: float
+) -> xr.DataArray:
+    if overlay.sizes.get("frame", 1) == 1:
+        return _at_own_position(overlay.isel(frame=0, missing_dims="ignore"), image, name, fill)
+    own, wanted = _stated(overlay, "frame"), _stated(image, "frame")
+    if own is not None and wanted is not None:
+        index = {number: place for place, number in enumerate(own.tolist())}
+        if lacking := [number for number in wanted.tolist() if number not in index]:
+            raise InputError(
+                f"{name} has nothing for frame {lacking[0]} of the image; give one frame for all, "
+                "or one that was drawn on these frames."
+            )
+        overlay = _take(overlay, image, "frame", np.array([index[n] for n in wanted.tolist()]))
+    else:
+        _require_same_count(overlay, image, name, "frame")
+    drawn_at, taken_at = _stated(overlay, "position"), _stated(image, "position")
+    if drawn_at is None or taken_at is None:
+        return overlay
+    if np.any(abs(drawn_at - taken_at) > SAME_POSITION_MM):
+        raise InputError(
+            f"The frames of {name} are at other positions than those of the image; give one "
+            "that was drawn on this scan."
+        )
+    return overlay
+
+
+def _at_own_position(
+    overlay: xr.DataArray, image: xr.DataArray, name: str, fill: float
+) -> xr.DataArray:
+    """One slice's drawing says nothing of the next slice."""
+    drawn_at, taken_at = _stated(overlay, "position"), _stated(image, "position")
+    if drawn_at is None or taken_at is None:
+        return overlay
+    here = abs(taken_at - drawn_at[0]) <= SAME_POSITION_MM
+    if here.all():
+        return overlay
+    if not here.any():
+        raise InputError(
+            f"{name} was drawn on the slice at {drawn_at[0]:g} mm, which the image does not have; "
+            "give one that was drawn on this slice."
+        )
+    overlay = overlay.drop_vars(["frame", "position", "time"], errors="ignore")
+    overlay = _able_to_hold(overlay, fill)
+    placed = overlay.where(xr.DataArray(here, dims="frame"), overlay.dtype.type(fill))
+    return placed.transpose("frame", ...)
+
+
+def _able_to_hold(overlay: xr.DataArray, fill: float) -> xr.DataArray:
+    return overlay.astype(float) if np.isnan(fill) and overlay.dtype.kind != "f" else overlay
+
+
+def _match_plane(
+    overlay: xr.DataArray, image: xr.DataArray, name: str, fill: float
+) -> xr.DataArray:
+    if not share_an_origin(overlay, image):
+        overlay = _edge_to_edge(overlay, image, name)
+    if _has_same_pixels(overlay, image):
+        return overlay
+    return _look_up(overlay, image, name, fill)
+
+
+def _edge_to_edge(overlay: xr.DataArray, image: xr.DataArray, name: str) -> xr.DataArray:
+    """An overlay that covers as much as the image does, first row on first row."""
+    own_size = np.multiply(pixel_size(overlay, name), overlay.shape[-2:])
+    image_size = np.multiply(pixel_size(image), image.shape[-2:])
+    if overlay.shape[-2:] == image.shape[-2:]:
+        tolerance = _SAME_SIZE * image_size
+    else:  # a crop by a few pixels is no resampling
+        tolerance = np.minimum(pixel_size(overlay, name), pixel_size(image)) / 2
+    if np.any(abs(own_size - image_size) > tolerance):
+        unplaced = name if has_default_origin(overlay) else "The image"
+        raise InputError(
+            "{} covers {:.4g} × {:.4g} mm and the image {:.4g} × {:.4g} mm. ".format(
+                name, *own_size, *image_size
+            )
+            + f"{unplaced} does not state where it lies, so the two cannot be lined up; draw on "
+            "the whole image, uncropped and with its pixel size."
+        )
+    coords = {}
+    for axis, step in zip("yx", pixel_size(image), strict=True):
+        first, last = image[axis].values[[0, -1]]
+        half = np.copysign(step, last - first) / 2
+        edges = np.linspace(first - half, last + half, overlay.sizes[axis] + 1)
+        coords[axis] = (edges[:-1] + edges[1:]) / 2
+    return overlay.assign_coords(coords)
+
+
+def _has_same_pixels(overlay: xr.DataArray, image: xr.DataArray) -> bool:
+    return overlay.shape[-2:] == image.shape[-2:] and all(
+        np.allclose(overlay[axis].values, image[axis].values, rtol=0, atol=_SAME_CENTRE * step)
+        for axis, step in zip("yx", pixel_size(image), strict=True)
+    )
+
+
+def _look_up(overlay: xr.DataArray, image: xr.DataArray, name: str, fill: float) -> xr.DataArray:
+    """The overlay's value at each of the image's pixel centres."""
+    placed = _able_to_hold(overlay, fill)
+    for axis, step in zip("yx", pixel_size(overlay, name), strict=True):
+        wanted, own = image[axis].values, overlay[axis].values
+        if wanted.max() < own.min() - step / 2 or wanted.min() > own.max() + step / 2:
+            raise InputError(
+                f"{name} spans {axis} = {own.min():g} to {own.max():g} mm and the image "
+                f"{wanted.min():g} to {wanted.max():g} mm; give one that lies on the image."
+            )
+        placed = placed.reindex(
+            {axis: wanted},
+            method="nearest",
+            tolerance=_HALF_PIXEL * step,
+            fill_value=placed.dtype.type(fill),
+        )
+    _note_lost_regions(overlay, placed, name)
+    return placed
+
+
+def _note_lost_regions(overlay: xr.DataArray, placed: xr.DataArray, name: str) -> None:
+    """Name the labels of which no pixel is left, since a table would simply lack their rows."""
+    if overlay.attrs.get("quantity") not in ("labels", "mask"):
+        return
+    drawn, kept = (np.unique(one.values[one.values != 0]) for one in (overlay, placed))
+    if lost := np.setdiff1d(drawn, kept).tolist():
+        warn(
+            f"In {name}, region {', '.join(f'{label:g}' for label in lost)} lies outside the image "
+            "or between its pixels, and was left out."
+        )
 
 
 def warp_to(overlay: xr.DataArray, image: xr.DataArray, matrix: np.ndarray) -> xr.DataArray:
@@ -46,25 +273,3 @@ def warp_to(overlay: xr.DataArray, image: xr.DataArray, matrix: np.ndarray) -> x
         affine_transform(source, matrix, output=values[plane], order=0, mode="grid-constant")
     coords = stack_coords(overlay) | {a: image[a].variable for a in "yx" if a in image.coords}
     return xr.DataArray(values, coords, overlay.dims, overlay.name, overlay.attrs)
-
-
-def _same_pixels(overlay: xr.DataArray, image: xr.DataArray) -> bool:
-    return overlay.shape[-2:] == image.shape[-2:] and all(
-        np.allclose(overlay[axis].values, image[axis].values, 0, 1e-3 * step)
-        for axis, step in zip("yx", pixel_size(image), strict=True)
-    )
-
-
-def _looked_up(overlay: xr.DataArray, image: xr.DataArray, name: str) -> xr.DataArray:
-    for axis, step in zip("yx", pixel_size(overlay, name), strict=True):
-        wanted, own = image[axis].values, overlay[axis].values
-        if wanted.max() < own.min() - step / 2 or wanted.min() > own.max() + step / 2:
-            raise InputError(
-                f"{name} spans {axis} = {own.min():g} to {own.max():g} mm and the image "
-                f"{wanted.min():g} to {wanted.max():g} mm; give one that lies on the image."
-            )
-        blank = overlay.dtype.type(0)
-        overlay = overlay.reindex(
-            {axis: wanted}, method="nearest", tolerance=0.5001 * step, fill_value=blank
-        )
-    return overlay

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-_SAME_MM = 0.02
+SAME_POSITION_MM = 0.02
 """A stage that stands still reads differently by up to this much."""
 
 
@@ -11,7 +11,7 @@ def number_positions(positions_mm: np.ndarray) -> np.ndarray:
     """A number for each position, which is the same for those that are one place."""
     numbers, number, first = np.empty(len(positions_mm), int), -1, np.nan
     for index in np.argsort(positions_mm, kind="stable"):
-        if not positions_mm[index] - first <= _SAME_MM:
+        if not positions_mm[index] - first <= SAME_POSITION_MM:
             number, first = number + 1, positions_mm[index]
         numbers[index] = number
     return numbers

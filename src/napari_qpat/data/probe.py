@@ -325,24 +325,6 @@ class Probe:
             return False
         return bool(np.sum(self.directions * (self.positions_mm - self.center_mm)) > 0)
 
-    @cached_property
-    def positions(self) -> np.ndarray:
-        """The elements' centres as x + iy."""
-        require_planar(self)
-        return self.x_mm + 1j * self.y_mm
-
-    @cached_property
-    def circle(self) -> tuple[complex, float]:
-        """The centre (x + iy) and radius of the circle that fits a curved array best."""
-        require_planar(self)
-        return complex(*self.center_mm[:2]), self.radius_mm
-
-    @cached_property
-    def normals(self) -> np.ndarray:
-        """The unit vectors that the elements face along, as x + iy."""
-        require_planar(self)
-        return self.directions[:, 0] + 1j * self.directions[:, 1]
-
     def subset(self, elements: np.ndarray) -> "Probe":
         """The probe with only some of its elements.
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from ..data.grid import Grid
 from ..data.history import provenance_attrs, read_provenance, with_provenance
+from ..data.overlays import match_stack
 from ..data.scan import Scan
 from ..errors import InputError
 from ..io.images.choosing import choose_image, read_one_image
@@ -184,20 +185,16 @@ def measure_result(result: Path, recipe: Recipe, labels_file: Path | None) -> pd
     """The tissue table of a finished result. After unmixing, each row has its frame's sO₂."""
     images = read_images(result)
     labels: Any = read_one_image(labels_file, ["labels"]) if labels_file else None
-    labelled_frames = 1 if labels is None else labels.sizes.get("frame", 1)
     first = next(iter(images.data_vars.values()))
-    if labelled_frames not in (1, first.sizes.get("frame", 1)):
-        raise InputError(
-            f"{labels_file} has {labelled_frames} frames and {result.name} has "
-            f"{first.sizes.get('frame', 1)}; give labels for one frame or for all."
-        )
+    if labels is not None:
+        labels = match_stack(labels, first, str(labels_file))
     if "frame" in images.dims and "frame" not in images.coords:
         images = images.assign_coords(frame=range(images.sizes["frame"]))
     tables = []
     for frames in _parts(recipe, first):
         part = _final_result(images, recipe).isel(frame=frames, missing_dims="ignore")
         part = part.compute(scheduler="synchronous")
-        regions = labels.isel(frame=frames) if labelled_frames > 1 else labels
+        regions = None if labels is None else labels.isel(frame=frames, missing_dims="ignore")
         table = STEPS["measure"].run(part, regions)
         if "unmix" in recipe.steps:
             table = _with_unmixed_regions(table, part, regions, recipe)

@@ -27,7 +27,7 @@ def image_for(
         spacing_mm = spacing_mm or (card.pixel_mm and card.pixel_mm[1])
         if card.reach_mm and scan.probe.is_linear:
             known = sorted(
-                scan.probe.y_mm.mean() + scan.probe.normals[0].imag * np.array(card.reach_mm)
+                scan.probe.y_mm.mean() + scan.probe.directions[0, 1] * np.array(card.reach_mm)
             )
             overlap = max(y_mm[0], known[0]), min(y_mm[1], known[1])
             y_mm = overlap if overlap[0] < overlap[1] else y_mm

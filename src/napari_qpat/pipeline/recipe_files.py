@@ -12,7 +12,7 @@ import yaml
 from ..errors import InputError
 from ..io.answers import read_answers, with_probe
 from ..io.probes import PRESETS, read_probe
-from ..io.reading import existing, reading
+from ..io.reading import decoding, existing
 from ..io.versions import require_version
 from ..io.writing import atomically, check_output
 from ..learning.card import read_card, shipped_models
@@ -66,8 +66,9 @@ def read_recipe(source: str | Path | Mapping[str, Any] | Recipe) -> Recipe:
     path = existing(source)
     if path.is_dir() or path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is not a recipe; give a YAML file such as {_EXAMPLE}.")
-    with reading(path):
-        return parse_recipe(path.read_bytes(), path.absolute().parent, path)
+    with decoding(path):
+        text = path.read_bytes()
+    return parse_recipe(text, path.absolute().parent, path)
 
 
 def _plain(value: Any) -> Any:

@@ -41,6 +41,7 @@ def apply_focus(
     from ..acoustics.focus import focus
 
     shared = {name: settings[name] for name in ApertureSettings.model_fields if name in settings}
+    shared.pop("sample_speed", None)  # which is what an outline has focus find
     return apply_speed(scan, settings, focus(scan, grid, frame=frame, **shared))
 
 

@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from jinja2 import Environment
 from matplotlib.figure import Figure
@@ -78,7 +79,7 @@ def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:
             title: reliable_only(parts, name) for name, title in names.items() if name in parts
         }
     if subject.truth is not None:
-        truth = image.copy(data=align_to(subject.truth, image, "truth"))
+        truth = image.copy(data=align_to(subject.truth, image, "truth", spectral=True, fill=np.nan))
         shown[f"{subject.name}, truth"] = truth.drop_attrs().assign_attrs(subject.truth.attrs)
     place = plane_columns(image, ())
     where = ", ".join(f"{column_heading(name)} {cell_text(value)}" for name, value in place.items())

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data.images import STACK_DIMS, pixels_to_mm
+from ..data.overlays import match_stack
 from ..data.positions import frames_at
 from ..data.tissues import Tissues, attached_tissues, tissue_attrs, tissue_name
 from ..errors import InputError
@@ -65,22 +66,20 @@ class Subject:
     def _select(self, index: dict[str, Any]) -> Self:
         index = {dim: i for dim, i in index.items() if dim in self.image.dims}
 
-        def part(one: Any) -> Any:
-            if one is None:
+        measured = self.measured.isel(index)
+
+        def part(overlay: Any, name: str, **rule: Any) -> Any:
+            if overlay is None:
                 return None
-            own = {dim: i for dim, i in index.items() if dim in one.dims}
-            if any(one.sizes[dim] not in (1, self.image.sizes[dim]) for dim in own):
-                raise InputError(
-                    f"{one.name} has other frames or wavelengths than {self.name}; "
-                    "give one that was made for this image."
-                )
-            for dim in own:
-                if one.sizes[dim] == 1:  # its only plane serves all of the image's
-                    own[dim] = np.zeros_like(own[dim])
-            return one.isel(own)
+            # First against the whole stack, since planes that state nothing go by their order.
+            overlay = match_stack(overlay, self.image, name, **rule)
+            return overlay.isel(index, missing_dims="ignore")
 
         return replace(
-            self, measured=part(self.measured), labels=part(self.labels), truth=part(self.truth)
+            self,
+            measured=measured,
+            labels=part(self.labels, "labels"),
+            truth=part(self.truth, "truth", spectral=True, fill=np.nan),
         )
 
     def frozen(self) -> Self:

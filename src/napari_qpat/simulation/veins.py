@@ -114,7 +114,7 @@ def vein_pair(rng: np.random.Generator, settings: SimulateSettings) -> Pair:
         x, y, _ = probe.positions_mm.mean(0) + depth * probe.directions[0]
         centre = complex(x, y)
     else:
-        centre, _ = probe.circle
+        centre = complex(*probe.center_mm[:2])
     grid, field = grids(centre + rng.normal(0, 0.12 * width), width, pixels)
     veins = specimen(rng, field, settings)
     scan = simulate_scan(veins, field, settings, settings.unevenness * rng.random(), rng)

@@ -25,7 +25,6 @@ def writable_suffixes() -> tuple[str, ...]:
     return all_suffixes(one for one in FORMATS if one.write_images)
 
 
-WRITABLE = writable_suffixes()
 """Those of the formats that are built in."""
 
 

@@ -60,7 +60,7 @@ def _with_coords_in_mm(data: xr.Dataset) -> xr.Dataset:
         factor = optional_factor(data[axis].attrs.get("units"), "mm")
         if factor is None or data[axis].dims != (axis,) or data[axis].dtype.kind not in "iuf":
             return data.drop_vars(["y", "x"])
-        in_mm[axis] = (axis, factor * data[axis].values, {"units": "mm"})
+        in_mm[axis] = (axis, factor * data[axis].values, data[axis].attrs | {"units": "mm"})
     return data.assign_coords(in_mm)
 
 
