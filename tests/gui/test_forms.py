@@ -127,3 +127,11 @@ def test_an_error_says_which_field_it_means(viewer, demo, dock, click):
     panel = dock("Infer")
     panel.options["musp"].value = 60
     assert "musp is “Reduced scattering µs′”" in click(panel, "Estimate")
+
+
+def test_the_menu_of_presets_has_those_of_every_network(qtbot):
+    from napari_qpat.learning.architectures import ARCHITECTURES
+
+    presets = {name for network in ARCHITECTURES.values() for name in network.presets}
+    form = SettingsForm([TrainSettings])
+    assert set(form["preset"].choices) == presets

@@ -23,7 +23,10 @@ from ..data.probe import Probe
 from ..data.scan import Scan
 from ..errors import InputError
 from ..io.answers import last_answers_path, read_answers, write_answers
-from ..io.scans.opening import read_scan, scan_format, signal_arrays
+from ..io.formats import ARRAYS, Format, recognise_scan
+from ..io.reading import existing
+from ..io.scans import verasonics
+from ..io.scans.opening import read_scan, signal_arrays
 from ..io.writing import check_output
 from ..pipeline.reconstruction import run_method
 from ..reporting.display import contrast_limits
@@ -102,21 +105,23 @@ class OpenForm(QDialog):
         WheelGuard(self).guard(left)
         self._draw(None, None)
         self.open_button.setEnabled(False)
-        self.runner.start(lambda: (scan_format(path), signal_arrays(path)), self._describe)
+        self.runner.start(
+            lambda: (recognise_scan(existing(path)) or ARRAYS, signal_arrays(path)), self._describe
+        )
 
-    def _describe(self, found: tuple[str | None, dict[str, tuple[int, ...]]]) -> None:
+    def _describe(self, found: tuple[Format, dict[str, tuple[int, ...]]]) -> None:
         kind, shapes = found
         sizes = {name: f"{name}: {' × '.join(map(str, shape))}" for name, shape in shapes.items()}
-        parts = [kind or "bare array"]
+        parts = [kind.name]
         if len(sizes) == 1:
             parts += sizes.values()
         self.contents.setText(", ".join(parts))
         self.variable.set_items(sizes)
-        self.as_image.setVisible(kind in (None, "bare array", "PATATO", "SIMPA"))
+        self.as_image.setVisible(kind.read_images is not None)
         self._form.show_row(self.variable, len(shapes) > 1)
         self._form.show_row(self.fields["axes"], bool(shapes))
         for name in _VERASONICS_ONLY:
-            self._form.show_row(self.fields[name], kind == "Verasonics")
+            self._form.show_row(self.fields[name], kind.read_scan is verasonics.read_scan)
         if len(shapes) == 1:
             (shape,) = shapes.values()
             self.probe.numbers["elements"].value = sorted(shape)[-2]  # the longest axis is time
