@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 import napari_qpat as qpat
-from napari_qpat.simulation.body import BEAM_WIDTH_MM, ORGANS, body, body_scan
+from napari_qpat.simulation.body import BEAM_WIDTH_MM, ORGANS, body_scan, mouse_phantom
 
 EDGES = ("top", "bottom", "left", "right")
 
 
 def main() -> None:
-    fine, coarse = (body(qpat.Grid.square(22, pixels)) for pixels in (220, 110))
+    fine, coarse = (mouse_phantom(qpat.Grid.square(22, pixels)) for pixels in (220, 110))
     light = qpat.fluence(fine.mua, fine.musp, EDGES, beam_width_mm=BEAM_WIDTH_MM)
     ideal = (fine.mua * light).coarsen(y=2, x=2).mean()
     ideal = ideal * np.random.default_rng(0).normal(1, 0.01, ideal.shape)

@@ -10,14 +10,14 @@ import napari_qpat as qpat
 from napari_qpat.data.acquisition import Acquisition
 from napari_qpat.data.history import provenance_attrs
 from napari_qpat.data.provenance import Provenance, ReconstructionStep
-from napari_qpat.simulation.body import ORGANS, body
+from napari_qpat.simulation.body import ORGANS, mouse_phantom
 
 NAMES = ["=1+1", "{=A1}", "007", "<script>$a_$</script>"]
 
 
 @pytest.fixture(autouse=True)
 def files(run):
-    sample = body(qpat.Grid.square(22, 40))
+    sample = mouse_phantom(qpat.Grid.square(22, 40))
     step = ReconstructionStep(name="das", settings={"low_mhz": 0.7, "average": 1})
     made = provenance_attrs(
         Provenance(acquisition=Acquisition(speed_of_sound=1471.5), steps=[step])

@@ -103,7 +103,7 @@ def test_overlay_on_another_grid_is_looked_up_by_place():
     with pytest.raises(qpat.InputError, match="drawn on this image"):
         align_to(labels.values, image, "labels")
     with pytest.raises(qpat.InputError, match="lies on the image"):
-        align_to(labels.assign_coords(x=labels.x + 50), image, "labels")
+        align_to(labels.assign_coords(x=labels.x + 50), image.assign_coords(x=-image.x), "labels")
 
 
 def test_pixel_size_is_never_guessed():

@@ -18,7 +18,7 @@ from napari_qpat.gui.layer_record import read_record
 from napari_qpat.gui.results import result_layers
 from napari_qpat.gui.tissue_layers import update_tissues
 from napari_qpat.runtime.progress import Progress, report_progress
-from napari_qpat.simulation.body import body
+from napari_qpat.simulation.body import mouse_phantom
 
 pytestmark = pytest.mark.filterwarnings("error:Inconsistent units")
 LEFT = Qt.MouseButton.LeftButton
@@ -85,7 +85,7 @@ def user(make_napari_viewer, qtbot, tmp_path, monkeypatch, request):
 
 @pytest.fixture
 def sample():
-    return body(qpat.Grid((-12, 13), (-11, 11), 0.25))
+    return mouse_phantom(qpat.Grid((-12, 13), (-11, 11), 0.25))
 
 
 def test_the_absorption_papers_job_with_the_mouse(user, demo):

@@ -8,7 +8,7 @@ from napari_qpat.io.tables.absorption import read_spectra, read_tissues
 from napari_qpat.optics.spectra import built_in_spectra
 from napari_qpat.quantification.spectral_fit import non_negative_fit
 from napari_qpat.quantification.unmixing import unmix, unmix_regions
-from napari_qpat.simulation.body import ORGANS, body
+from napari_qpat.simulation.body import ORGANS, mouse_phantom
 
 # Prahl's molar extinction of HbO2 and Hb, in 1/(cm M).
 PRAHL = {850: (1058, 691.32), 700: (290, 1794.28), 760: (586, 1548.52), 800: (816, 761.72)}
@@ -125,7 +125,10 @@ def test_built_in_spectra_agree_with_simpas_and_patatos_tables_open(shared_data)
 
 
 def test_correcting_for_fluence_brings_deep_so2_within_three_points():
-    sample, edges = body(qpat.Grid.square(22, 48), (760, 850)), ("top", "bottom", "left", "right")
+    sample, edges = (
+        mouse_phantom(qpat.Grid.square(22, 48), (760, 850)),
+        ("top", "bottom", "left", "right"),
+    )
     pressure = sample.mua * qpat.fluence(sample.mua, sample.musp, edges)
     pressure.attrs = {"quantity": "pressure"}
     true = [organ[3] for organ in ORGANS.values()]

@@ -77,8 +77,8 @@ def test_exif_rotation_is_applied(tmp_path):
 
 
 def test_a_registered_photograph_is_the_truth_and_says_where_it_came_from(leaf):
-    photo = Photograph.of(qpat.as_image(leaf.photo, PHOTO_SPACING_MM))
-    truth = photo.on(qpat.das(leaf.scan, leaf.grid), qpat.Match(leaf.matrix, 0.9))
+    photo = Photograph.from_image(qpat.as_image(leaf.photo, PHOTO_SPACING_MM))
+    truth = photo.warp_to(qpat.das(leaf.scan, leaf.grid), qpat.Match(leaf.matrix, 0.9))
     assert np.corrcoef(truth.values.ravel(), leaf.truth.values.ravel())[0, 1] > 0.95
     (step,) = read_provenance(truth).steps
     assert (step.name, step.settings["matrix"]) == ("register", leaf.matrix.tolist())

@@ -37,7 +37,7 @@ def register(
     if truth:
         check_output(truth, writable_suffixes(), inputs)
     plane = read_one_image(image, ["envelope", "modulated", "structure"], spacing_mm=spacing_mm)
-    picture = Photograph.of(as_image(read_photo(photo), photo_spacing_mm))
+    picture = Photograph.from_image(as_image(read_photo(photo), photo_spacing_mm))
     match = register(picture, plane, near=near)
     show_facts(
         {"Score": f"{match.score:.2f}", "Match": "yes" if match.matched else f"no: under {MATCHED}"}
@@ -46,7 +46,7 @@ def register(
         raise Exit(1)
     match.save(out)
     if truth:
-        write_images(picture.on(plane, match), truth)
+        write_images(picture.warp_to(plane, match), truth)
 
 
 @with_settings(Answers)

@@ -71,6 +71,8 @@ class Scan:
         The relative energy of each pulse, ``(frame, wavelength)``. Reconstruction divides by it.
     water_transmission
         The share of each wavelength that crosses the bath. Reconstruction divides by it.
+    polarity
+        1 if a rise in pressure is recorded as positive, and -1 if the amplifier inverts it.
     measured
         Whether the signals are known to come from a real scanner.
     source
@@ -105,6 +107,7 @@ class Scan:
     positions_mm: np.ndarray | None = None
     pulse_energy: np.ndarray | None = None
     water_transmission: np.ndarray | None = None
+    polarity: int | None = None
     measured: bool = False
     source: str = ""
     notes: tuple[str, ...] = ()
@@ -127,6 +130,8 @@ class Scan:
                 f"rf has {shape[-2]} traces and the probe {len(self.probe)} elements; "
                 f"give the probe that recorded it{swapped}."
             )
+        if self.polarity not in (None, 1, -1):
+            raise InputError(f"polarity is {self.polarity!r}; give 1, or -1 for inverted signals.")
         in_range("The number of samples in a trace", shape[-1], 2, _MOST_SAMPLES)
         for name, low, high, unit in (
             ("sampling_rate_mhz", 0.1, 10_000, "MHz"),

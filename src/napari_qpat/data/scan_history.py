@@ -9,6 +9,7 @@ from .provenance import Provenance, Step
 from .scan import Scan
 
 _TIMING = ("sampling_rate_mhz", "speed_of_sound", "start_us")
+_ANSWERABLE = (*_TIMING, "polarity")
 _RECORDED = ("wavelengths_nm", "times_s", "positions_mm", "pulse_energy", "water_transmission")
 """What only a file can state, so that no recipe can supply another value."""
 
@@ -36,10 +37,10 @@ def scan_provenance(scan: Scan) -> Provenance:
 def _read_step(scan: Scan) -> Step:
     """A scan that was built in memory has no file to leave anything to."""
     if scan.origin is None:
-        return Step(name="read", settings={name: getattr(scan, name) for name in _TIMING})
+        return Step(name="read", settings={name: getattr(scan, name) for name in _ANSWERABLE})
     as_read = scan.origin.as_read
     settings: dict[str, Any] = dict(scan.origin.answers)
-    for name in _TIMING:
+    for name in _ANSWERABLE:
         if getattr(scan, name) != getattr(as_read, name):
             settings[name] = getattr(scan, name)
     if "start_us" in settings:

@@ -194,7 +194,7 @@ class RegisterPanel(Panel):
         match = self._required_match()
         base, photo, picture, plane = self._inputs()
         self.runner.start(
-            lambda: Photograph.of(picture).on(plane, match),
+            lambda: Photograph.from_image(picture).warp_to(plane, match),
             lambda truth: self.show_results(
                 [layers.layer_data(truth, f"{photo.name} truth", base)]
             ),

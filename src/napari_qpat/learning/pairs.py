@@ -172,7 +172,7 @@ def collect_pairs(
 def _register_patches(
     specimen: Specimen, number: int, images: list[tuple[str, xr.DataArray]]
 ) -> Iterator[_Patch]:
-    photo = Photograph.of(as_image(read_photo(specimen.photo), specimen.photo_spacing_mm))
+    photo = Photograph.from_image(as_image(read_photo(specimen.photo), specimen.photo_spacing_mm))
     if specimen.stage_mm is not None and len(specimen.stage_mm) != len(images):
         raise InputError(
             f"{specimen.scans} has {len(images)} patches; give a stage position for each."
@@ -187,7 +187,7 @@ def _register_patches(
             yield _Patch(number, name, match.score)
             continue
         last_matched = match, stage_yx
-        pair = _pair(image, photo.on(image, match).values)
+        pair = _pair(image, photo.warp_to(image, match).values)
         corners = np.linalg.solve(match.matrix, _corners(image))[:2].T
         yield _Patch(number, name, match.score, pair, corners)
 

@@ -17,7 +17,6 @@ from ..io.images.choosing import choose_image, read_one_image
 from ..io.images.files import read_images
 from ..runtime.device import choose_device
 from ..runtime.threads import slices
-from ..settings.answers import Unanswered
 from .recipe_files import parse_recipe
 from .recipes import Recipe
 from .reconstruction import apply_speed, record_focus
@@ -59,13 +58,7 @@ def _apply(recipe: Recipe, step: str, *arguments: Any) -> Any:
 def _open_scan(source: Source) -> tuple[Scan, Grid, dict[str, Any]]:
     """The scan before focusing, its grid, and the settings of its reconstruction."""
     recipe = source.recipe
-    try:
-        scan = STEPS["read"].run(source.path, **recipe.settings("read").given())
-    except Unanswered as error:
-        raise InputError(
-            f"{source.path} {'; it '.join(error.questions.values())}. Give "
-            f"{' and '.join(error.questions)} in the recipe's step read."
-        ) from error
+    scan = STEPS["read"].run(source.path, **recipe.settings("read").given())
     if "pulse" in recipe.steps:
         scan = _apply(recipe, "pulse", scan)
     return scan, _apply(recipe, "grid", scan), recipe.settings(str(recipe.method)).model_dump()

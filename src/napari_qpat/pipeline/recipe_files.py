@@ -67,8 +67,8 @@ def read_recipe(source: str | Path | Mapping[str, Any] | Recipe) -> Recipe:
     if path.is_dir() or path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is not a recipe; give a YAML file such as {_EXAMPLE}.")
     with decoding(path):
-        text = path.read_bytes()
-    return parse_recipe(text, path.absolute().parent, path)
+        typed = path.read_bytes()
+    return parse_recipe(typed, path.absolute().parent, path)
 
 
 def _plain(value: Any) -> Any:

@@ -114,14 +114,14 @@ class Photograph:
     provenance: Provenance
 
     @classmethod
-    def of(cls, photo: "xr.DataArray | Photograph") -> "Photograph":
+    def from_image(cls, photo: "xr.DataArray | Photograph") -> "Photograph":
         """From ``as_image(picture, rough_spacing_mm)``, grey or colour."""
         if isinstance(photo, Photograph):
             return photo
         spacing = square_pixel_size(photo, "The photograph")
         return cls(extract_ink(np.squeeze(photo.values), spacing), spacing, read_provenance(photo))
 
-    def on(self, image: xr.DataArray, match: Match) -> xr.DataArray:
+    def warp_to(self, image: xr.DataArray, match: Match) -> xr.DataArray:
         """The ink on an image's pixels, as its ground truth."""
         to_photo = np.linalg.solve(match.matrix, pixels_to_mm(image))
         values = warp_antialiased(self.ink, to_photo, image.shape[-2:])
@@ -187,7 +187,7 @@ def register(
     """
     if points is not None and near is not None:
         raise InputError("near narrows the search, and points replace it; give one of them.")
-    picture, spacing = Photograph.of(photo), square_pixel_size(image)
+    picture, spacing = Photograph.from_image(photo), square_pixel_size(image)
     if image.size != np.prod(image.shape[-2:]) or min(image.shape[-2:]) < _LEAST_IMAGE_SIDE:
         raise InputError(
             f"The image has shape {image.shape}; give one frame and wavelength, of "

@@ -97,7 +97,7 @@ def _describe_scan_file(path: Path, answers: Answers) -> dict[str, str]:
 def describe_file(path: str | Path, answers: Answers | None = None) -> dict[str, str]:
     """The facts of a scan, of a file of images, or of a model."""
     if str(path) in shipped_models() or Path(path).suffix == SUFFIX:
-        card = read_card(model_path(path)).model_dump(exclude={"strangeness"})
+        card = read_card(model_path(path)).model_dump()
         return {name: "\n".join(v) if name == "made_by" else str(v) for name, v in card.items()}
     answers = answers or Answers()
     if answers.given() or seems_scan(path):

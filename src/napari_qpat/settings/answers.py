@@ -1,7 +1,7 @@
 """What a user tells us of a scan, on top of what its file holds."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import field_validator
 
@@ -41,12 +41,22 @@ class Answers(Settings):
         None, "Laser delay", Display(unit="µs", unset="not stated"), ge=-1e4, le=1e4
     )
     """From the scanner's trigger to the light pulse. 1 µs moves the image by 1.5 mm."""
+    polarity: Literal[1, -1] | None = setting(
+        None, "Polarity", Display(unset="told from the signals")
+    )
+    """1 if a rise in pressure is recorded as positive, and -1 if the amplifier inverts it."""
     variable: str | None = setting(None, "Array")
     """The array that holds the signals, where a file has several."""
     axes: str | None = setting(None, "Axes", Display(unset="told from the shape"))
     """The order of an array's axes, as in sample,element,frame. A fourth is wavelength."""
     acquisitions: tuple[int, ...] = setting((), "Acquisitions")
     """Verasonics: the photoacoustic Receive entries of the first frame, counted from 1."""
+
+    @field_validator("polarity", mode="before")
+    @classmethod
+    def _sign(cls, value: Any) -> Any:
+        typed = {"1": 1, "+1": 1, "-1": -1, "−1": -1}
+        return typed.get(value.strip(), value) if isinstance(value, str) else value
 
     @field_validator("acquisitions", mode="before")
     @classmethod

@@ -44,7 +44,9 @@ BREATHS = (3, 8)
 _FRAMES, _FRAME_SECONDS, _SWELLING = 12, 0.5, 1.06
 
 
-def body(grid: Grid, wavelengths: Sequence[float] = WAVELENGTHS_NM, size: float = 1) -> xr.Dataset:
+def mouse_phantom(
+    grid: Grid, wavelengths: Sequence[float] = WAVELENGTHS_NM, size: float = 1
+) -> xr.Dataset:
     """The `labels`, `so2`, `mua` and `musp` of the body, which is `size` times its size at rest."""
     labels = np.zeros(grid.shape, np.uint16)
     x, y = grid.x / size, grid.y[:, None] / size
@@ -74,7 +76,7 @@ def body_scan(frames: int = _FRAMES, seed: int = 0) -> Scan:
     grid, states = Grid.square(22, 256), []
     sizes = (1, _SWELLING) if frames > BREATHS[0] else (1,)
     for size in track("Simulating", sizes):
-        sample, signals = body(grid, size=size), []
+        sample, signals = mouse_phantom(grid, size=size), []
         musp = sample["musp"].values
         for mua in sample["mua"].values:
             fluence = transport(

@@ -42,6 +42,7 @@ class ScanContents:
     positions_mm: np.ndarray | None = None
     pulse_energy: np.ndarray | None = None
     water_transmission: np.ndarray | None = None
+    polarity: int | None = None
     measured: bool = False
     quantitative: bool = True
     notes: list[str] = field(default_factory=list)

@@ -97,6 +97,7 @@ def _add_our_fields(path: Path, ours: h5py.Group, contents: ScanContents) -> Non
         contents.speed_note = migrated["speed_note"]
     else:
         contents.quantitative = bool(np.all(ours.attrs["quantitative"]))
+        contents.polarity = int(number(hdf5.optional(ours, "polarity")) or 0) or None
         contents.speed_note = hdf5.text_attribute(ours, "speed_note")
     contents.start_us = number(hdf5.optional(ours, "start_us"))
     if contents.start_us is None:
@@ -274,7 +275,7 @@ def _write_our_fields(scan: Scan, ours: h5py.Group) -> None:
     for name, text in texts.items():
         ours.attrs[name] = np.bytes_(text.encode())
     ours["start_us"] = scan.start_us
-    for owner, names in ((scan, _SCAN_ARRAYS), (scan.probe, _PROBE_EXTRAS)):
+    for owner, names in ((scan, (*_SCAN_ARRAYS, "polarity")), (scan.probe, _PROBE_EXTRAS)):
         for name in names:
             if getattr(owner, name) is not None:
                 ours[name] = getattr(owner, name)
