@@ -100,6 +100,12 @@ def _coords_mm(placed: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, A
     return plane_coords(*((start + step * np.arange(n)) * mm for start, step, mm, n in axes))
 
 
+def image_dims(record: LayerRecord, ndim: int) -> tuple[str, ...]:
+    """The dimensions of a layer's image, which lacks an axis that was added only for a slider."""
+    has_added_axis = ndim == 4 and len(record.dims) == 3
+    return record.dims if has_added_axis or len(record.dims) == ndim else default_dims(ndim)
+
+
 def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
     """The image of a layer's data and state."""
     name = placed["name"]
@@ -107,9 +113,9 @@ def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
         raise InputError(f"{name} is not a grey image or stack at one scale; choose another layer.")
     data = data.data if isinstance(data, xr.DataArray) else data
     record = placed["metadata"].get(KEY) or LayerRecord(default_dims(data.ndim), {}, {})
-    if data.ndim == 4 and len(record.dims) == 3:
-        data = data[:, 0] if "frame" in record.dims else data[0]
-    dims = record.dims if len(record.dims) == data.ndim else default_dims(data.ndim)
+    dims = image_dims(record, data.ndim)
+    if len(dims) < data.ndim:
+        data = data[:, 0] if "frame" in dims else data[0]
     sizes = dict(zip(dims, data.shape, strict=True))
     coords = {
         key: coord

@@ -8,7 +8,8 @@ import xarray as xr
 from ..data.images import STACK_DIMS
 from ..data.overlays import warp_to
 from ..reporting.subjects import Subject
-from .layers import mm_per, to_image, to_measured
+from .layer_record import read_record
+from .layers import image_dims, mm_per, to_image, to_measured
 
 
 def to_overlay(layer: Any, base: Any) -> xr.DataArray:
@@ -53,7 +54,7 @@ def pixel_at(layer: Any, point_mm: Any) -> np.ndarray:
 
 def to_subject(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -> Subject:
     """A layer to measure, with the layers that are to be laid on it."""
-    dims = to_image(layer).dims
+    dims = image_dims(read_record(layer), layer.ndim)
 
     def overlay(other: Any) -> xr.DataArray | None:
         if other is None:
@@ -80,6 +81,6 @@ def plane_index(viewer: Any, layer: Any) -> tuple[int, ...]:
 
 def current_plane(viewer: Any, layer: Any) -> dict[str, int]:
     """The frame and wavelength of a layer that the sliders are at."""
-    index, dims = plane_index(viewer, layer), to_image(layer).dims[:-2]
+    index, dims = plane_index(viewer, layer), image_dims(read_record(layer), layer.ndim)[:-2]
     names = STACK_DIMS if layer.ndim == 4 else dims
     return {str(dim): i for dim, i in zip(names, index, strict=True) if dim in dims}
