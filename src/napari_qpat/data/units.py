@@ -11,6 +11,8 @@ from typing import Any
 
 from ..errors import InputError
 
+LIGHT_NM = (150, 3000)
+"""Wavelengths outside these were given in another unit, or are something else."""
 _DEFINITIONS = """
 nano- = 1e-9 = n-
 micro- = 1e-6 = μ- = u-
@@ -25,6 +27,8 @@ micron = micrometer
 inch = 25.4 * millimeter = in = inches
 second = [time] = s = sec
 minute = 60 * second = min
+hour = 60 * minute = h
+day = 24 * hour
 hertz = 1 / second = Hz
 gram = [mass] = g
 mole = [substance] = mol
@@ -38,6 +42,10 @@ _FACTOR = re.compile(
     r"(?:\s*+(?:\^|\*\*)?+\s*+(?P<power>[-+]?+\d))?+"
 )
 """A name and its power, of one digit. pint is given nothing else: it would work out 9**9**9."""
+_POWER_OF_TEN = re.compile(
+    r"[x×]?\s*(?:10\s*(?:\^|\*\*|(?=-))|1(?:\.0)?[eE])\s*(?P<power>[-+]?\d\d?)(?!\d)\s*[*·×]?\s*"
+)
+"""Before a unit, as in 10^-3 /mm, ×10⁻³ mm⁻¹ or 1e-3 m."""
 _LONGEST_UNIT = 60
 """Characters. "micromoles per litre per centimetre" has 35."""
 _DIGITS = 12
@@ -66,6 +74,8 @@ def conversion_factor(stated: object, wanted: str) -> float:
     0.1
     >>> conversion_factor("microns", "mm")
     0.001
+    >>> conversion_factor("10^-3 /mm", "1/mm")
+    0.001
     """
     factor = optional_factor(stated, wanted)
     if factor is None:
@@ -81,22 +91,37 @@ def optional_factor(stated: object, wanted: str) -> float | None:
 
     It gives None for any other text, and the caller must then ask for the unit or go without.
     """
-    stated_powers = _powers(stated) if isinstance(stated, str) else ()
+    if not isinstance(stated, str) or len(stated) > _LONGEST_UNIT:
+        return None
+    text, scale = _plainly_spelt(stated), 1.0
+    if leading := _POWER_OF_TEN.match(text):
+        text, scale = text[leading.end() :], float(f"1e{leading['power']}")
+    stated_powers, wanted_powers = _powers(text), _powers(_plainly_spelt(wanted))
     if not stated_powers:
         return None
-    if stated_powers == _powers(wanted):
-        return 1.0
+    if stated_powers == wanted_powers:
+        return scale
     if any(name == "Mm" for name, _ in stated_powers):  # a slip for mm, and in SI a megametre
         return None
-    return _factor(stated_powers, _powers(wanted))
+    factor = _factor(stated_powers, wanted_powers)
+    return None if factor is None else float(f"{scale * factor:.{_DIGITS}g}")
 
 
-def _powers(unit: str) -> Powers:
-    """Each name in a unit with its power; none if the text is not written as a unit is."""
-    if len(unit) > _LONGEST_UNIT:
-        return ()
+def _plainly_spelt(unit: str) -> str:
+    """A unit without superscripts, words for signs, or brackets that it can do without."""
     text = unicodedata.normalize("NFKC", unit).replace("−", "-").strip()  # also µ to μ, ¹ to 1
     text = re.sub(r"\bper\s", "/", text)
+    text = re.sub(r"[({]([-+]?\d+)[)}]", r"\1", text)  # cm^{-1}
+    return re.sub(r"/\s*\(([^()/]+)\)", _each_divided, text)
+
+
+def _each_divided(denominator: re.Match[str]) -> str:
+    """/M/cm for /(M cm)."""
+    return "".join(f"/{name}" for name in re.findall(r"[^\s*·]+", denominator[1]))
+
+
+def _powers(text: str) -> Powers:
+    """Each name in a unit with its power; none if the text is not written as a unit is."""
     text = re.sub(r"^1\s*/", "/", text)
     powers = []
     while text:
@@ -117,7 +142,7 @@ def _factor(stated: Powers, wanted: Powers) -> float | None:
         factor = _registry().convert(1.0, _pint_unit(stated), _pint_unit(wanted))
     except (pint.UndefinedUnitError, pint.DimensionalityError, OverflowError):
         return None
-    return float(f"{factor:.{_DIGITS}g}")
+    return float(factor)
 
 
 def _pint_unit(powers: Powers) -> Any:

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..data.probe import Probe
-from ..data.units import UnitError, conversion_factor, optional_factor
 from ..errors import InputError
 from .containers.members import arrays, container_kind
 from .containers.stored import Array
 from .reading import FileError, decoding, existing
-from .tables.text import read_table
+from .tables.positions import mm_per_unit, read_typed_positions
 from .versions import versioned_json
 from .writing import write_json
 
@@ -50,9 +49,9 @@ def read_probe(source: str | Path, unit: str | None = None) -> Probe:
     ----------
     source
         A preset (inVision-256, L22-8v, L22-8v-256, L11-5v or L12-3v, in any letter case) or a
-        file. A table has a row per channel, in the order of the signals. Its columns are ``x``
-        and ``y`` or ``z``, with the unit in their headings, as in ``x_mm`` or ``x (m)``. It may be
-        text, or an array in a MATLAB, NumPy or HDF5 file.
+        file. A table has a row per channel, in the order of the signals or numbered in a column
+        ``channel``. It has ``x`` and ``y`` or ``z``, with the unit in their headings, as in
+        ``x_mm`` or ``x (m)``. It may be text, or an array in a MATLAB, NumPy or HDF5 file.
     unit
         The unit of length of a table that states none, such as "m", "cm", "mm" or "µm".
 
@@ -127,24 +126,6 @@ def _points(array: Array) -> np.ndarray:
     return np.array(array, float) if array.shape[1] <= 3 else np.array(array, float).T
 
 
-def _mm_per_unit(path: Path, given: str | None, last_word: str = "") -> float:
-    """The mm in the unit that the user gives, or that is the last word of a column's heading."""
-    try:
-        from_user = conversion_factor(given.lower(), "mm") if given else None
-    except UnitError as error:
-        raise UnitError(f"The unit is {given!r}; give a length such as m, cm, mm or µm.") from error
-    from_file = optional_factor(last_word, "mm")
-    if from_user and from_file and from_user != from_file:
-        raise FileError(f"{path} states {last_word} and you gave {given}; leave the unit out.")
-    factor = from_user or from_file
-    if factor is None:
-        raise FileError(
-            f"{path} states no unit of length; head its columns x_mm and y_mm, or give the "
-            "unit (m, cm, mm or µm) with the file, as in qpat probe FILE --unit mm."
-        )
-    return factor
-
-
 def _array_positions(path: Path, unit: str | None) -> np.ndarray:
     found = arrays(path)
     if (positions := stored_positions(found)) is not None:
@@ -152,7 +133,7 @@ def _array_positions(path: Path, unit: str | None) -> np.ndarray:
     fitting = [a for a in found.values() if a.ndim == 2 and min(a.shape) in (2, 3)]
     if len(fitting) != 1:
         raise FileError(f"{path} has no clear positions; name one array positions_mm.")
-    return _mm_per_unit(path, unit) * _points(fitting[0])
+    return mm_per_unit(path, unit) * _points(fitting[0])
 
 
 def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:
@@ -161,14 +142,4 @@ def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:
     with decoding(path):
         if container_kind(path) and path.suffix.lower() not in (".csv", ".txt", ".tsv", ".xlsx"):
             return _array_positions(path, unit)
-    table = read_table(path)
-    if table.header:
-        columns = [found for axis in "xyz" if (found := table.find(axis))]
-    else:
-        columns = [(column, "") for column in range(table.width)]
-    if len(columns) not in (2, 3):
-        raise FileError(f"{path} has no clear positions; head two columns x_mm and y_mm.")
-    axes = [_mm_per_unit(path, unit, stated) * table.numbers(column) for column, stated in columns]
-    if not table.header and np.all(np.diff(table.numbers(0)) == 1) and len(axes) == 3:
-        raise FileError(f"The first column of {path} may be channel numbers; head the columns.")
-    return np.column_stack(axes)
+    return read_typed_positions(path, unit)

@@ -67,6 +67,18 @@ def existing(path: str | Path) -> Path:
     return path
 
 
+def read_text(path: Path) -> str:
+    """The text of a file that a person typed or saved."""
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.start + 1].splitlines())
+        raise FileError(
+            f"{path}, line {line}, is not UTF-8 text; save it again with the encoding UTF-8 "
+            '(in Excel, as "CSV UTF-8").'
+        ) from error
+
+
 def require_room(path: Path, shape: Sequence[int], size: float, packed: bool) -> None:
     """Refuse an array of `size` bytes that its file cannot hold, or that memory cannot."""
     if not 0 <= size <= path.stat().st_size * (_MOST_INFLATION if packed else 1):
@@ -135,15 +147,7 @@ def _arose_in_decoder(error: Exception) -> bool:
 def reading(path: Path) -> Iterator[None]:
     """`decoding` for a small record of ours, whose entries are looked up and converted unchecked.
 
-    There a `KeyError` or `ValueError` means that an entry is missing or malformed. An
-    `InputError` gets the file's name unless it has it, also when it concerns another file.
+    There a `KeyError` or `ValueError` means that an entry is missing or malformed.
     """
     with decoding(path, KeyError, ValueError):
-        try:
-            yield
-        except Unanswered:
-            raise
-        except InputError as error:
-            raise FileError(
-                str(error) if path.name in str(error) else f"{path}: {error}"
-            ) from error
+        yield

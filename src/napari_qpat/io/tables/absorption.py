@@ -1,7 +1,7 @@
 """Tables of absorption that users type: spectra, and tissues with their reference µa."""
 
+import math
 import re
-import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,20 +9,26 @@ from typing import Any
 import numpy as np
 
 from ...data.tissues import Tissue
-from ...data.units import conversion_factor
+from ...data.units import LIGHT_NM
 from ..reading import FileError, decoding
+from .headings import Heading
 from .text import Table, read_table
 
-_PER_LENGTH = re.compile(
-    r"[\s_(\[,]*(?:in\s+)?"
-    r"(?P<unit>(?:1\s*/|/|per[\s_])\s*[mc]?m|(?<![a-z])[mc]?m\s*(?:\^|\*\*)?[-−]1)"
-    r"[\s)\]]*$"
+_WAVELENGTH = r"(wavelengths?|lambda|λ|wl)( .*)?|ref(erence)? wavelength"
+_LABEL = r"((tissue|region) )?(labels?|id|index)( (id|no|nr|number|value|index))?"
+_NAME = r"(name|tissue|organ|region)( (name|type))?|label name"
+_COLOUR = r"colou?r( .*)?"
+_KNOWN = r"(known|true|measured|nominal|ref|reference|truth)"
+_REFERENCE = (
+    rf"({_KNOWN} )?((mu|μ|u) ?a|absorption( coeff?(icient)?)?)( {_KNOWN})?( at)?( \d+( ?nm)?)?"
+    r"|reference|truth"
 )
-"""Where a heading in lower case ends in an inverse length."""
-_WAVELENGTH = ("wavelength", "wavelengths", "lambda", "λ", "nm", "wl")
-_REFERENCE = ("mua", "µa", "μa", "mu", "reference", "absorption")
-_LIGHT_NM = (150, 3000)
-"""Wavelengths outside these were given in another unit, or are another column."""
+_NO_ABSORBER = r"(.* )?((mu|μ) ?s(p|'|′| .*)?|scattering( .*)?|anisotropy|sd|std|error)|g"
+"""Columns that stand beside µa in tables of optical properties."""
+_AT_WAVELENGTH = re.compile(r"(?:\bat|@)?[\s_(]*(?<![\d.])(\d{3,4})\s*nm\b\)?", re.IGNORECASE)
+_CLAIMS_UNIT = re.compile(r"[/^%×]|\*\*|-\s*\d|^per\b|m-", re.IGNORECASE)
+"""What sets a unit in an absorber's heading apart from a remark, such as "(in plasma)"."""
+_MOLAR = "1/mm/M"
 _OTHER_NAMES = {"hb02": "hbo2", "hhb": "hb", "hbr": "hb"}
 
 
@@ -38,86 +44,153 @@ class Spectrum:
     source: str
 
 
-def _split_unit(heading: str) -> tuple[str, float | None]:
-    """A heading without its unit, and what turns that unit into 1/mm."""
-    heading = unicodedata.normalize("NFKC", heading).lower().strip()
-    found = _PER_LENGTH.search(heading)
-    if not found:
-        return heading, None
-    return heading[: found.start()], conversion_factor(found["unit"].replace("_", " "), "1/mm")
-
-
 def read_spectra(path: str | Path) -> dict[str, Spectrum]:
-    """Read a column of wavelengths in nm, and a column for each absorber.
+    """Read a column of wavelengths, and a column for each absorber.
 
     An absorber is named by its heading, in lower case, or else after the file. A heading may end
-    in a unit: 1/mm, 1/cm or 1/m. A column of remarks is passed over.
+    in a unit: an inverse length for µa, or such as cm-1/M for a molar extinction coefficient.
     """
     table = read_table(path)
-    first, _ = table.find(*_WAVELENGTH) or (0, "")
-    wavelengths = table.numbers(first)
-    if wavelengths.min() < _LIGHT_NM[0] or wavelengths.max() > _LIGHT_NM[1]:
-        raise FileError(
-            f"{path}: column {first + 1} runs from {wavelengths.min():g} to {wavelengths.max():g};"
-            " give the wavelengths in nm, under the heading wavelength."
-        )
+    first = _wavelength_column(table) or 0
+    _wavelengths_nm(table, first)
     if table.width < 2 or (table.width > 2 and not table.header):
         raise FileError(f"{path} names no absorbers; head its columns as in wavelength, ICG.")
-    spectra = {}
-    for column, heading in enumerate(table.header or [table.path.stem] * 2):
-        if column == first or not any(re.match(r"[-+−.,]*\d", c) for c in table.text(column)):
+    spectra, used = {}, [first]
+    for column, heading in enumerate(table.header or [Heading.parse(table.path.stem)] * 2):
+        has_numbers = any(re.match(r"[-+−.,]*\d", cell) for cell in table.text(column))
+        is_row_number = column < first and not heading.text
+        if column == first or is_row_number or not has_numbers:
             continue
-        name, factor = _split_unit(heading)
-        name = "_".join(re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", name)))
-        name = _OTHER_NAMES.get(name, name)
+        if re.fullmatch(_NO_ABSORBER, heading.name):
+            continue
+        name = _absorber_name(table, heading)
         if not name or name in spectra:
             raise FileError(f"{path}: column {column + 1} has no name of its own; give it one.")
-        filled = _filled(table, column)
-        known_nm, values = np.unique([filled.numbers(first), filled.numbers(column)], axis=1)
+        filled = table.filled(column)
+        pairs = [_wavelengths_nm(filled, first), filled.numbers(column)]
+        known_nm, values = np.unique(pairs, axis=1)
         if len(twice := known_nm[1:][np.diff(known_nm) == 0]):
             raise FileError(f"{path} gives {name} two values at {twice[0]:g} nm; keep one.")
-        unit = "fraction" if factor else "a.u."
-        spectra[name] = Spectrum(known_nm, values * (factor or 1), unit, table.path.name)
+        factor, unit = _absorber_unit(table, heading)
+        spectra[name] = Spectrum(known_nm, values * factor, unit, table.path.name)
+        used.append(column)
     if not spectra:
         raise FileError(f"{path} has only wavelengths; add a column of numbers for each absorber.")
+    table.note_unused(used, "the wavelength and the absorbers' numbers")
     return spectra
+
+
+def _absorber_name(table: Table, heading: Heading) -> str:
+    name = heading.name
+    if not name and table.width == 2:
+        name = Heading.parse(table.path.stem).name
+    name = "_".join(re.findall(r"[^\W_]+", name))
+    return _OTHER_NAMES.get(name, name)
+
+
+def _absorber_unit(table: Table, heading: Heading) -> tuple[float, str]:
+    """What turns a column into µa in 1/mm for one unit of its absorber, and that unit."""
+    if not _CLAIMS_UNIT.search(heading.unit):
+        return 1, "a.u."
+    if factor := heading.factor("1/mm"):
+        return factor, "fraction"
+    if factor := heading.factor_as_typed(_MOLAR):
+        return math.log(10) * factor, "M"  # a molar extinction coefficient is decadic
+    raise FileError(
+        f"{table.path}: the unit of {heading.text!r} is neither one of µa, such as 1/cm, nor of a "
+        "molar extinction coefficient, such as cm-1/M; give one of those, or none."
+    )
+
+
+def _wavelength_column(table: Table) -> int | None:
+    named = table.find("the wavelength", _WAVELENGTH)
+    if named is not None:
+        return named
+    units_alone = (n for n, one in enumerate(table.header) if not one.name and one.factor("nm"))
+    return next(units_alone, None)
+
+
+def _wavelengths_nm(table: Table, column: int) -> np.ndarray:
+    """A column of wavelengths, which are in nm unless its heading states another length."""
+    heading = table.header[column] if table.header else None
+    factor = heading.factor("nm") if heading and heading.unit else 1
+    if heading and factor is None:
+        raise FileError(
+            f"{table.path}: the unit of {heading.text!r} is no length; give the wavelengths in nm."
+        )
+    wavelengths = np.round(table.numbers(column) * (factor or 1), 9)  # 0.76 µm is 760 nm exactly
+    for line, wavelength in zip(table.rows, wavelengths, strict=True):
+        if not LIGHT_NM[0] <= wavelength <= LIGHT_NM[1]:
+            raise FileError(
+                f"{table.path}, line {line}: column {column + 1} gives a wavelength of "
+                f"{wavelength:g} nm; head it with its unit, as in wavelength (nm)."
+            )
+    return wavelengths
 
 
 def read_tissues(path: str | Path) -> dict[int, Tissue]:
     """Read a row for each tissue: `label`, and any of `name`, `colour`, `mua` and `wavelength`.
 
-    The heading of `mua` states its unit, as in ``mua (1/cm)``.
+    The heading of `mua` states its unit, and may state its wavelength: ``mua 700 nm (1/cm)``.
     """
     table = read_table(path)
-    label = table.find("label", "labels", "id", "index")
-    if label is None:
+    table, headed_nm = _without_wavelength_of_reference(table)
+    columns = {
+        "label": table.find("the label", _LABEL),
+        "name": table.find("the name", _NAME),
+        "colour": table.find("the colour", _COLOUR),
+        "reference": table.find("µa", _REFERENCE),
+        "reference_nm": _wavelength_column(table),
+    }
+    if columns["label"] is None:
         raise FileError(f"{path} has no column label; head it as in label, name, mua (1/mm).")
     fields: dict[int, dict[str, Any]] = {line: {} for line in table.rows}
-    for field, words in (("name", ("name", "tissue", "organ")), ("colour", ("colour", "color"))):
-        if found := table.find(*words):
-            for line, cells in _filled(table, found[0]).rows.items():
-                fields[line][field] = cells[found[0]]
-    for field, headings in (("reference", _REFERENCE), ("reference_nm", _WAVELENGTH)):
-        if found := table.find(*headings):
-            factor = _split_unit(table.header[found[0]])[1] if field == "reference" else 1
-            if factor is None:
-                raise FileError(f"{path} gives µa no unit; head it mua (1/mm) or mua (1/cm).")
-            filled = _filled(table, found[0])
-            for line, value in zip(filled.rows, filled.numbers(found[0]), strict=True):
-                fields[line][field] = float(value * factor)
+    for field, column in columns.items():
+        if column is not None and field != "label":
+            filled = table.filled(column)
+            for line, value in zip(filled.rows, _field_values(filled, field, column), strict=True):
+                fields[line][field] = value
     tissues = {}
-    for line, number in zip(table.rows, table.numbers(label[0]), strict=True):
+    for line, number in zip(table.rows, table.numbers(columns["label"]), strict=True):
         if number < 0 or number % 1 or number in tissues:
             raise FileError(
                 f"{path}, line {line}: the label is {number:g}; give each tissue one row and a "
                 "whole number."
             )
+        if headed_nm and fields[line].setdefault("reference_nm", headed_nm) != headed_nm:
+            raise FileError(
+                f"{path}, line {line}: the wavelength is not the {headed_nm:g} nm in the heading "
+                "of µa; keep one of the two."
+            )
         if number:
             with decoding(table.path):
                 tissues[int(number)] = Tissue(**fields[line])
+    table.note_unused(columns.values(), "label, name, colour, mua and wavelength")
     return tissues
 
 
-def _filled(table: Table, column: int) -> Table:
-    """The rows that have something in one column."""
-    return replace(table, rows={n: cells for n, cells in table.rows.items() if cells[column]})
+def _without_wavelength_of_reference(table: Table) -> tuple[Table, float | None]:
+    """The table with "mua (1/cm)" for "mua (1/cm) at 700 nm" or "mua_700 (1/cm)", and that 700."""
+    header, headed_nm = list(table.header), None
+    for column, heading in enumerate(table.header):
+        shorter = Heading.parse(_AT_WAVELENGTH.sub(" ", heading.text))
+        if re.fullmatch(_REFERENCE, shorter.name):
+            header[column] = replace(shorter, text=heading.text)
+            stated = _AT_WAVELENGTH.search(heading.text) or re.search(r"(\d{3,4})", shorter.name)
+            headed_nm = float(stated[1]) if stated else None
+    return replace(table, header=header), headed_nm
+
+
+def _field_values(table: Table, field: str, column: int) -> list[Any]:
+    if field == "reference_nm":
+        return _wavelengths_nm(table, column).tolist()
+    if field != "reference":
+        return table.text(column)
+    heading = table.header[column]
+    factor = heading.factor("1/mm")
+    if factor is None:
+        fault = "a unit that is no inverse length" if heading.unit else "no unit"
+        raise FileError(
+            f"{table.path} gives µa {fault} in {heading.text!r}; head it mua (1/mm) or mua (1/cm)."
+        )
+    return (factor * table.numbers(column)).tolist()
