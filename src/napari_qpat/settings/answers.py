@@ -52,6 +52,11 @@ class Answers(Settings):
     acquisitions: tuple[int, ...] = setting((), "Acquisitions")
     """Verasonics: the photoacoustic Receive entries of the first frame, counted from 1."""
 
+    mask_order: Literal["columns", "rows"] | None = setting(
+        None, "Mask order", Display(unset="told from the file")
+    )
+    """k-Wave: a mask's sensors are listed by columns (MATLAB) or by rows (k-wave-python 0.6)."""
+
     @field_validator("polarity", mode="before")
     @classmethod
     def _sign(cls, value: Any) -> Any:

@@ -40,6 +40,6 @@ class ImageSettings(Settings):
     spacing_mm: float | None = setting(
         None, "Pixel size", Display(unit="mm", unset="not stated"), ge=1e-5, le=100
     )
-    """The side of a pixel in mm, where the file states none."""
+    """The side of a pixel in mm, where the file states none or a wrong one."""
     stack: Literal["first", "last"] | None = setting(None, "Frames' axis")
     """Whether a bare array's frames are its first or its last axis, if that is unclear."""

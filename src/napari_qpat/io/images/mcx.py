@@ -24,6 +24,9 @@ _ATTRS = {
     _ENERGY: {"quantity": "pressure", "units": "a.u."},
 }
 """Pressure is in proportion to the deposited energy."""
+_RATE_UNIT = "1/(mm² s)"
+"""Of a fluence rate whose file states no width for its time gates, as MCX's of 2023 do not."""
+_DEFAULT_VOXEL_MM = 1
 _DESCRIPTIONS = {"fluence rate": _FLUENCE_RATE, "fluence": _FLUENCE, "energy": _ENERGY}
 _JDATA_TYPES = {"single": "float32", "double": "float64"}
 _RAW_VALUE = np.dtype("<f4")
@@ -47,9 +50,7 @@ def read_jnifti(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     steps_mm = (
         [mm_per_unit * size for size in [*sizes, 1, 1][:3]] if sizes and mm_per_unit else None
     )
-    if output == _FLUENCE_RATE and len(sizes) < 4:
-        raise DamageError("it states no width for its time gates")
-    gate_s = sizes[3] if output == _FLUENCE_RATE else 1
+    gate_s = sizes[3] if len(sizes) > 3 else None
     values = _decode_array(path, entry(stored, "NIFTIData", list | dict))
     return {path.stem: _summed_image(values, steps_mm, output, gate_s)}
 
@@ -70,8 +71,8 @@ def read_raw(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
         shape = [int(n) for n in _numbers(entry(domain, "Dim", list))]
         if gate_s <= 0 or min(shape, default=0) < 1:
             raise DamageError("its volume or its time gates have no size")
-        step_mm = entry(domain, "LengthUnit", Real, None)
-        output = entry(session, "OutputType", str, _FLUENCE_RATE).lower()
+        step_mm = entry(domain, "LengthUnit", Real, _DEFAULT_VOXEL_MM)
+        output = entry(session, "OutputType", str, _FLUENCE_RATE)[:1].lower()  # all MCX reads
     shape.append(max(round((end_s - start_s) / gate_s), 1))
     size, expected = path.stat().st_size, _RAW_VALUE.itemsize * math.prod(shape)
     if size != expected:
@@ -81,20 +82,22 @@ def read_raw(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
         )
     require_room(path, shape, size, packed=False)
     values = np.fromfile(path, _RAW_VALUE).reshape(shape, order="F")
-    output = _FLUENCE_RATE if output == "flux" else output[:1]
     return {path.stem: _summed_image(values, [step_mm] * 3 if step_mm else None, output, gate_s)}
 
 
 def _summed_image(
-    values: np.ndarray, steps_mm: list[float] | None, output: str, gate_s: float
+    values: np.ndarray, steps_mm: list[float] | None, output: str, gate_s: float | None
 ) -> xr.DataArray:
     if output in _ATTRS and values.size:
         x_y_z_gates = (*values.shape, 1, 1, 1)[:4]
         # Negative values are reflectance, which MCX keeps in the voxels outside the tissue.
         values = np.maximum(values.reshape(*x_y_z_gates, -1), 0).sum(axis=3)
-    if output == _FLUENCE_RATE:
+    attrs = _ATTRS.get(output, {})
+    if output == _FLUENCE_RATE and gate_s:
         values = values * gate_s
-    return volume_to_image(values, steps_mm).assign_attrs(_ATTRS.get(output, {}))
+    elif output == _FLUENCE_RATE:
+        attrs = attrs | {"units": _RATE_UNIT}
+    return volume_to_image(values, steps_mm).assign_attrs(attrs)
 
 
 def _numbers(values: list[Any]) -> list[float]:
@@ -116,7 +119,9 @@ def _decode_array(path: Path, data: Any) -> np.ndarray:
     dtype = np.dtype(kind).newbyteorder("<")
     size = math.prod(shape) * dtype.itemsize
     require_room(path, shape, size, packed=True)
-    if "_ArrayData_" in data:
+    if isinstance(data.get("_ArrayData_"), str):  # as MCX writes it when nothing is packed
+        raw = base64.b64decode(data["_ArrayData_"])
+    elif "_ArrayData_" in data:
         with decoding(path, TypeError, ValueError, OverflowError):
             raw = np.array(data["_ArrayData_"], dtype).tobytes()
     else:

@@ -26,7 +26,8 @@ from ..versions import require_version
 from ..writing import atomically, check_output
 from .axes import stated_axes
 from .contents import ScanContents, estimate_speed
-from .msot import recorded_energy
+from .msot import energy_notes, recorded_energy
+from .poses import frame_positions
 
 VERSION = 2
 """Of the group ``qpat``."""
@@ -81,6 +82,10 @@ def read_scan(path: Path, answers: Answers) -> ScanContents:
             contents.times_s = times[:, 0] - times[0, 0]
         energy = _per_pulse(path, meta, "pulse_energy", frames, wavelengths)
         contents.pulse_energy = recorded_energy(energy)
+        contents.notes += energy_notes(hdf5.optional(meta, "pulse_energy"))
+        if (poses := hdf5.optional(meta, "measurement_spatial_poses")) is not None:
+            contents.positions_mm, notes = frame_positions(poses, frames)
+            contents.notes += notes
         if _has_uneven_gain(meta):
             contents.quantitative = False
             contents.notes.append(NOT_QUANTITATIVE)
@@ -213,7 +218,7 @@ def write_scan(scan: Scan, path: str | Path) -> None:
     scan
         Its signals are written as they were recorded, uncorrected.
     path
-        It ends in ``.hdf5`` or ``.h5``, and is not the file that the scan is read from.
+        It ends in ``.hdf5`` or ``.h5``, and is none of the files that the scan is read from.
 
     Notes
     -----
@@ -233,8 +238,9 @@ def write_scan(scan: Scan, path: str | Path) -> None:
 
     if not isinstance(scan, Scan):
         raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
-    source = scan.rf.path if isinstance(scan.rf, StoredArray) else None
-    path = check_output(path, all_suffixes(one for one in FORMATS if one.write_scan), [source])
+    signals = [scan.rf, scan.origin.as_read.rf if scan.origin else None]
+    sources = [rf.path for rf in signals if isinstance(rf, StoredArray)]
+    path = check_output(path, all_suffixes(one for one in FORMATS if one.write_scan), sources)
     for one in FORMATS:
         if one.write_scan and one.has_suffix(path):
             with atomically(path) as draft:

@@ -15,7 +15,7 @@ from ...errors import InputError, warn
 from ...settings.answers import Answers
 from ..reading import DamageError, FileError, decoding
 from .contents import ScanContents, estimate_speed
-from .msot import TICKS_PER_SECOND, bath_transmission, msot_probe, recorded_energy
+from .msot import TICKS_PER_SECOND, bath_transmission, energy_notes, msot_probe, recorded_energy
 
 HEADER_SUFFIX = ".msot"
 _SIGNALS_SUFFIX, _RESPONSE_SUFFIX = ".bin", ".irf"
@@ -107,7 +107,7 @@ def read_scan(path: Path, answers: Answers) -> ScanContents:
         pulse_energy=recorded_energy(energy),
         water_transmission=_bath_transmission(root),
         measured=True,
-        notes=notes,
+        notes=notes + energy_notes(energy),
     )
 
 

@@ -19,6 +19,7 @@ from ..containers.stored import Array, as_signals, number
 from ..reading import DamageError
 from .bare import interpret_arrays
 from .contents import ScanContents, estimate_speed
+from .kwave_order import COLUMNS, IN_WORDS, NUMPY_ORDER, ROWS, order_by_signals, order_by_writer
 
 _MASK_INDEX = "sensor_mask_index"
 _OFF_CENTRE_MM = 1e-6
@@ -51,24 +52,85 @@ def read_scan(path: Path, answers: Answers) -> ScanContents:
     found = arrays(path)
     name = "sensor_data/p" if "sensor_data/p" in found else "sensor_data"
     answers = answers.updated(variable=answers.variable or name)
-    return interpret_arrays(path, found, answers, answers.probe or _workspace_probe(found))
+    probe, mask = answers.probe, None
+    if probe is None:
+        probe, mask = _workspace_probe(found)
+    contents = interpret_arrays(path, found, answers, probe)
+    if contents.rf is None:
+        return contents
+    rate_mhz = answers.sampling_rate_mhz or contents.sampling_rate_mhz
+    if contents.start_us is None and rate_mhz:
+        contents.start_us = _unrecorded_steps(found, contents.rf.shape[-1]) / rate_mhz
+    if mask is not None and contents.rf.shape[-2] == mask.sum():
+        _order_sensors(path, found, mask, answers, contents)
+    return contents
 
 
-def _workspace_probe(found: Mapping[str, Array]) -> Probe | None:
-    """From a Cartesian mask, in its own order, or a binary one, in MATLAB's order of the grid."""
+def _variable(found: Mapping[str, Array], owner: str, name: str) -> Array | None:
+    """A field of one of k-Wave's structures, also where it was saved on its own."""
+    names = (f"{owner}/{name}", f"{owner}_{name}", name)
+    return next((found[one] for one in names if one in found), None)
+
+
+def _unrecorded_steps(found: Mapping[str, Array], samples: int) -> float:
+    """Recording may begin late, and always runs to the last step."""
+    if first_step := number(_variable(found, "sensor", "record_start_index")):
+        return first_step - 1  # counted from 1, in Python too
+    times = _variable(found, "kgrid", "t_array")
+    steps = number(_variable(found, "kgrid", "Nt")) if times is None else times.size
+    return max((steps or 0) - samples, 0)
+
+
+def _workspace_probe(found: Mapping[str, Array]) -> tuple[Probe | None, np.ndarray | None]:
+    """From a Cartesian mask, in its own order, or in MATLAB's from a binary one, which follows."""
     stated = found.get("sensor/mask", found.get("sensor_mask"))
     if stated is None or stated.ndim not in (2, 3):
-        return None
+        return None, None
     mask = np.asarray(stated)
     if not np.isin(mask, (0, 1)).all():
         # Whole numbers are the corners of a region, of which every point was recorded.
         is_cartesian = mask.ndim == 2 and len(mask) in (2, 3) and np.any(mask % 1)
-        return _probe_at(mask.T) if is_cartesian else None
-    steps = [number(found.get(f"d{a}", found.get(f"kgrid/d{a}"))) for a in "xyz"[: mask.ndim]]
+        return (_probe_at(mask.T) if is_cartesian else None), None
+    mask = mask.astype(bool)
+    return _mask_probe(found, mask, COLUMNS), mask
+
+
+def _mask_probe(found: Mapping[str, Array], mask: np.ndarray, order: str) -> Probe | None:
+    steps = [number(_variable(found, "kgrid", f"d{axis}")) for axis in "xyz"[: mask.ndim]]
     if steps[0] is None:
         return None
     steps_m = [step or steps[0] for step in steps]
-    return _probe_on_grid(np.flatnonzero(mask.ravel("F")), mask.shape, steps_m)
+    matlab_index = np.arange(mask.size).reshape(mask.shape, order="F")
+    listing = NUMPY_ORDER[order]
+    return _probe_on_grid(matlab_index.ravel(listing)[mask.ravel(listing)], mask.shape, steps_m)
+
+
+def _order_sensors(
+    path: Path,
+    found: Mapping[str, Array],
+    mask: np.ndarray,
+    answers: Answers,
+    contents: ScanContents,
+) -> None:
+    """Give `contents` the mask's sensors in the order of its signals, or else the question."""
+    assert contents.rf is not None
+    probes = {order: _mask_probe(found, mask, order) for order in (COLUMNS, ROWS)}
+    if probes[COLUMNS] == probes[ROWS]:  # as along one row of the grid
+        return
+    order: str | None = answers.mask_order
+    if order is None:
+        first_pulse = contents.rf[(0,) * (contents.rf.ndim - 2)]
+        order = order_by_signals(mask, first_pulse)
+    if order is None:
+        order = order_by_writer(path, found, len(first_pulse))
+        if order is None:
+            contents.questions["mask_order"] = (
+                f"does not show whether its sensors are listed {IN_WORDS[COLUMNS]}, or "
+                f"{IN_WORDS[ROWS]}"
+            )
+            return
+        contents.notes.append(f"The mask's sensors were taken as listed {IN_WORDS[order]}.")
+    contents.load_probe = lambda: probes[order]
 
 
 def _probe_on_grid(index: np.ndarray, shape: tuple[int, ...], steps_m: list[float]) -> Probe:

@@ -36,6 +36,13 @@ def bath_transmission(
     return np.exp(-absorption_per_m * path_m)
 
 
+def energy_notes(energy: np.ndarray | None) -> list[str]:
+    """What to tell the user of pulse energies that `recorded_energy` leaves out."""
+    if energy is None or np.isnan(energy).all() or recorded_energy(energy) is not None:
+        return []
+    return ["The file's pulse energies are all zero, so the pulses are not corrected for energy."]
+
+
 def recorded_energy(energy: np.ndarray | None) -> np.ndarray | None:
     """Pulse energies, or None from a scanner that leaves them all at zero."""
     return energy if energy is not None and np.nan_to_num(energy).any() else None

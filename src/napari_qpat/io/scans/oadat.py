@@ -19,7 +19,11 @@ _WHOLE_PROBE = re.compile(r"[a-z]+_raw")
 _WAVELENGTH = re.compile(r"_w(\d+)")
 _RATE_MHZ = 40.0
 """That of all the data sets. The files do not state it."""
-_SPEED = SpeedEstimate(1540.0, "taken from OADAT's own tools")
+_SPEED = SpeedEstimate(1510.0, "taken from OADAT's description")
+_DELAY_SAMPLES = 64
+"""From the laser to sample 0, as in the examples of pyoat, the authors' reconstruction."""
+_VIRTUAL_CIRCLE, _TRUTH = "vc", "ground_truth"
+"""Only the simulated data set has these."""
 _UNSTATED_NM = 0
 
 
@@ -51,6 +55,9 @@ def read_scan(path: Path, answers: Answers) -> ScanContents:
     contents = ScanContents(sampling_rate_mhz=_RATE_MHZ, speed_estimate=_SPEED)
     if not answers.sampling_rate_mhz:
         contents.notes.append(f"OADAT's {_RATE_MHZ:g} MHz was assumed.")
+    if answers.start_us is None:
+        contents.start_us = _DELAY_SAMPLES / (answers.sampling_rate_mhz or _RATE_MHZ)
+        contents.notes.append(f"OADAT's delay of {_DELAY_SAMPLES} samples was assumed.")
     if answers.probe is None:
         contents.questions["probe"] = "states no probe (OADAT's are its arrays/*Cup.mat files)"
     shapes = list_signals(path)
@@ -63,6 +70,13 @@ def read_scan(path: Path, answers: Answers) -> ScanContents:
     if len(names) > 1:
         contents.questions["variable"] = f"holds several recordings ({'; '.join(shapes)})"
         return contents
+
+    # pyoat negates what the scanner recorded. Its forward model has the sign of pressure, and
+    # nothing says with which sign the simulations were stored.
+    if not (names[0].startswith(_VIRTUAL_CIRCLE) or hdf5.holds(path, _TRUTH)):
+        contents.polarity = -1
+        if answers.polarity is None:
+            contents.notes.append("OADAT's scanner was taken to record pressure as negative.")
 
     arrays = _recordings(path)[names[0]]
     wavelengths_nm = sorted(arrays)

@@ -1,5 +1,6 @@
 """PATATO's HDF5 files: signals, the images made from them, and the regions drawn on those."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ..containers import hdf5
 from ..containers.stored import as_signals, image_values, number
 from ..reading import DamageError
 from .contents import ScanContents
-from .msot import TICKS_PER_SECOND, bath_transmission, msot_probe, recorded_energy
+from .msot import TICKS_PER_SECOND, bath_transmission, energy_notes, msot_probe, recorded_energy
 
 _RESULTS = {
     "recons": {"quantity": "pressure", "units": "a.u."},
@@ -73,6 +74,7 @@ def read_scan(path: Path, answers: Answers) -> ScanContents:
             times_s=_times(file),
             positions_mm=_per_frame(file, "Z-POS"),
             pulse_energy=recorded_energy(energy),
+            notes=energy_notes(energy),
             water_transmission=bath_transmission(
                 hdf5.optional(file, "water-absorption-coefficients"),
                 None if water is None else _stated("pathlength", water),
@@ -139,21 +141,39 @@ def _image(path: Path, dataset: h5py.Dataset) -> xr.DataArray | None:
     their_axes = np.delete(list("ZYX"), flat_axis - 2)
     centres_mm = {}
     for dim, axis in zip("yx", their_axes, strict=True):
-        width_m = _stated(f"RECONSTRUCTION_FIELD_OF_VIEW_{axis}", dataset)
-        width_m = width_m or _stated("RECON_FOV", dataset)
-        if not width_m:
+        if (ends_mm := _field_ends_mm(dataset, axis)) is None:
             return image
-        # The width runs between the outer pixels' centres. Unmixing averages blocks of pixels,
-        # and keeps the attributes of the reconstruction.
+        # Unmixing keeps the attributes of the reconstruction, though it may have fewer pixels.
         count = image.sizes[dim]
         reconstructed = int(_stated(f"RECONSTRUCTION_N{axis}", dataset) or count)
-        block = max(reconstructed // count, 1)
         require_size((reconstructed, reconstructed))
-        half_mm = 500 * width_m
-        centres = np.linspace(-half_mm, half_mm, reconstructed if block > 1 else count)
-        centres_mm[dim] = centres[: block * count]
-        image = image.isel({dim: np.arange(count).repeat(block)})
+        step = max(math.ceil(reconstructed / count), 1)
+        if step > 1 and math.ceil(reconstructed / step) == count:
+            image = image.isel({dim: _covering_pixels(reconstructed, step)})
+        centres_mm[dim] = np.linspace(*ends_mm, image.sizes[dim])
     return image.assign_coords(plane_coords(centres_mm["y"], centres_mm["x"]))
+
+
+def _field_ends_mm(dataset: h5py.Dataset, axis: str) -> tuple[float, float] | None:
+    """The centres of the outer pixels, from a width about the origin or from a start and an end."""
+    for name in (f"RECONSTRUCTION_FIELD_OF_VIEW_{axis}", "RECON_FOV"):
+        field_m = np.ravel(dataset.attrs.get(name, []))
+        if field_m.dtype.kind not in "iuf" or not np.isfinite(field_m).all():
+            continue
+        if field_m.size == 1 and field_m[0]:
+            return -500 * float(field_m[0]), 500 * float(field_m[0])
+        if field_m.size == 2 and np.ptp(field_m):
+            return 1000 * float(field_m.min()), 1000 * float(field_m.max())
+    return None
+
+
+def _covering_pixels(reconstructed: int, step: int) -> np.ndarray:
+    """For each pixel of the reconstruction, the unmixed pixel that it went into.
+
+    PATATO smooths with a box of `step` pixels, and keeps the first pixel and every `step`-th.
+    """
+    covering = (np.arange(reconstructed) + step // 2) // step
+    return np.minimum(covering, (reconstructed - 1) // step)
 
 
 def _split_second_axis(

@@ -180,7 +180,8 @@ def _plane(file: h5py.File, dataset: h5py.Dataset, detector: _Detector) -> xr.Da
     whole_shape = np.round(np.divide(volume_mm, step_mm)).tolist()
     first_voxel = np.zeros(3)
     if field_mm is not None and whole_shape != [values.shape[0], values.shape[-1]]:
-        first_voxel = np.round((origin_mm + field_mm[::2]) / step_mm)
+        field_in_volume_mm = origin_mm[:, None] + field_mm.reshape(3, 2)
+        first_voxel = _first_voxel(file, field_in_volume_mm / step_mm, values.shape)
     across = int(np.clip(origin_mm[1] / step_mm - first_voxel[1], 0, values.shape[1] - 1))
     plane = (values[:, across] if values.ndim == 3 else values[()]).T
 
@@ -190,6 +191,30 @@ def _plane(file: h5py.File, dataset: h5py.Dataset, detector: _Detector) -> xr.Da
     rows, columns = plane.shape
     coords = plane_coords(centres_mm(2, rows), centres_mm(0, columns))
     return xr.DataArray(plane, coords, ("y", "x"))
+
+
+def _first_voxel(file: h5py.File, field: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Where the crop starts along x, y and z. `field` has each one's start and end, in voxels."""
+    start, end = field.T
+    # A crop ends at the volume's edge. A reconstruction may have the whole field even so.
+    has_whole_field = np.array([shape[0], 0, shape[-1]]) >= np.round(end - start)
+    start = np.where(has_whole_field, start, np.maximum(start, 0))
+    if _rounds_its_crop(file):
+        return np.round(start)
+    # The field is first made a whole number of voxels wide, from both ends.
+    excess = (end - start) - np.floor(end - start + 0.5)
+    return np.trunc(start - np.sign(start) * excess / 2)
+
+
+def _rounds_its_crop(file: h5py.File) -> bool:
+    """SIMPA 0.8 and 0.9 round the crop's start, and 1.0 truncates it.
+
+    0.9 states no version, and is known by the list of its pipeline's modules.
+    """
+    for place in ("simpa_version", "settings/Settings/simpa_version"):
+        if isinstance(version := file.get(place), h5py.Dataset):
+            return isinstance(version[()], bytes) and version[()].startswith(b"0.")
+    return "simulation_pipeline" in file
 
 
 def _probe(path: Path, detector: _Detector) -> Probe | None:
@@ -205,7 +230,7 @@ def _probe(path: Path, detector: _Detector) -> Probe | None:
     count = int(detector.scalar("number_detector_elements"))
     if abs(count) > MAX_ELEMENTS:
         raise InputError(f"The device claims {count:,} elements; export the file again.")
-    along_mm = (np.arange(count) - count // 2 + 0.5) * detector.scalar("pitch_mm")
+    along_mm = (np.arange(count) - (count - 1) / 2) * detector.scalar("pitch_mm")
     if detector.class_name == "LinearArrayDetectionGeometry":
         return Probe(along_mm, np.zeros_like(along_mm), **band)
     if detector.class_name == "CurvedArrayDetectionGeometry":
