@@ -64,3 +64,43 @@ def test_our_own_files_need_no_conversion(name, monkeypatch, tmp_path):
     monkeypatch.delattr(units, "_factor")
     qpat.write_images(qpat.as_image(np.ones((2, 2)), 0.5, "absorption"), tmp_path / name)
     assert qpat.read_images(tmp_path / name).image.x.values.tolist() == [0.25, 0.75]
+
+
+def foreign_stack(path, dim, name, values, unit, **attrs):
+    coords = {name: (dim, values, {"units": unit} if unit else {})}
+    image = xr.DataArray(np.full((2, 2, 2), 70.0), coords, (dim, "y", "x"), "a", attrs)
+    image.to_netcdf(path / "a.nc", engine="h5netcdf")
+    return qpat.read_images(path / "a.nc").a
+
+
+@pytest.mark.parametrize(
+    ("stated", "name", "expected"),
+    [
+        (("wavelength", "wavelength", np.float32([0.76, 0.85]), "µm"), "wavelength", [760, 850]),
+        (("lambda", "lambda", [7.6e-7, 8.5e-7], "m"), "wavelength", [760, 850]),
+        (("frame", "position", [0, 0.001], "m"), "position", [0, 1]),
+        (("z", "z", [0, 500], "um"), "position", [0, 0.5]),
+        (("frame", "time", [0, 100], "ms"), "time", [0, 0.1]),
+        (("time", "time", [5, 7], "minutes since 2024-03-01"), "time", [0, 120]),
+    ],
+)
+def test_a_stacks_coordinates_are_converted(stated, name, expected, tmp_path):
+    assert foreign_stack(tmp_path, *stated)[name].values.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("stated", "attrs", "cause"),
+    [
+        (("wavelength", "wavelength", [0.76, 0.85], None), {}, "has no unit"),
+        (("frame", "position", [0, 1], "deg"), {}, "'deg'"),
+        (("frame", "time", [0, 1], "s"), {"quantity": "absorption", "units": "dB/cm"}, "dB/cm"),
+    ],
+)
+def test_a_unit_that_cannot_be_converted_is_refused(stated, attrs, cause, tmp_path):
+    with pytest.raises(qpat.InputError, match=cause):
+        foreign_stack(tmp_path, *stated, **attrs)
+
+
+def test_saturation_in_per_cent_becomes_a_share(tmp_path):
+    so2 = foreign_stack(tmp_path, "frame", "time", [0, 1], "s", quantity="saturation", units="%")
+    assert (float(so2.max()), so2.units) == (0.7, "1")

@@ -5,14 +5,16 @@ from typing import Literal
 
 import xarray as xr
 
-from ...data.history import as_read
-from ...data.images import as_image, has_spacing
+from ...data.history import as_read, read_provenance
+from ...data.images import has_spacing
 from ...errors import InputError, warn
 from ...runtime.limits import require_memory
 from ..formats import FORMATS, Format, all_suffixes, image_formats
 from ..reading import FileError, decoding, existing
 from ..writing import atomically, check_output
-from .layout import in_order, with_labels_marked
+from . import matlab, tiff
+from .layout import in_order, with_labels_marked, with_pixel_size
+from .stated_units import with_absorption_per_mm
 
 
 def image_suffixes() -> tuple[str, ...]:
@@ -23,9 +25,6 @@ def image_suffixes() -> tuple[str, ...]:
 def writable_suffixes() -> tuple[str, ...]:
     """The suffixes under which images can be written."""
     return all_suffixes(one for one in FORMATS if one.write_images)
-
-
-"""Those of the formats that are built in."""
 
 
 def image_format(path: str | Path) -> Format | None:
@@ -57,7 +56,8 @@ def read_images(
         A NetCDF, TIFF, PNG, NIfTI, MCX, SIMPA, PATATO, MATLAB, NumPy or HDF5 file.
     spacing_mm
         Supplies or overrides the pixel size, in mm. Where neither it nor the file gives one, the
-        images have no coordinates, and whatever needs a pixel size asks for it.
+        images have no coordinates, and whatever needs a pixel size asks for it. The file's own
+        pixel size changes nothing; with any other, the images state no origin.
     stack
         Whether the frames of a bare array come "first" or "last", if its shape leaves that open.
 
@@ -87,7 +87,7 @@ def read_images(
     # xarray refuses images that disagree on a coordinate, or that have the name of an axis.
     with decoding(Path(path), ValueError):
         if spacing_mm is not None:
-            kept = {name: as_image(image, spacing_mm) for name, image in kept.items()}
+            kept = {name: with_pixel_size(image, spacing_mm) for name, image in kept.items()}
         return xr.Dataset(kept)
 
 
@@ -107,7 +107,7 @@ def all_images(path: str | Path, stack: str | None = None) -> dict[str, xr.DataA
         if not images:
             raise FileError(f"{path} holds no image; give a file with a 2-D array of numbers.")
         for name, image in images.items():
-            image = with_labels_marked(name, image)
+            image = with_labels_marked(name, with_absorption_per_mm(name, image))
             image = image.assign_attrs({"source": path.name} | image.attrs)
             settings = {"variable": name if len(images) > 1 else "", "stack": stack}
             images[name] = as_read(image, settings)
@@ -123,7 +123,8 @@ def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
         One image, or several on the same pixels. One that has no name is called "image".
     path
         It ends in ``.nc``, ``.ome.tif`` or ``.mat``. The file is whole or absent. Only ``.nc``
-        takes a stack that is larger than memory.
+        takes a stack that is larger than memory. Another program's file that the images came from
+        is not replaced.
 
     Examples
     --------
@@ -141,6 +142,8 @@ def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
         {"y", "x"} <= set(image.dims) for image in images.data_vars.values()
     ):
         raise InputError("Only images can be written; wrap an array with qpat.as_image first.")
+    if path.exists() and path.name in _source_names(images) and not _is_written_by_us(path):
+        raise InputError(f"{path} is an input and would be lost; choose another name.")
     images = images.map(in_order, keep_attrs=True).drop_encoding()
     if has_spacing(images):
         images = images.assign_coords({a: images[a].assign_attrs(units="mm") for a in "yx"})
@@ -152,3 +155,16 @@ def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
             with atomically(path) as draft:
                 one.write_images(images, draft)
             return
+
+
+def _source_names(images: xr.Dataset) -> set[str]:
+    """The names of the files of images or signals that these were made from."""
+    names = set()
+    for image in images.data_vars.values():
+        names |= {str(image.attrs.get("source")), read_provenance(image).acquisition.source}
+    return names
+
+
+def _is_written_by_us(path: Path) -> bool:
+    with decoding(path):
+        return matlab.is_written_by_us(path) or tiff.is_written_by_us(path)

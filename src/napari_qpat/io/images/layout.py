@@ -1,7 +1,7 @@
 """Images in formats that hold only arrays: what such an array is, and what ours say of it.
 
 Our TIFF and MAT files carry a JSON layout per image, with its dimensions, coordinates and
-attributes. Anyone else's array has to be interpret_array.
+attributes. Anyone else's array has to be interpreted.
 """
 
 import json
@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...data.images import STACK_DIMS, default_dims
+from ...data.images import STACK_DIMS, default_dims, has_spacing
+from ...data.origin import corner_coords
+from ...errors import in_range
 from ...runtime.limits import require_size
 from ..containers.stored import Array, image_values
 from ..reading import FileError, decoding, entry
@@ -20,6 +22,8 @@ from ..versions import require_version
 
 VERSION = 2
 """Of our image files, in every container."""
+_SAME_PIXEL_SIZE = 1e-3
+"""A share. Files and people round a pixel's size."""
 _SHORT_AXIS = 16
 """An axis up to this long, beside two longer ones, is taken for frames. It is empirical."""
 _LABEL_NAMES = re.compile(
@@ -53,6 +57,22 @@ def decode_layout(path: Path, values: np.ndarray, text: str) -> xr.DataArray:
     with decoding(path, KeyError, TypeError, ValueError):  # a layout that does not fit its values
         values = values.reshape(layout["shape"]).astype(layout["dtype"], copy=False)
         return xr.DataArray.from_dict(layout | {"data": values})
+
+
+def has_pixel_size(image: xr.DataArray, height_mm: float, width_mm: float) -> bool:
+    """Whether the image's coordinates are those of pixels of this size."""
+    return has_spacing(image) and all(
+        np.allclose(abs(np.diff(image[axis].values)), size_mm, rtol=_SAME_PIXEL_SIZE, atol=0)
+        for axis, size_mm in (("y", height_mm), ("x", width_mm))
+    )
+
+
+def with_pixel_size(image: xr.DataArray, spacing_mm: float) -> xr.DataArray:
+    """The image with pixels of this size. Unless it has those already, its origin is not known."""
+    spacing_mm = in_range("spacing_mm", spacing_mm, 1e-5, 100, "mm")
+    if has_pixel_size(image, spacing_mm, spacing_mm):
+        return image
+    return image.assign_coords(corner_coords(image.shape, spacing_mm, spacing_mm))
 
 
 def is_picture(values: Any) -> bool:

@@ -9,13 +9,13 @@ import scipy.io
 import xarray as xr
 
 from ...data.history import provenance_attrs
-from ...data.images import as_image, has_spacing, quantity_attrs
+from ...data.images import has_spacing, quantity_attrs
 from ...data.provenance import Provenance
 from ...errors import InputError
 from ..containers.members import contents, opened
 from ..containers.stored import Array, number
 from ..reading import entry
-from .layout import decode_layout, encode_layout, interpret_array, is_picture
+from .layout import decode_layout, encode_layout, interpret_array, is_picture, with_pixel_size
 
 _MOST_BYTES = 2**31
 """Of a variable in a v7 file."""
@@ -54,7 +54,7 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
         elif is_picture(values):
             images[name.replace("/", ".")] = interpret_array(path, values, stack)
     if spacing := number(found.get("spacing_mm")):
-        return {k: v if has_spacing(v) else as_image(v, spacing) for k, v in images.items()}
+        return {k: v if has_spacing(v) else with_pixel_size(v, spacing) for k, v in images.items()}
     return images
 
 

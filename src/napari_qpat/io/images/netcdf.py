@@ -1,6 +1,8 @@
 """NetCDF, our main format for results."""
 
 import io
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,39 +11,39 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from ...data.images import STACK_DIMS, UNITS
-from ...data.units import optional_factor
-from ...runtime.limits import require_size
+from ...data.images import STACK_DIMS
+from ...data.stored_array import Key, StoredArray
+from ...runtime.limits import require_memory, require_size
 from ...runtime.progress import track
 from ..containers import hdf5
-from ..containers.stored import READ_AT_ONCE
+from ..containers.stored import READ_AT_ONCE, in_chunks
+from ..reading import DamageError, FileError, decoding
 from ..versions import require_version
 from .layout import VERSION, in_order, interpret_array, is_picture
+from .stated_units import with_our_values, with_plane_in_mm, with_stack_in_our_units
 
 _KEPT_ATTRS = ("quantity", "units")
-_KEPT_COORDS = (*STACK_DIMS, "y", "x", "position")
+_KEPT_COORDS = (*STACK_DIMS, "y", "x", "position", "time")
 """All that is taken from another program's file. The rest could name a patient or a site."""
+_OTHER_NAMES = {
+    "x": ("x",),
+    "y": ("y", "z", "depth"),
+    "wavelength": ("wavelength", "wavelengths", "lambda", "wl"),
+    "position": ("position", "z"),
+    "time": ("time", "t"),
+}
+"""What other programs call our axes, in any letter case. z is depth only where there is no y."""
+_AS_NUMBERS: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
 
 
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     """The images of a file."""
-    modern = h5py.is_hdf5(path)
-    if modern:
-        with h5py.File(path) as file:  # xarray would load an axis of any length
-            for item in file.values():
-                shape = getattr(item, "shape", None) or ()
-                require_size(sorted(shape) if len(shape) > 1 else (*shape, 1, 1))
-    options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
-    options |= {"engine": "h5netcdf", "phony_dims": "sort"} if modern else {"engine": "scipy"}
-    data = xr.open_dataset(path, **options)
+    data = _dataset(path)
     require_version(path, data.attrs.get("qpat_images", VERSION), VERSION)
-    if data.nbytes <= READ_AT_ONCE:
-        data.load().close()
-    else:
-        data = data.chunk({dim: 1 for dim in STACK_DIMS if dim in data.dims})
     ours = "qpat_images" in data.attrs
-    if {"x", "y"} <= set(data.coords):
-        data = _with_coords_in_mm(data)
+    if not ours:
+        data = _with_our_names(data)
+    data = with_stack_in_our_units(path, with_plane_in_mm(path, data), ours)
     images = {}
     for name, image in data.data_vars.items():
         others = [dim for dim in image.dims if dim not in (*STACK_DIMS, "y", "x")]
@@ -49,30 +51,93 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
         if {"x", "y"} <= set(image.dims) and len(others) <= len(free):
             images[str(name)] = in_order(image.swap_dims(dict(zip(others, free, strict=False))))
         elif is_picture(image):
-            images[str(name)] = interpret_array(path, image.values, stack)
+            require_memory(image.nbytes, f"Reading {name}", "name its axes y and x")
+            images[str(name)] = interpret_array(path, image.values, stack).assign_attrs(image.attrs)
     return images if ours else {name: _foreign(image) for name, image in images.items()}
 
 
-def _with_coords_in_mm(data: xr.Dataset) -> xr.Dataset:
-    """Coordinates that are no lengths give no pixel size, which is then asked for."""
-    in_mm = {}
-    for axis in "yx":
-        factor = optional_factor(data[axis].attrs.get("units"), "mm")
-        if factor is None or data[axis].dims != (axis,) or data[axis].dtype.kind not in "iuf":
-            return data.drop_vars(["y", "x"])
-        in_mm[axis] = (axis, factor * data[axis].values, data[axis].attrs | {"units": "mm"})
-    return data.assign_coords(in_mm)
+def _dataset(path: Path) -> xr.Dataset:
+    """All that a file holds. It is closed again, since Windows cannot replace an open one."""
+    options: dict[str, Any] = {"engine": "scipy"}
+    if h5py.is_hdf5(path):
+        options = {"engine": "h5netcdf", "phony_dims": "sort"}
+        with h5py.File(path) as file:  # xarray would load an axis of any length
+            for item in file.values():
+                shape = getattr(item, "shape", None) or ()
+                require_size(sorted(shape) if len(shape) > 1 else (*shape, 1, 1))
+    with xr.open_dataset(path, **_AS_NUMBERS, **options) as decoded:
+        if decoded.nbytes <= READ_AT_ONCE:
+            return decoded.load()
+    with xr.open_dataset(path, decode_cf=False, **options) as stored:
+        planes = {
+            name: _on_demand(path, str(name), variable)
+            for name, variable in stored.variables.items()
+            if is_picture(variable)
+        }
+        rest = stored.drop_vars(planes)
+        require_memory(rest.nbytes, "Reading what is no image", "save the images on their own")
+        return xr.decode_cf(rest.load().assign(planes), **_AS_NUMBERS)
+
+
+def _on_demand(path: Path, name: str, variable: xr.Variable) -> xr.Variable:
+    """A variable whose file is opened for each plane that is asked for."""
+    fetch: Callable[[Key], np.ndarray] = partial(_fetch_classic, path.resolve(), name)
+    if h5py.is_hdf5(path):
+        with h5py.File(path) as file:
+            dataset = hdf5.stored(file[name])
+        if dataset.shape != variable.shape:
+            raise DamageError(f"{name} is shorter than its axes")
+        fetch = dataset.fetch
+    fetch = partial(_fetch_unless_replaced, path.resolve(), _stamp(path), fetch)
+    plane_axes = [axis for axis, dim in enumerate(variable.dims) if dim in ("y", "x")]
+    if len(plane_axes) != 2:
+        plane_axes = [variable.ndim - 2, variable.ndim - 1]
+    dtype = variable.dtype.newbyteorder("=")
+    values = in_chunks(StoredArray(variable.shape, dtype, fetch, path), plane_axes)
+    attrs = dict(variable.attrs)
+    if attrs.pop("dtype", None) == "bool":  # which xarray would decode only in memory
+        values = values.astype(bool)
+    return xr.Variable(variable.dims, values, attrs)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _fetch_unless_replaced(
+    path: Path, stamp: tuple[int, int], fetch: Callable[[Key], np.ndarray], key: Key
+) -> np.ndarray:
+    if not path.exists() or _stamp(path) != stamp:
+        raise FileError(f"{path} was moved or replaced after it was opened; open it again.")
+    return fetch(key)
+
+
+def _fetch_classic(path: Path, name: str, key: Key) -> np.ndarray:
+    with decoding(path), xr.open_dataset(path, engine="scipy", decode_cf=False) as stored:
+        return np.array(stored.variables[name][key].values)
+
+
+def _with_our_names(data: xr.Dataset) -> xr.Dataset:
+    for ours, theirs in _OTHER_NAMES.items():
+        if ours in data.variables or ours in data.dims:
+            continue
+        found = [dim for name in theirs for dim in data.dims if str(dim).lower() == name]
+        if found:
+            data = data.rename({found[0]: ours})
+    return data
 
 
 def _foreign(image: xr.DataArray) -> xr.DataArray:
-    """Another program's image, with values per any length as 1/mm. Other units stay as stated."""
     image = image.drop_vars([name for name in image.coords if name not in _KEPT_COORDS])
+    for name in {"position", "time"} & set(image.coords):
+        if image[name].dims not in ((), ("frame",)):
+            image = image.drop_vars(name)
+    if "time" in image.coords:  # from the first frame, since a clock's time is a date
+        times_s = image["time"].values - image["time"].values.flat[0]
+        image = image.assign_coords(time=(image["time"].dims, times_s, {"units": "s"}))
     attrs = {key: str(image.attrs[key]) for key in _KEPT_ATTRS if key in image.attrs}
-    unit = attrs.get("units", "")
-    if unit not in UNITS.values() and (factor := optional_factor(unit, "1/mm")):
-        image = image / (1 / factor)  # 3 / 10 is 0.3, and 3 * 0.1 is not
-        attrs["units"] = "1/mm"
-    return image.drop_attrs(deep=False).assign_attrs(attrs)
+    return with_our_values(image.drop_attrs(deep=False).assign_attrs(attrs))
 
 
 def write(images: xr.Dataset, path: Path) -> None:

@@ -1,5 +1,10 @@
-"""TIFF, with the pixel size that OME and ImageJ files state."""
+"""TIFF, with the pixel size that OME and ImageJ files state.
 
+Only our own description states an origin. OME's stage positions and ImageJ's origin count from
+wherever a stage or a person put their zero, which need not be the probe's.
+"""
+
+import json
 import zlib
 from pathlib import Path
 from typing import Any
@@ -8,10 +13,11 @@ import numpy as np
 import tifffile
 import xarray as xr
 
-from ...data.images import STACK_DIMS, has_spacing, pixel_size, plane_coords
-from ...data.units import optional_factor
-from ..reading import DamageError, FileError, entry, require_room
-from .layout import decode_layout, encode_layout, in_order
+from ...data.images import STACK_DIMS, has_spacing, pixel_size
+from ...data.origin import corner_coords
+from ..reading import DamageError, FileError, decoding, entry, require_room
+from .layout import decode_layout, encode_layout, has_pixel_size, in_order
+from .stated_units import pixel_unit_mm
 
 _AXES = {"frame": "T", "wavelength": "C", "y": "Y", "x": "X"}
 _OME_TYPES = {"|b1": "u1", "<i8": "f8", "<u8": "f8", "<f2": "f4"}
@@ -22,6 +28,14 @@ _NO_CALIBRATION = ("inch", "pixel")
 """ImageJ's units for a picture that has only a printer's resolution, or none."""
 _SOFTWARE = "napari-qpat, CRC-32 "
 """TIFF has no checksum. Ours is in a tag that a program which edits the file will replace."""
+
+
+def is_written_by_us(path: Path) -> bool:
+    """Whether this is a TIFF file that we wrote, and that no other program has saved since."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return False
+    with tifffile.TiffFile(path) as file:
+        return str(file.pages.first.software).startswith(_SOFTWARE)
 
 
 def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
@@ -42,12 +56,13 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
             software = str(first_page.aspage().software)
             if software.startswith(_SOFTWARE) and software != _signature(values, layout):
                 raise DamageError("its checksum does not match")
-            if "qpat_images" in layout:
+            if software.startswith(_SOFTWARE):
                 image = decode_layout(path, values, layout)
             else:
-                image = _foreign(
-                    path, values, series.axes, _pixel_size(file, entry(about, "Pixels", dict, {}))
-                )
+                size_mm = _pixel_size(path, file, entry(about, "Pixels", dict, {}))
+                image = _foreign(path, values, series.axes, size_mm)
+                if "qpat_images" in layout:
+                    image = _saved_again(path, image, layout, size_mm)
             images[str(image.name or f"{path.name.partition('.')[0]}{index or ''}")] = image
     return images
 
@@ -81,24 +96,50 @@ def _foreign(
     image = in_order(xr.DataArray(values, dims=dims))
     if size is None:
         return image
-    y, x = ((np.arange(n) + 0.5) * step for n, step in zip(image.shape[-2:], size, strict=True))
-    return image.assign_coords(plane_coords(y, x))
+    return image.assign_coords(corner_coords(image.shape, *size))
 
 
-def _pixel_size(file: tifffile.TiffFile, pixels: dict[str, Any]) -> tuple[float, float] | None:
+def _saved_again(
+    path: Path, image: xr.DataArray, layout: str, size_mm: tuple[float, float] | None
+) -> xr.DataArray:
+    """An image that another program saved under our description, with what still holds of that.
+
+    Fiji can keep the description of an image on a crop of it, and on labels that were drawn on it.
+    """
+    with decoding(path, KeyError, TypeError, ValueError):
+        described = json.loads(layout)
+        blank = np.broadcast_to(np.zeros((), described["dtype"]), described["shape"])
+    ours = decode_layout(path, blank, layout)
+    is_rescaled = size_mm is not None and not has_pixel_size(ours, *size_mm)
+    if image.shape[-2:] != ours.shape[-2:] or is_rescaled:
+        return image
+    if image.squeeze().shape != ours.squeeze().shape:
+        return image.assign_coords({a: ours[a].variable for a in "yx" if a in ours.coords})
+    values = image.values.reshape(ours.shape)
+    if ours.attrs.get("quantity") in ("labels", "mask") or np.any(values % 1 > 0):
+        return ours.copy(data=values)
+    return xr.DataArray(values, ours.coords, ours.dims)  # whole numbers: a drawing, or a display
+
+
+def _pixel_size(
+    path: Path, file: tifffile.TiffFile, pixels: dict[str, Any]
+) -> tuple[float, float] | None:
     """Height and width in mm. A plain TIFF's dots per inch are a printer's, and are ignored."""
     if "PhysicalSizeX" in pixels and "PhysicalSizeY" in pixels:
         sizes = [entry(pixels, f"PhysicalSize{axis}", int | float) for axis in "YX"]
         units = [pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "YX"]
     else:
-        unit = str((file.imagej_metadata or {}).get("unit", "pixel"))
+        imagej = file.imagej_metadata or {}
+        unit = str(imagej.get("unit", "pixel"))
         dots_x, dots_y = file.pages.first.resolution
         if unit in _NO_CALIBRATION or not (dots_x and dots_y):
             return None
         sizes = [1 / dots_y, 1 / dots_x]
-        units = [unit.replace(r"\u00B5", "µ")] * 2  # as ImageJ escapes it
-    factor_y, factor_x = optional_factor(units[0], "mm"), optional_factor(units[1], "mm")
-    if factor_y is None or factor_x is None:
+        escaped = (str(imagej.get("yunit", unit)), unit)
+        units = [one.replace(r"\u00B5", "µ") for one in escaped]
+    factors = {unit: pixel_unit_mm(path, unit) for unit in set(map(str, units))}
+    factor_y, factor_x = (factors[str(unit)] for unit in units)
+    if factor_y is None or factor_x is None or not all(0 < size < np.inf for size in sizes):
         return None
     return sizes[0] * factor_y, sizes[1] * factor_x
 
