@@ -165,6 +165,19 @@ def recognise_scan(path: Path) -> Format | None:
     return None
 
 
+def is_companion(file: Path, source: Path) -> bool:
+    """Whether reading `source` also reads `file`. Unlike `companion_files`, it goes by content."""
+    source = source.absolute()  # so that "." has a name
+    for one in FORMATS:
+        companions = one.companions(source) if one.companions else []
+        if any(named.exists() and file.samefile(named) for named in companions):
+            tests = [holds for holds in (one.holds_scan, one.holds_images) if holds]
+            with decoding(source):
+                if any(holds(source) for holds in tests) if tests else one.has_suffix(source):
+                    return True
+    return False
+
+
 def companion_files(path: Path) -> list[Path]:
     """The other files there are that reading `path` may touch. None of them is opened."""
     if path.is_dir():

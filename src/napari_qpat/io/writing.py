@@ -2,7 +2,8 @@
 
 import json
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,26 +29,42 @@ def check_output(
             f"{path} could not be written, since {folder} is read-only or no folder; "
             "choose a folder that you may write to."
         )
-    sources = (Path(source) for source in inputs if source)
-    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
-        raise InputError(f"{path} is an input and would be lost; choose another name.")
+    if path.exists():
+        for source in inputs:
+            if source and Path(source).expanduser().exists():
+                _require_no_part(path, Path(source).expanduser())
     return path
+
+
+def _require_no_part(path: Path, source: Path) -> None:
+    from .formats import is_companion  # whose formats write through this module
+
+    if path.samefile(source):
+        raise InputError(f"{path} is an input and would be lost; choose another name.")
+    if is_companion(path, source):
+        raise InputError(
+            f"{path} is an input, since it is read with {source.name}, and would be lost; "
+            "choose another name."
+        )
 
 
 @contextmanager
 def atomically(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` once the block has succeeded."""
     path = check_output(path)
+    # A folder from tempfile is private, and on Windows a file that is moved out of one stays so.
+    folder = path.parent / f".qpat-partial-{secrets.token_hex(4)}"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".qpat-partial-", dir=path.parent) as folder:
-            draft = Path(folder) / path.name
-            yield draft
-            draft.replace(path)
+        folder.mkdir(parents=True)
+        try:
+            yield folder / path.name
+            (folder / path.name).replace(path)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
         raise InputError(
-            f"{path} could not be written ({error.strerror or error}); "
-            "choose a folder that has room and that you may write to."
+            f"{path} could not be written ({error.strerror or error}); choose a folder that has "
+            "room and that you may write to, and close the file in any other program."
         ) from error
 
 
