@@ -106,3 +106,15 @@ def test_beyond_its_edges_a_truth_is_unknown():
     placed = align_to(drawn()[:, 6:], IMAGE, "truth", fill=np.nan)
     assert np.isnan(placed[:, :6]).all()
     assert np.array_equal(placed[:, 6:], DRAWN[:, 6:])
+
+
+def test_a_drawing_with_no_origin_keeps_its_place_through_a_flip_or_a_crop():
+    overlay = qpat.as_image(DRAWN, 0.5)
+    assert np.array_equal(align_to(overlay[::-1, 5:], IMAGE, "labels"), DRAWN)
+    with pytest.raises(qpat.InputError, match="cannot be lined up"):
+        align_to(overlay[:, 2:], IMAGE[:, :-2], "labels")
+
+
+def test_a_plain_stack_on_one_frame_goes_by_wavelength():
+    overlay = qpat.as_image(np.stack([DRAWN, 2 * DRAWN]), 0.5)
+    assert align_to(overlay, STACK[0], "labels").max((1, 2)).tolist() == [4, 8]

@@ -191,6 +191,8 @@ def test_an_inversion_of_a_plain_tiff_with_its_own_light(uniform, tmp_path, rema
         lambda image: image.assign_coords(wavelength=[710, 800, 900]),
         lambda image: image.assign_coords(x=image.x + 1),
         lambda image: image.copy(data=image.values[:, ::-1]),
+        lambda image: image.assign_coords(wavelength=[900, 800, 700]),
+        lambda image: image.assign_coords(position=("frame", [0, 1, 2])),
         lambda image: image.isel(frame=0).clip(min=0),
     ],
 )
@@ -249,3 +251,42 @@ def test_xarrays_own_writer_keeps_the_history(point, tmp_path):
 def test_an_image_from_elsewhere_has_no_recipe():
     with pytest.raises(qpat.InputError, match="does not say how it was made"):
         qpat.recipe_of(qpat.as_image(np.ones((4, 4)), 0.1))
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda one: 2 * one, lambda one: one[..., ::-1], lambda one: one[..., 1:]]
+)
+def test_a_result_that_was_edited_last_gets_no_recipe(edit, point, tmp_path):
+    edited = edit(qpat.das(qpat.read_scan(point), GRID))
+    qpat.write_images(edited, tmp_path / "edited.nc")
+    for image in (edited, qpat.read_images(tmp_path / "edited.nc")):
+        with pytest.raises(qpat.InputError, match="changed after its last step"):
+            qpat.recipe_of(image)
+
+
+def test_a_file_that_another_program_edited_starts_a_recipe_of_its_own(point, tmp_path, remake):
+    qpat_command("reconstruct", point, "--spacing-mm", 0.3, "--out", tmp_path / "a.nc")
+    edited = xr.load_dataset(tmp_path / "a.nc", engine="h5netcdf")
+    edited["pressure"].values[:, 0] *= 2
+    edited.to_netcdf(tmp_path / "b.nc", engine="h5netcdf")
+    made = qpat.unmix(qpat.read_images(tmp_path / "b.nc"))
+    assert list(qpat.recipe_of(made).steps) == ["images", "unmix"]
+    assert_same(remake(made, tmp_path / "b.nc"), made[["thb"]])
+
+
+def test_a_changed_choice_of_reliable_pixels_is_an_edit(pressure):
+    result = qpat.load_model("ring").predict(pressure, samples=1)
+    chosen = (result.uncertainty < 0.4 * result.estimate).drop_attrs()
+    with pytest.raises(qpat.InputError, match="changed after the step infer"):
+        qpat.recipe_of(qpat.unmix(result.assign(reliable=chosen)))
+
+
+def test_a_batch_on_estimates_keeps_their_error_bars(pressure, tmp_path):
+    result = qpat.load_model("ring").predict(pressure, samples=1)
+    qpat.write_images(result.assign(pressure=pressure), tmp_path / "mua.nc")
+    steps = {"version": 2, "steps": ["images", "unmix", "measure"]}
+    table = qpat.run_recipe(steps, tmp_path / "mua.nc", tmp_path / "out").table
+    assert_same(qpat.read_images(tmp_path / "out" / "mua.nc"), qpat.unmix(result))
+    wanted = qpat.tissue_table(result, None)
+    for column in ("mean", "mean_uncertainty", "area_mm2"):
+        np.testing.assert_allclose(table[column], wanted[column], 1e-6)

@@ -121,3 +121,48 @@ def test_a_second_run_into_a_busy_folder_is_refused(days):
 
     assert not qpat.run_recipe(recipe(), tue, out, on_scan=second_run).failed
     assert len(refusals) == 1
+
+
+@pytest.mark.parametrize("original", ["stays", "goes"])
+def test_a_copied_study_counts_each_scan_once(days, tmp_path, original):
+    mon, _, out = days
+    copy = shutil.copytree(out, tmp_path / "disk" / "out")
+    scans = shutil.copytree(mon, tmp_path / "disk" / "scans")
+    if original == "goes":
+        shutil.rmtree(mon)
+    study = qpat.run_recipe(recipe(), scans, copy, labels=tmp_path / "labels1.nc")
+    assert study.table["scan"].tolist() == ["m1", "m2"]
+
+
+def test_a_renamed_scan_and_a_new_one_at_its_old_path(days, tmp_path):
+    mon, _, out = days
+    archive = mon.rename(tmp_path / "archive")
+    (archive / "m2.hdf5").rename(archive / "mouse 2.hdf5")
+    write_scan(mon / "m1.hdf5", frames=2)
+    study = qpat.run_recipe(recipe(), [mon, archive], out, labels=tmp_path / "labels1.nc")
+    assert study.table["scan"].value_counts().to_dict() == {"mon_m1": 2, "m1": 1, "m2": 1}
+
+
+def test_a_users_copy_of_a_result_is_no_scan_of_the_study(days, tmp_path):
+    mon, _, out = days
+    shutil.copy(out / "m1.nc", out / "m1_backup.nc")
+    other = recipe(das={"high_mhz": 5})
+    study = qpat.run_recipe(other, mon, out, labels=tmp_path / "labels1.nc")
+    assert study.table["scan"].tolist() == ["m1", "m2"]
+
+
+def test_scans_whose_labels_are_not_given_again_keep_their_rows(days, tmp_path):
+    mon, tue, out = days
+    write_labels(tmp_path / "tuesday" / "m3.nc", 3)
+    with pytest.warns(qpat.InputWarning, match="keeps its rows"):
+        study = qpat.run_recipe(recipe(), [mon, tue], out, labels=tmp_path / "tuesday")
+    assert study.table["label"].tolist() == [1, 1, 3]
+
+
+def test_an_edited_result_is_not_measured(days, tmp_path):
+    mon, _, out = days
+    with h5py.File(out / "m1.nc", "r+") as file:
+        file["pressure"][...] *= 10
+    study = qpat.run_recipe(recipe(), mon, out, labels=tmp_path / "labels2.nc")
+    assert study.table["scan"].tolist() == ["m2"]
+    assert "was edited" in study.failed[0].cause

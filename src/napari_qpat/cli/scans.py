@@ -110,7 +110,8 @@ def reconstruct(
     **settings: Any,
 ) -> None:
     """Turn a scan into images (.nc, .ome.tif or .mat)."""
-    from ..data.history import describe_provenance, read_provenance
+    from ..data.history import describe_provenance, read_provenance, with_provenance
+    from ..data.images import plane_indices
     from ..io.images.files import writable_suffixes, write_images
     from ..io.probes import read_positions
     from ..io.scans.opening import read_scan
@@ -135,6 +136,8 @@ def reconstruct(
         image = record_focus(image, unfocused, FocusSettings())
     if chosen:
         image = record_selection(only_frames(image, chosen))
+    if len(plane_indices(image)) <= _IMAGES_AT_A_TIME:  # in memory, its values are recorded too
+        image = with_provenance(image.compute(scheduler="synchronous"), read_provenance(image))
     write_images(image, out)
     facts = {"Wrote": str(out), "Image": describe_image(image)} | _keep(given, save_answers)
     facts["Speed of sound"] = f"{signals.speed_of_sound:g} m/s" + (

@@ -122,14 +122,23 @@ def input_provenance(image: xr.DataArray, *companions: xr.DataArray) -> Provenan
     last = provenance.steps[-1].name
     missing = (
         f"The image was changed after the step {last}, in a way that no recipe can repeat. Save "
-        "the changed image, and write a recipe that starts with the step images."
+        "the changed image, and go on from that file, whose results then have a recipe."
     )
     return provenance.then(Step(name="edit", missing=missing))
 
 
+def is_as_made(image: xr.DataArray) -> bool:
+    """Whether an image has the values that its last step gave it, in some or all of its planes."""
+    before = read_provenance(image).snapshot
+    if before is None:
+        return True
+    now = take_snapshot(image)
+    return before.pixels == now.pixels and before.has_planes_of(now)
+
+
 def _is_intact(image: xr.DataArray) -> bool:
     before = read_provenance(image).snapshot
-    return before is None or before.has_planes_of(take_snapshot(image))
+    return before is not None and before.has_planes_of(take_snapshot(image))
 
 
 def _selection(image: xr.DataArray, before: Snapshot, now: Snapshot) -> dict[str, Any] | None:
@@ -141,6 +150,8 @@ def _selection(image: xr.DataArray, before: Snapshot, now: Snapshot) -> dict[str
         if frames is None or frames.dtype.kind not in "iu" or now.frames > before.frames:
             return None
         selection["frames"] = frames.tolist()
+    elif now.positions != before.positions:
+        return None
     if now.wavelengths != before.wavelengths or now.wavelengths_nm != before.wavelengths_nm:
         if not now.wavelengths_nm:
             return None
@@ -186,22 +197,21 @@ def first_plane_checksum(image: xr.DataArray) -> str:
 def as_read(image: xr.DataArray, settings: dict[str, Any]) -> xr.DataArray:
     """An image that was just read from a file, with the `settings` of the step "images".
 
-    One that a step here computed keeps that history.
+    One that a step here computed keeps that history. If it was written a part at a time, its
+    values are recorded now.
     """
     provenance = read_provenance(image)
-    if provenance.is_computed:
-        snapshot = provenance.snapshot
-        if ATTRIBUTE in image.attrs and snapshot and not snapshot.checksums:
-            # It was written a part at a time, so its values are seen here for the first time.
-            now = take_snapshot(image)
-            if (now.frames, now.wavelengths) == (snapshot.frames, snapshot.wavelengths):
-                snapshot = snapshot.model_copy(update={"checksums": now.checksums})
-        provenance = provenance.model_copy(update={"snapshot": snapshot or take_snapshot(image)})
-    else:
-        steps = (Step(name="images", settings=settings),)
-        provenance = provenance.model_copy(
-            update={"steps": steps, "snapshot": take_snapshot(image), "source_checksum": ""}
-        )
+    reading, now = Step(name="images", settings=settings), take_snapshot(image)
+    snapshot = provenance.snapshot
+    if not provenance.is_computed:
+        provenance = provenance.model_copy(update={"steps": (reading,), "source_checksum": ""})
+    elif snapshot is not None:
+        checked = input_provenance(image)
+        if checked.steps[-1].name == "edit":
+            provenance = checked.then(reading)  # a recipe can start from this file
+        elif len(checked.steps) > len(provenance.steps):
+            now = snapshot  # by which the next step will see that these planes were chosen
+    provenance = provenance.model_copy(update={"snapshot": now})
     return image.assign_attrs({ATTRIBUTE: provenance.model_dump_json()})
 
 

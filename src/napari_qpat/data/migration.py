@@ -10,6 +10,7 @@ from .provenance import EstimationStep, Provenance, ReconstructionStep, Scale, S
 
 _NO_SPEED = "The file stores no single speed of sound"
 _NOT_QUANTITATIVE = "the image is not quantitative."
+_PRESETS = ("invision-256", "l22-8v", "l22-8v-256", "l11-5v", "l12-3v")
 _SCALES: dict[str, Scale] = {
     "inferred from the image": "inferred",
     "inferred from each image alone": "inferred for each image",
@@ -92,11 +93,14 @@ def _reconstruction(attrs: Mapping[str, Any]) -> list[Step]:
         timing = {name: float(attrs[name]) for name in ("sampling_rate_mhz", "start_us")}
         if _NO_SPEED not in attrs.get("notes", ""):
             timing["speed_of_sound"] = float(attrs["speed_of_sound"])
+        name = attrs["probe"].partition(" (")[0].lower()
+        preset = {"probe": name} if name in _PRESETS else {}
         caveat = (
-            f"The image is of format version 1, which recorded its probe only as {attrs['probe']}. "
-            "If that was not the probe in the scan's file, name it in the step read."
+            f"The image is of format version 1, which recorded its probe only as {attrs['probe']}, "
+            "and no choice of frames. Check that the step read gives that probe, with its channels "
+            "in the same order, and add a step select if only some frames were used."
         )
-        steps = [Step(name="read", settings={**timing}, caveat=caveat)]
+        steps = [Step(name="read", settings={**preset, **timing}, caveat=caveat)]
     steps.append(Step(name="grid", settings=json.loads(attrs["grid"])))
     if (focus := _batch_step(attrs, "focus")) is not None:
         steps.append(Step(name="focus", settings=focus))

@@ -4,14 +4,14 @@ A TIFF from Fiji, or an array with `as_image`, says how large its pixels are and
 Its coordinates start from a corner by default, and carry a mark, so that nothing is placed by them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-_DEFAULT_RANGE = "default_range_mm"
-"""An attribute of y and x: the first and last centre as they were given by default."""
+_DEFAULT_AXIS = "default_axis"
+"""An attribute of y and x: the first and last centre in mm, and their number, as first given."""
 _CHOSEN = "origin"
 """An attribute of y and x that `as_image` sets, whose caller chose the corner as the origin."""
 _ROUNDING_MM = 1e-6
@@ -21,8 +21,8 @@ def default_coords(y_mm: ArrayLike, x_mm: ArrayLike) -> dict[str, Any]:
     """The coordinates of an image whose origin nobody has stated."""
     coords = {}
     for axis, centres in (("y", np.asarray(y_mm)), ("x", np.asarray(x_mm))):
-        ends = [float(centres[0]), float(centres[-1])]
-        coords[axis] = (axis, centres, {"units": "mm", _DEFAULT_RANGE: ends})
+        whole = [float(centres[0]), float(centres[-1]), float(len(centres))]
+        coords[axis] = (axis, centres, {"units": "mm", _DEFAULT_AXIS: whole})
     return coords
 
 
@@ -46,9 +46,7 @@ def share_an_origin(first: xr.DataArray, second: xr.DataArray) -> bool:
     defaults = [image for image in (first, second) if has_default_origin(image)]
     if len(defaults) < 2:
         return not defaults
-    # A crop in Python keeps its place within the whole.
-    both_chosen = all(_CHOSEN in image["x"].attrs for image in defaults)
-    return both_chosen or any(map(_is_cropped, defaults))
+    return all(_CHOSEN in image["x"].attrs for image in defaults)
 
 
 def has_default_origin(image: xr.DataArray) -> bool:
@@ -57,18 +55,32 @@ def has_default_origin(image: xr.DataArray) -> bool:
     xarray keeps the mark through arithmetic, so coordinates that have been moved count as stated.
     """
     for axis in "yx":
-        if axis not in image.coords or _DEFAULT_RANGE not in image[axis].attrs:
+        if axis not in image.coords or _DEFAULT_AXIS not in image[axis].attrs:
             return False
-        low, high = np.sort(image[axis].attrs[_DEFAULT_RANGE])
+        low, high = np.sort(image[axis].attrs[_DEFAULT_AXIS][:2])
         centres = image[axis].values
         if centres.min() < low - _ROUNDING_MM or centres.max() > high + _ROUNDING_MM:
             return False
     return True
 
 
-def _is_cropped(image: xr.DataArray) -> bool:
-    """Whether an image with a default origin has lost rows or columns since it was given that."""
-    return not all(
-        np.allclose(image[axis].values[[0, -1]], image[axis].attrs[_DEFAULT_RANGE], 0, _ROUNDING_MM)
-        for axis in "yx"
-    )
+class Span(NamedTuple):
+    """The outer edges of an axis in mm, from its first pixel to its last, and their number."""
+
+    start: float
+    end: float
+    pixels: int
+
+    @property
+    def length(self) -> float:
+        """In mm."""
+        return abs(self.end - self.start)
+
+
+def whole_span(image: xr.DataArray, axis: str, step_mm: float) -> Span:
+    """An axis as it was before any crop or flip, which is known only for a default origin."""
+    first, last, count = *image[axis].values[[0, -1]], image.sizes[axis]
+    if has_default_origin(image):
+        first, last, count = image[axis].attrs[_DEFAULT_AXIS]
+    half = (last - first) / (count - 1) / 2 if count > 1 else step_mm / 2
+    return Span(float(first - half), float(last + half), int(count))

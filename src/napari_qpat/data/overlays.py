@@ -18,7 +18,7 @@ from .images import (
     plane_indices,
     stack_coords,
 )
-from .origin import has_default_origin, share_an_origin
+from .origin import Span, has_default_origin, share_an_origin, whole_span
 from .positions import SAME_POSITION_MM
 
 _SAME_CENTRE = 1e-3
@@ -86,6 +86,9 @@ def match_stack(
     fill: float = 0,
 ) -> xr.DataArray:
     """An overlay with the image's frames and wavelengths, less any axis that it is constant on."""
+    is_plain_stack = overlay.dims[:-2] == ("frame",) and not stack_coords(overlay)
+    if is_plain_stack and image.sizes.get("frame", 1) == 1 and "wavelength" in image.dims:
+        overlay = overlay.rename(frame="wavelength")  # all that its planes can stand for
     return _match_wavelengths(_match_frames(overlay, image, name, fill), image, name, spectral)
 
 
@@ -197,28 +200,34 @@ def _match_plane(
 
 def _edge_to_edge(overlay: xr.DataArray, image: xr.DataArray, name: str) -> xr.DataArray:
     """An overlay that covers as much as the image does, first row on first row."""
-    own_size = np.multiply(pixel_size(overlay, name), overlay.shape[-2:])
-    image_size = np.multiply(pixel_size(image), image.shape[-2:])
-    if overlay.shape[-2:] == image.shape[-2:]:
-        tolerance = _SAME_SIZE * image_size
-    else:  # a crop by a few pixels is no resampling
-        tolerance = np.minimum(pixel_size(overlay, name), pixel_size(image)) / 2
-    if np.any(abs(own_size - image_size) > tolerance):
+    own, theirs = (
+        [
+            whole_span(one, axis, step)
+            for axis, step in zip("yx", pixel_size(one, name), strict=True)
+        ]
+        for one in (overlay, image)
+    )
+    if not all(map(_is_as_long, own, theirs)):
         unplaced = name if has_default_origin(overlay) else "The image"
         raise InputError(
-            "{} covers {:.4g} × {:.4g} mm and the image {:.4g} × {:.4g} mm. ".format(
-                name, *own_size, *image_size
-            )
-            + f"{unplaced} does not state where it lies, so the two cannot be lined up; draw on "
-            "the whole image, uncropped and with its pixel size."
+            f"{name} covers {own[0].length:.4g} × {own[1].length:.4g} mm and the image "
+            f"{theirs[0].length:.4g} × {theirs[1].length:.4g} mm. {unplaced} does not state where "
+            "it lies, so the two cannot be lined up; draw on the whole image, uncropped and with "
+            "its pixel size."
         )
     coords = {}
-    for axis, step in zip("yx", pixel_size(image), strict=True):
-        first, last = image[axis].values[[0, -1]]
-        half = np.copysign(step, last - first) / 2
-        edges = np.linspace(first - half, last + half, overlay.sizes[axis] + 1)
-        coords[axis] = (edges[:-1] + edges[1:]) / 2
+    for axis, source, target in zip("yx", own, theirs, strict=True):
+        share = (overlay[axis].values - source.start) / (source.end - source.start)
+        coords[axis] = target.start + share * (target.end - target.start)
     return overlay.assign_coords(coords)
+
+
+def _is_as_long(first: Span, second: Span) -> bool:
+    if first.pixels == second.pixels:
+        tolerance = _SAME_SIZE * second.length
+    else:  # a crop by a few pixels is no resampling
+        tolerance = min(first.length / first.pixels, second.length / second.pixels) / 2
+    return abs(first.length - second.length) <= tolerance
 
 
 def _has_same_pixels(overlay: xr.DataArray, image: xr.DataArray) -> bool:

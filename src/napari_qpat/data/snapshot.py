@@ -5,6 +5,7 @@ an image that was cropped, averaged or painted on.
 """
 
 import math
+from itertools import cycle
 
 import numpy as np
 import xarray as xr
@@ -26,6 +27,13 @@ def plane_checksum(plane: ArrayLike) -> str:
     return xxh3_64_hexdigest(values.data)[:10]
 
 
+def positions_checksum(image: xr.DataArray) -> str:
+    """Of the positions of a stack's frames; empty where there are not several to tell apart."""
+    if "position" not in image.coords or image.sizes.get("frame", 1) == 1:
+        return ""
+    return plane_checksum(image.coords.variables["position"].values)
+
+
 class Snapshot(Record):
     """The shape, the coordinates and the values of an image."""
 
@@ -35,6 +43,8 @@ class Snapshot(Record):
     frames: int
     wavelengths: int
     wavelengths_nm: tuple[float, ...] = ()
+    positions: str = ""
+    """A checksum of the frames' positions, if there are several frames."""
     checksums: tuple[str, ...] = ()
     """One for each plane; none for a stack whose planes are made or read on demand."""
 
@@ -50,7 +60,14 @@ class Snapshot(Record):
         """Whether each plane of `other` is one of these, as far as both record their values."""
         if not set(other.wavelengths_nm) <= set(self.wavelengths_nm):
             return False
-        return not self.checksums or set(other.checksums) <= set(self.checksums)
+        if not self.checksums:
+            return True
+        if self.wavelengths_nm and other.wavelengths_nm:
+            return other._planes_by_wavelength() <= self._planes_by_wavelength()
+        return set(other.checksums) <= set(self.checksums)
+
+    def _planes_by_wavelength(self) -> set[tuple[str, float]]:
+        return set(zip(self.checksums, cycle(self.wavelengths_nm), strict=False))
 
 
 def take_snapshot(image: xr.DataArray) -> Snapshot:
@@ -72,5 +89,6 @@ def take_snapshot(image: xr.DataArray) -> Snapshot:
         frames=image.sizes.get("frame", 1),
         wavelengths=image.sizes.get("wavelength", 1),
         wavelengths_nm=tuple(wavelengths_nm),
+        positions=positions_checksum(image),
         checksums=tuple(checksums),
     )

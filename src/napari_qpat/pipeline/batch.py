@@ -12,15 +12,16 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..io.reading import existing
 from ..io.writing import check_output
 from ..runtime.cluster import Job, Workers, outcomes, workers_at
 from ..settings.regions import MeasureSettings
 from . import execution
+from .ownership import find_owners
 from .recipe_files import read_recipe
 from .recipes import Recipe
-from .resuming import ResultFile, fingerprint, owns, stamp
+from .resuming import ResultFile, content_sample, fingerprint, stamp
 from .scan_jobs import Plan, ScanJobs
 from .study import Overlays, find_inputs, result_names
 from .study_folder import SCANS, STUDY, Outcome, Status, StudyFolder, claim_folder
@@ -147,8 +148,9 @@ class _Batch:
         self.folder, self.on_scan = folder, on_scan
         self.recipe = recipe.with_steps(measure=None)  # new labels are no reason for new images
         self.measures = "measure" in recipe.steps
-        self.names = result_names(inputs, lambda scan, name: owns(scan, out / f"{name}.nc"))
-        self.recipe_fingerprint = fingerprint(self.recipe.with_steps(medium=None), "", {})
+        earlier = folder.results()
+        self.names = result_names(inputs, find_owners(inputs, earlier), earlier)
+        self.recipe_fingerprint = fingerprint(self.recipe, "", {})
         folder.require_one_recipe(self.recipe_fingerprint, set(self.names.values()), self.measures)
         self.inputs = {path.resolve() for path in (*inputs, *recipe.files())}
         others = [*inputs, *(out / f"{name}.nc" for name in self.names.values())]
@@ -196,7 +198,9 @@ class _Batch:
             if (overlay := files.find(path, name))
         }
         found = fingerprint(self.recipe, input_stamp, overlays)
-        result = ResultFile(file, path, input_stamp, found, self.recipe_fingerprint)
+        result = ResultFile(
+            file, path, input_stamp, content_sample(path), found, self.recipe_fingerprint
+        )
         result.require_replaceable()
         result.tidy()
         return ScanJobs(
@@ -227,6 +231,9 @@ class _Batch:
                 path = scan.source.path
                 measure = partial(scan.measure, self.labels.find(path, self.names[path]))
             except InputError as error:  # its images are still worth having
+                if not plan and scan.result.read_table() is not None:
+                    warn(f"{self.names[path]} keeps its rows from an earlier run: {error}")
+                    return jobs
                 measure = partial(_fail, error)
             jobs.append(Job(measure, [first + len(jobs) - 1] if jobs else []))
         return jobs

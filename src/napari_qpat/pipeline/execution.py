@@ -12,9 +12,11 @@ from ..data.grid import Grid
 from ..data.history import provenance_attrs, read_provenance, with_provenance
 from ..data.overlays import match_stack
 from ..data.scan import Scan
+from ..data.snapshot import positions_checksum
 from ..errors import InputError
 from ..io.images.choosing import choose_image, read_one_image
 from ..io.images.files import read_images
+from ..measure.table import result_variables
 from ..runtime.device import choose_device
 from ..runtime.threads import slices
 from .recipe_files import parse_recipe
@@ -85,21 +87,35 @@ def _reconstruct_lazily(source: Source) -> xr.DataArray:
 
 
 @lru_cache(maxsize=4)
-def _open_stack(source: Source) -> xr.DataArray:
-    """All images of an input, not yet made. It is set up once in each process."""
+def _open_images(source: Source) -> dict[str, xr.DataArray]:
+    """An input's stack, not yet made or read; of an estimate, all its variables after that.
+
+    It is set up once in each process.
+    """
     recipe = source.recipe
     if recipe.method:
         stack = _reconstruct_lazily(source)
+        opened = {str(stack.name): stack}
     else:
         given = recipe.settings("images")
         images = STEPS["images"].run(source.path, given.spacing_mm, given.stack)
-        stack = choose_image(images, source.path, given.variable, ["pressure", "absorption"])
-    return _apply(recipe, "select", stack) if "select" in recipe.steps else stack
+        if "estimate" in images and given.variable in ("", "estimate") and not recipe.estimator:
+            opened = result_variables(images)  # without its error bars, µa would seem exact
+        else:
+            stack = choose_image(images, source.path, given.variable, ["pressure", "absorption"])
+            opened = {str(stack.name or "image"): stack}
+    if "select" in recipe.steps:
+        return {name: _apply(recipe, "select", stack) for name, stack in opened.items()}
+    return opened
+
+
+def _open_stack(source: Source) -> xr.DataArray:
+    return next(iter(_open_images(source).values()))
 
 
 def close_inputs() -> None:
     """Let go of the inputs that this process has open."""
-    _open_stack.cache_clear()
+    _open_images.cache_clear()
 
 
 def _images_per_part(recipe: Recipe) -> int:
@@ -137,16 +153,19 @@ def make_images(source: Source, frames: slice) -> xr.Dataset:
     if recipe.estimator:
         made |= _estimate(source, stack, frames).data_vars
     if recipe.method or not made:
-        image = stack.isel(frame=frames, missing_dims="ignore").compute(scheduler="synchronous")
-        # The split into parts is no step of the history.
-        made = {stack.name or "image": with_provenance(image, read_provenance(stack))} | made
+        made = {name: _take_part(one, frames) for name, one in _open_images(source).items()} | made
     if "unmix" in recipe.steps:
-        unmixed = _apply(recipe, "unmix", _final_result(xr.Dataset(made), recipe))
+        unmixed = _apply(recipe, "unmix", _final_result(xr.Dataset(made)))
         if taken := set(unmixed.data_vars) & set(made):
             raise InputError(f"The absorber {taken.pop()} has an image's name; rename its column.")
         made |= unmixed.data_vars
-    count = stack.sizes.get("frame", 1)
-    return xr.Dataset({name: _as_part(one, count, source) for name, one in made.items()})
+    return xr.Dataset({name: _as_part(one, stack, source) for name, one in made.items()})
+
+
+def _take_part(stack: xr.DataArray, frames: slice) -> xr.DataArray:
+    """Some frames in memory. The split into parts is no step of their history."""
+    part = stack.isel(frame=frames, missing_dims="ignore").compute(scheduler="synchronous")
+    return with_provenance(part, read_provenance(stack))
 
 
 def _estimate(source: Source, stack: xr.DataArray, frames: slice) -> xr.Dataset:
@@ -158,20 +177,21 @@ def _estimate(source: Source, stack: xr.DataArray, frames: slice) -> xr.Dataset:
     return _apply(recipe, "threshold", result) if "threshold" in recipe.steps else result
 
 
-def _as_part(image: xr.DataArray, frames: int, source: Source) -> xr.DataArray:
+def _as_part(image: xr.DataArray, stack: xr.DataArray, source: Source) -> xr.DataArray:
     """An image with the attributes of the whole result, which takes those of its first part."""
-    provenance = read_provenance(image)
+    provenance, frames = read_provenance(image), stack.sizes.get("frame", 1)
     if provenance.snapshot and provenance.snapshot.frames != frames:
-        whole = provenance.snapshot.model_copy(update={"frames": frames, "checksums": ()})
+        of_stack = {"frames": frames, "positions": positions_checksum(stack), "checksums": ()}
+        whole = provenance.snapshot.model_copy(update=of_stack)
         image = image.assign_attrs(
             provenance_attrs(provenance.model_copy(update={"snapshot": whole}))
         )
     return image.assign_attrs(recipe=source.recipe_text)
 
 
-def _final_result(images: xr.Dataset, recipe: Recipe) -> xr.Dataset | xr.DataArray:
+def _final_result(images: xr.Dataset) -> xr.Dataset | xr.DataArray:
     """What is unmixed and measured: the whole estimate, or without one the first image."""
-    return images if recipe.estimator else next(iter(images.data_vars.values()))
+    return images if "estimate" in images else next(iter(images.data_vars.values()))
 
 
 def measure_result(result: Path, recipe: Recipe, labels_file: Path | None) -> pd.DataFrame:
@@ -185,7 +205,7 @@ def measure_result(result: Path, recipe: Recipe, labels_file: Path | None) -> pd
         images = images.assign_coords(frame=range(images.sizes["frame"]))
     tables = []
     for frames in _parts(recipe, first):
-        part = _final_result(images, recipe).isel(frame=frames, missing_dims="ignore")
+        part = _final_result(images).isel(frame=frames, missing_dims="ignore")
         part = part.compute(scheduler="synchronous")
         regions = None if labels is None else labels.isel(frame=frames, missing_dims="ignore")
         table = STEPS["measure"].run(part, regions)

@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from ..data.history import read_provenance
+from ..data.history import is_as_made, read_provenance
 from ..data.provenance import Provenance, Step
 from ..data.scan import Scan
 from ..errors import InputError, warn
@@ -45,8 +45,8 @@ def recipe_of(image: xr.DataArray | xr.Dataset, scan: Scan | None = None) -> Rec
     Raises
     ------
     InputError
-        If no recipe would give the same numbers: the scan or an image was edited between two
-        steps, or a file that a step read has changed or gone. The message says which.
+        If no recipe would give the same numbers: the scan or an image was edited,
+        or a file that a step read has changed or gone. The message says which.
 
     Examples
     --------
@@ -62,12 +62,19 @@ def recipe_of(image: xr.DataArray | xr.Dataset, scan: Scan | None = None) -> Rec
     <BLANKLINE>
     """
     images = image.data_vars.values() if isinstance(image, xr.Dataset) else [image]
-    provenance = max(map(read_provenance, images), key=_length, default=Provenance())
+    last = max(images, key=lambda one: _length(read_provenance(one)), default=xr.DataArray())
+    provenance = read_provenance(last)
     if not provenance.is_computed:
         raise InputError(
             "The image does not say how it was made; choose one that was reconstructed, inferred "
             "or unmixed with napari-qpat."
         )
+    if not is_as_made(last) or provenance.steps[-1].name == "images":
+        raise InputError(
+            "No recipe would give these numbers again: the image was changed after its last step. "
+            "Choose it as that step made it."
+        )
+    provenance = _since_last_reading(provenance)
     if missing := [step.missing for step in provenance.steps if step.missing]:
         raise InputError(f"No recipe would give these numbers again. {missing[0]}")
     caveats = [step.caveat for step in provenance.steps if step.caveat]
@@ -96,6 +103,13 @@ def recipe_in_file(given: str | Path) -> Recipe:
 
 def _length(provenance: Provenance) -> int:
     return len(provenance.steps)
+
+
+def _since_last_reading(provenance: Provenance) -> Provenance:
+    """The history from the last file that was read, which is the recipe's input."""
+    names = [step.name for step in provenance.steps]
+    start = max((number for number, name in enumerate(names) if name == "images"), default=0)
+    return provenance.model_copy(update={"steps": provenance.steps[start:]})
 
 
 def _steps_to_repeat(provenance: Provenance) -> list[Step]:

@@ -8,7 +8,6 @@ import hashlib
 import json
 import shutil
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -35,6 +34,8 @@ from .study import scan_files
 WORK = ".qpat-work"
 RECORDS = ".qpat-study"
 """Each result's checksum and rows. Unlike `WORK`, it outlasts the run."""
+_SAMPLED_BYTES = 2**18
+"""At each end of a file. That reaches past any header, into signals, whose noise never repeats."""
 _RECORD = "qpat_batch"
 
 
@@ -76,7 +77,7 @@ def fingerprint(recipe: Recipe, input_stamp: str, overlays: Mapping[str, Path]) 
 def _content(step: str, setting: str, name: str) -> str | None:
     """What stands for a setting's file in a fingerprint."""
     if step in ("medium", "measure"):
-        return None  # these only say where to look for the overlays
+        return "files"  # these only say where to look for the overlays
     path = model_path(name) if setting == "model" else Path(name)
     return _checksum(path) if path.is_absolute() and path.is_file() else name
 
@@ -95,15 +96,22 @@ def read_record(path: Path) -> dict[str, str] | None:
         return None
 
 
-def owns(scan: Path, result: Path) -> bool | None:
-    """Whether a batch made `result` from this scan or from another; None if from neither."""
-    if not (record := read_record(result)):
-        return None
-    if record["input"] == str(scan.resolve()):
-        return True
-    with suppress(InputError):
-        return not Path(record["input"]).exists() and record["stamp"] == stamp(scan)  # it moved
-    return False
+def read_result_record(path: Path) -> dict[str, str] | None:
+    """`read_record` for a result. One that was renamed or copied is the user's own file."""
+    record = read_record(path)
+    return {} if record and record.get("name", path.stem) != path.stem else record
+
+
+def content_sample(scan: Path) -> str:
+    """What tells a scan again after it was copied, moved or renamed, from the ends of its files."""
+    samples = []
+    with decoding(scan):
+        for file in scan_files(scan):
+            with file.open("rb") as stream:
+                head = stream.read(_SAMPLED_BYTES)
+                stream.seek(max(file.stat().st_size - _SAMPLED_BYTES, 0))
+                samples.append(hashlib.sha256(head + stream.read()).hexdigest())
+    return digest(sorted(samples))
 
 
 @dataclass(frozen=True)
@@ -113,15 +121,23 @@ class ResultFile:
     path: Path
     scan: Path
     stamp: str
+    content: str
+    """The scan's `content_sample`."""
     fingerprint: str
     recipe_fingerprint: str
     """The part of `fingerprint` that all results of one study share."""
 
     @classmethod
     def from_record(cls, path: Path, record: dict[str, str]) -> Self:
-        """The result that an earlier run left. Format version 1 has no recipe's fingerprint."""
-        scan = Path(record["input"])
-        return cls(path, scan, record["stamp"], record["fingerprint"], record.get("recipe", ""))
+        """The result that an earlier run left. Format version 1 lacks two of the entries."""
+        return cls(
+            path=path,
+            scan=Path(record["input"]),
+            stamp=record["stamp"],
+            content=record.get("content", ""),
+            fingerprint=record["fingerprint"],
+            recipe_fingerprint=record.get("recipe", ""),
+        )
 
     @property
     def folder(self) -> Path:
@@ -136,6 +152,8 @@ class ResultFile:
             "stamp": self.stamp,
             "fingerprint": self.fingerprint,
             "recipe": self.recipe_fingerprint,
+            "content": self.content,
+            "name": self.path.stem,
         }
 
     def _kept(self, suffix: str) -> Path:
@@ -146,12 +164,18 @@ class ResultFile:
         with decoding(self.path):
             if not self.path.exists() or not self.path.stat().st_size or self.is_finished():
                 return
-            record = read_record(self.path)
+            record = read_result_record(self.path)
             if record == {} or not h5py.is_hdf5(self.path):
                 raise InputError("it was not made by a batch and would be lost; move it.")
-            kept = self.from_record(self.path, record)._kept("checksum") if record else None
-            if kept and kept.exists() and kept.read_text() != quick_checksum(self.path):
-                raise InputError("it was edited and would be lost; move it.")
+        if record:
+            self.from_record(self.path, record).require_unedited()
+
+    def require_unedited(self) -> None:
+        """Refuse a result whose content has changed since it was made."""
+        with decoding(self.path):
+            kept = self._kept("checksum")
+            if kept.exists() and kept.read_text() != quick_checksum(self.path):
+                raise InputError("it was edited; rename or move it, and it will be made again.")
 
     def save_table(self, table: pd.DataFrame, labels_fingerprint: str) -> None:
         """Keep the result's rows of the study's table."""
@@ -175,7 +199,7 @@ class ResultFile:
 
     def is_finished(self) -> bool:
         """Whether the file is there, and was made from exactly these inputs."""
-        return (read_record(self.path) or {}).get("fingerprint") == self.fingerprint
+        return (read_result_record(self.path) or {}).get("fingerprint") == self.fingerprint
 
     def has(self, frames: slice) -> bool:
         """Whether these frames are saved."""

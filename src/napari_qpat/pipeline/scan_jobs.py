@@ -61,6 +61,7 @@ class ScanJobs:
         recipe = self.source.recipe
         key = fingerprint(recipe, self.result.fingerprint, {"tissues": labels} if labels else {})
         if self.result.read_table(key) is None:
+            self.result.require_unedited()
             self.result.save_table(execution.measure_result(self.result.path, recipe, labels), key)
 
     def _require_unchanged(self) -> None:

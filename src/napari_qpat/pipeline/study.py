@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -84,27 +84,29 @@ def _stem(path: Path) -> str:
     return path.name if path.is_dir() else re.sub(r"\.(ome|nii)$", "", path.stem, flags=re.I)
 
 
-def _possible_names(scan: Path) -> Iterator[str]:
+def possible_names(scan: Path) -> Iterator[str]:
     """What a scan may be called, from its own name to one that nothing else can have."""
     parts = [*scan.parent.parts[1:][-_FOLDERS_IN_NAME:], _stem(scan)]
     yield from ("_".join(parts[-count:]) for count in range(1, len(parts) + 1))
     yield f"{parts[-1]}_{hashlib.sha256(os.fsencode(scan)).hexdigest()[:8]}"
 
 
-def result_names(scans: list[Path], owns: Callable[[Path, str], bool | None]) -> dict[Path, str]:
+def result_names(
+    scans: list[Path], owned: Mapping[Path, str], taken: Iterable[str]
+) -> dict[Path, str]:
     """The shortest name for each scan that is no other's, whatever the case of its letters.
 
-    `owns` says whether the result of that name is this scan's or another's; None if there is none.
+    `owned` are the names of the results that these scans have already, and `taken` those of all
+    results in the folder.
     """
-    wanted = Counter(name.casefold() for scan in scans for name in _possible_names(scan))
-    named: dict[str, Path] = {}
+    wanted = Counter(name.casefold() for scan in scans for name in possible_names(scan))
+    wanted.update(name.casefold() for name in taken)
+    names = {}
     for scan in scans:
-        owned = {name: owns(scan, name) for name in _possible_names(scan)}
-        free = [n for n in owned if owned[n] is None and wanted[n.casefold()] == 1]
-        own = [name for name in owned if owned[name] and name not in named]
-        hashed = list(owned)[-1]
-        named[next(iter(own + free), hashed)] = scan
-    return {scan: name for name, scan in named.items()}
+        *plain, unique = possible_names(scan)
+        free = (name for name in plain if wanted[name.casefold()] == 1)
+        names[scan] = owned.get(scan) or next(free, unique)
+    return names
 
 
 class Overlays:
@@ -130,8 +132,10 @@ class Overlays:
         """
         if not (self.source and self.source.is_dir()):
             return self.source
-        names = list(_possible_names(scan))
-        for key in reversed(names[names.index(name) :]):
+        names = list(possible_names(scan))
+        # A scan that was renamed has a result under its old name.
+        fitting = names[names.index(name) :] if name in names else [name, *names]
+        for key in reversed(fitting):
             files = self._files.get(key.casefold(), [])
             if len(files) > 1:
                 raise InputError(f"{' and '.join(map(str, files))} both fit {name}; keep one.")

@@ -19,7 +19,7 @@ from ..io.versions import versioned_json
 from ..io.writing import atomically, check_output, write_json
 from .recipe_files import write_recipe
 from .recipes import Recipe
-from .resuming import RECORDS, WORK, ResultFile, read_record
+from .resuming import RECORDS, WORK, ResultFile, read_result_record
 
 VERSION = 1
 SCANS, STUDY, STUDY_RECIPE = "scans.csv", "study.csv", "study.recipe.yaml"
@@ -80,7 +80,7 @@ class StudyFolder:
         """Every finished result in the folder, by name."""
         found = {}
         for path in sorted(self.out.glob("*.nc")):
-            if record := read_record(path):
+            if record := read_result_record(path):
                 found[path.stem] = ResultFile.from_record(path, record)
         return found
 
@@ -90,12 +90,12 @@ class StudyFolder:
             path = check_output(self.out / name)
             if path == recipe_file or not self._is_edited(name):
                 continue
+            # Without the folder's records an edit cannot be told, and the table is set aside.
             if self._manifest.exists() or not self.results():
                 raise InputError(
                     f"{path} was edited, or was not made by a batch, and would be lost; rename it, "
                     "and run again."
                 )
-            self._set_aside(path)
 
     def _set_aside(self, path: Path) -> None:
         """Keep a table under another name, where it is too late, or too uncertain, to refuse."""
@@ -116,7 +116,7 @@ class StudyFolder:
             raise InputError(
                 f"{self.out} holds results of another recipe or release ({_some(unlike)}), which "
                 "one table must not mix with these. Give their scans too, so that they are made "
-                "again, or choose another folder."
+                "again; or move those results away, or choose another folder."
             )
 
     def withdraw(self, changing: set[str]) -> None:
@@ -130,7 +130,8 @@ class StudyFolder:
         """Write the tables of all scans in the folder, and return that of their tissues."""
         measures = "measure" in recipe.steps
         table = self._write_tables(outcomes, set(), measures)
-        if measures and recipe_file != self.out / STUDY_RECIPE:
+        is_users = recipe_file == self.out / STUDY_RECIPE and self._is_edited(STUDY_RECIPE)
+        if measures and not is_users:
             self._replace(STUDY_RECIPE, partial(write_recipe, recipe))
         return table
 
