@@ -10,6 +10,7 @@ from scipy.io import savemat
 from truths import around, small_ithera
 
 import napari_qpat as qpat
+from napari_qpat.data.history import read_provenance, with_provenance
 from napari_qpat.io.writing import atomically
 
 
@@ -25,7 +26,10 @@ def stack(tmp_path_factory):
 )
 def test_images_come_back_whole(suffix, part, stack, tmp_path):
     image = stack.isel(part)
-    images = xr.Dataset({"µa of <it>": image, "mask": (image > 0).assign_attrs(image.attrs)})
+    mask = (image > 0).assign_attrs(image.attrs)
+    images = xr.Dataset(
+        {"µa of <it>": image, "mask": with_provenance(mask, read_provenance(image))}
+    )
     qpat.write_images(images, tmp_path / f"Süd 1{suffix}")
     back = qpat.read_images(tmp_path / f"Süd 1{suffix}")
     for name, original in images.items():

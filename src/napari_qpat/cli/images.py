@@ -108,11 +108,11 @@ def calibrate(
     spacing_mm: Spacing = None,
 ) -> None:
     """Measure a scanner's light, and save it (.json) for qpat invert."""
-    from ..io.images.choosing import read_one_image
+    from ..io.images.choosing import read_one_image, split_variable
     from ..io.writing import check_output
     from ..quantification.light_calibration import calibrate_light, write_light
 
-    check_output(out, (".json",))
+    check_output(out, (".json",), [split_variable(one)[0] for one in (image, mua)])
     pressure, absorption = (
         read_one_image(image, ["pressure"], spacing_mm=spacing_mm),
         read_one_image(mua, ["absorption"]),

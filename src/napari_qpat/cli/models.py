@@ -20,8 +20,10 @@ def simulate(
     **settings: Any,
 ) -> None:
     """Make a training set (.h5)."""
+    from ..io.writing import check_output
     from ..simulation.sets import simulate
 
+    check_output(out, inputs=[settings.get("probe")])
     simulate(out, scheduler, **settings)
     show_facts({"Wrote": str(out)})
 
@@ -52,7 +54,7 @@ def evaluate(
     from ..quantification.evaluation import evaluate
 
     if out:
-        check_output(out, (".csv",))
+        check_output(out, (".csv",), [data, *models])
     table = evaluate(data, models, count, spacing_mm, samples)
     if out:
         write_table(table, out)

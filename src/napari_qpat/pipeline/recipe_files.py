@@ -12,7 +12,7 @@ import yaml
 from ..errors import InputError
 from ..io.answers import read_answers, with_probe
 from ..io.probes import PRESETS, read_probe
-from ..io.reading import decoding, existing
+from ..io.reading import decoding, existing, read_text
 from ..io.versions import require_version
 from ..io.writing import atomically, check_output
 from ..learning.card import read_card, shipped_models
@@ -67,7 +67,7 @@ def read_recipe(source: str | Path | Mapping[str, Any] | Recipe) -> Recipe:
     if path.is_dir() or path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is not a recipe; give a YAML file such as {_EXAMPLE}.")
     with decoding(path):
-        typed = path.read_bytes()
+        typed = read_text(path)
     return parse_recipe(typed, path.absolute().parent, path)
 
 
@@ -99,7 +99,7 @@ def write_recipe(recipe: Recipe, path: str | Path) -> None:
         draft.write_text(recipe.text(path.absolute().parent), "utf-8")
 
 
-def parse_recipe(text: str | bytes, folder: Path | None, file: Path | None = None) -> Recipe:
+def parse_recipe(text: str, folder: Path | None, file: Path | None = None) -> Recipe:
     """The recipe in some YAML. Without a `folder`, the files that it names are not looked for."""
     try:
         return _Parser(folder, file).recipe(yaml.compose(text, yaml.SafeLoader))
@@ -108,7 +108,7 @@ def parse_recipe(text: str | bytes, folder: Path | None, file: Path | None = Non
         place = f"{file or 'The recipe'}" + (f", line {mark.line + 1}" if mark else "")
         cause = getattr(error, "problem", None) or getattr(error, "reason", "it nests too deeply")
         raise InputError(
-            f"{place} is not YAML in UTF-8 ({cause}); indent with spaces, as in {_EXAMPLE}."
+            f"{place} is not YAML ({cause}); indent with spaces, as in {_EXAMPLE}."
         ) from error
 
 
