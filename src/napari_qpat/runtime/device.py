@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import InputError
+from .memory import available_memory
 from .threads import cores, register_torch
 
 _gpus_looked_for = threading.Event()
@@ -105,6 +106,4 @@ def free_memory(device: str) -> int:
 
         held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + held
-    import psutil  # Apple's GPU shares the computer's memory
-
-    return psutil.virtual_memory().available
+    return available_memory()  # Apple's GPU shares the computer's memory
