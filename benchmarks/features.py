@@ -40,6 +40,7 @@ def features(times: int) -> dict[str, Feature]:
     disc = phantoms.disc(np.random.default_rng(1), qpat.Grid.square(25.6, side), 12.8)
     mua = qpat.as_image(disc.mua, 25.6 / side)
     ideal = mua * qpat.fluence(mua, disc.musp, ALL).values
+    strokes = (disc.labels + 1) * (np.arange(side) % (side // 8) == 0)
     veins = qpat.das(leaf.scan, leaf.grid, "modulated")
     patches = veins.expand_dims(frame=times)
     wide = np.pad(leaf.photo, [(0, round(n * (zoom - 1))) for n in leaf.photo.shape[:2]] + [(0, 0)])
@@ -103,6 +104,7 @@ def features(times: int) -> dict[str, Feature]:
             lambda: qpat.tissue_table(result, sample.labels),
             "measure mua.nc --labels labels.nc --out out.xlsx",
         ),
+        "complete": (pixels, lambda: qpat.complete_labels(mua, strokes), None),
         "unmix": (many, lambda: qpat.unmix(result), "unmix mua.nc --out out.nc"),
         "report": (many, None, "report mua.nc --labels labels.nc --unmix --out out.html"),
         "simulate": (

@@ -1,20 +1,19 @@
 """Regions from little input: a seed, some scribbles, or a drawn shape."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ..errors import InputError, in_range
+from ..runtime.limits import require_memory, within_memory
 
 _SMOOTHING_PIXELS = 1.0
 """The standard deviation of the blur that keeps noise from breaking a region up."""
 _SEED_PIXELS = 5
 """A seed and its four neighbours. A region that grows no further has no broad part."""
 _ELLIPSE_CORNERS = 180
-_EDGE_STIFFNESS = 5000
-"""The random walker's beta: how hard it is for a label to cross a step in the image."""
+_COMPLETING_BYTES_PER_PIXEL = 120
+"""Measured: the smoothed image, the labels and their borders, at each size."""
 
 
 def _smoothed(plane: ArrayLike) -> np.ndarray:
@@ -78,10 +77,12 @@ def grow_region(plane: ArrayLike, seed: tuple[int, int], tolerance: float = 0.25
     return region | (ndimage.binary_closing(region, iterations=2) & np.isfinite(values))
 
 
+@within_memory("Completing the labels", "crop the image")
 def complete_labels(plane: ArrayLike, scribbles: ArrayLike) -> np.ndarray:
     """Give every pixel the label that a random walk from it most likely meets first.
 
-    Walks seldom cross an edge in the image, so a stroke in each tissue is enough.
+    Walks seldom cross an edge in the image, so a stroke in each tissue is enough. With more than
+    512 × 512 pixels to label, the regions are found on larger pixels and their borders refined.
 
     Parameters
     ----------
@@ -111,8 +112,10 @@ def complete_labels(plane: ArrayLike, scribbles: ArrayLike) -> np.ndarray:
     >>> qpat.complete_labels(mua, scribbles)[0].tolist()
     [1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2]
     """
-    from skimage.segmentation import random_walker
+    from .random_walker import BLOCKED, OPEN, random_walker
 
+    needed = _COMPLETING_BYTES_PER_PIXEL * np.size(scribbles)
+    require_memory(needed, "Completing the labels", "crop the image")
     values, scribbles = _smoothed(plane), np.asarray(scribbles)
     if scribbles.shape != values.shape:
         raise InputError(
@@ -126,18 +129,15 @@ def complete_labels(plane: ArrayLike, scribbles: ArrayLike) -> np.ndarray:
             "There are too few scribbles; paint a stroke in each tissue, and one of another "
             "tissue in the surroundings if the image shows them."
         )
-    # The walker takes labels numbered from 1, with 0 for pixels to label and -1 for those to skip.
-    seeds = np.where(known & (scribbles != 0), np.searchsorted(labels, scribbles) + 1, 0)
-    seeds[~ndimage.binary_propagation(seeds > 0, mask=known)] = -1
-    if len(labels) == 1 or seeds.all():
-        found = np.where(seeds == 0, 1, seeds)
+    seeds = np.where(known & (scribbles != 0), np.searchsorted(labels, scribbles) + 1, OPEN)
+    seeds[~ndimage.binary_propagation(seeds > 0, mask=known)] = BLOCKED
+    if len(labels) == 1:
+        found = np.where(seeds == OPEN, 1, seeds)
     else:
         # Tissues differ by ratios, so dark ones get edges as clear as those of bright ones.
         level = np.median(abs(values[known])) or 1
         contrast = np.arcsinh(np.nan_to_num(values, nan=level) / level)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The probability range")  # rounding, at stiff edges
-            found = random_walker(contrast, seeds, beta=_EDGE_STIFFNESS, mode="bf")
+        found = random_walker(contrast, seeds.astype(np.int32))
     return np.where((scribbles == 0) & (found > 0), labels[np.maximum(found, 1) - 1], scribbles)
 
 
