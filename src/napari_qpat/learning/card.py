@@ -7,11 +7,11 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from ..errors import InputError
-from ..io.reading import existing, reading
+from ..io.reading import DamageError, FileError, decoding, entry, existing
 from ..io.versions import require_version
 
 VERSION = 2
@@ -179,31 +179,42 @@ def read_card(path: Path) -> AnyCard:
             widths=PAPER_WIDTHS,
             assumes="the layout, light and pixel size that this checkpoint was trained on",
         )
-    with reading(path):
-        try:
-            with safe_open(path, "numpy") as file:
-                fields = json.loads((file.metadata() or {})["card"])
-            require_version(path, fields["format_version"], VERSION)
-            if fields["format_version"] == 1:
-                fields = _migrate_version_1(fields)
-            return CARDS[fields["task"]].model_validate(fields)
-        except (SafetensorError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{path} is not a whole model file; give a {SUFFIX} file from qpat train."
-            ) from error
+    with decoding(path, ValidationError):
+        fields = _stored_card(path)
+        version = entry(fields, "format_version", int)
+        require_version(path, version, VERSION)
+        if version == 1:
+            fields = _migrate_version_1(fields)
+        if (task := entry(fields, "task", str)) not in CARDS:
+            raise FileError(f"{path} is a model for the unknown task {task}; upgrade napari-qpat.")
+        return CARDS[task].model_validate(fields)
+
+
+def _stored_card(path: Path) -> Any:
+    try:
+        with safe_open(path, "numpy") as file:
+            text = (file.metadata() or {})["card"]
+    except (SafetensorError, KeyError) as error:
+        raise FileError(
+            f"{path} is not a whole model file; give a {SUFFIX} file from qpat train."
+        ) from error
+    return json.loads(text)
 
 
 def _migrate_version_1(old: dict[str, Any]) -> dict[str, Any]:
     """In version 1 there was one card, with the fields of all tasks."""
-    pixel_factor, tissue_factor = old["calibration"]
+    architecture, factors = entry(old, "architecture", str), entry(old, "calibration", list)
+    if len(factors) != len(StdFactors._fields):
+        raise DamageError("its calibration is not two numbers")
+    pixel_factor, tissue_factor = factors
     changed: dict[str, Any]
     if old.get("output_quantity") == "structure":
         # Whatever the card says, only this network's forecast of its error was trained.
-        loss = "default" if old["architecture"] == "visibility" else "mse"
+        loss = "default" if architecture == "visibility" else "mse"
         changed = {"task": "structure", "loss": loss, "std_factor": pixel_factor}
-    elif old["architecture"] == "paper-eapnet":
+    elif architecture == "paper-eapnet":
         # A model that started from an author's checkpoint has "default", which stood for MSRE.
-        loss = "msre" if old["loss"] == "default" else old["loss"]
+        loss = "msre" if entry(old, "loss", str) == "default" else old["loss"]
         changed = {"task": "published", "loss": loss, "relative_std": pixel_factor}
     else:
         changed = {

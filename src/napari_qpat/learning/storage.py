@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save
 from torch import nn
 
 from ..errors import InputError
-from ..io.reading import reading
+from ..io.reading import FileError, decoding
 from ..io.writing import atomically
 from .architectures import ARCHITECTURES
 from .card import CHECKPOINT_SUFFIXES, Card
@@ -28,11 +28,11 @@ def new_network(card: Card) -> Any:
 
 def load_tensors(path: Path) -> Any:
     """A file that torch saved, if it holds nothing but tensors and plain containers."""
-    with reading(path):
+    with decoding(path):
         try:
             return torch.load(path, "cpu", weights_only=True)
         except (RuntimeError, UnpicklingError) as error:
-            raise InputError(
+            raise FileError(
                 f"{path} is damaged, or holds objects that would have to be run as code; "
                 "save its weights alone."
             ) from error

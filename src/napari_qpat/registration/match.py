@@ -13,7 +13,7 @@ from ..data.images import pixels_to_mm, quantity_attrs, square_pixel_size
 from ..data.provenance import Provenance, Step
 from ..data.resampling import warp_antialiased
 from ..errors import InputError
-from ..io.reading import existing, reading
+from ..io.reading import decoding, entry, existing
 from ..io.versions import versioned_json
 from ..io.writing import write_json
 from ..runtime.threads import parallel_for
@@ -95,14 +95,16 @@ class Match:
         Match
         """
         path = existing(path)
-        with reading(path):
+        with decoding(path):
             stored = versioned_json(
                 path, "qpat_transform", VERSION, "register a photograph, and save it"
             )
-            matrix = np.array(stored["matrix"], float).reshape(3, 3)
-            if not abs(np.linalg.det(matrix)) > 0:
-                raise InputError(f"The matrix in {path} cannot be inverted; register again.")
-            return cls(matrix, float(stored["score"]))
+            rows, score = entry(stored, "matrix", list), entry(stored, "score", int | float)
+        with decoding(path, TypeError, ValueError):
+            matrix = np.array(rows, float).reshape(3, 3)
+        if not (np.isfinite(matrix).all() and np.linalg.det(matrix)):
+            raise InputError(f"The matrix in {path} cannot be inverted; register again.")
+        return cls(matrix, float(score))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import MISSING, asdict, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,8 @@ import h5py
 import numpy as np
 
 from ..data.acquisition import ProbeSummary, summarise_probe
-from ..errors import InputError
 from ..io.containers import hdf5
-from ..io.reading import existing, reading
+from ..io.reading import DamageError, FileError, decoding, entry, existing
 from ..io.versions import require_version
 from ..io.writing import atomically, check_output
 from ..runtime.cluster import each_result
@@ -114,26 +113,19 @@ class TrainingSet:
 
     def __init__(self, path: str | Path) -> None:
         self.path = existing(path)
-        with reading(self.path):
+        not_a_set = f"{path} is not a training set; choose a simulated set or pairs."
+        with decoding(self.path):
             if not self.path.is_file() or not h5py.is_hdf5(self.path):
-                raise InputError(f"{path} is not a training set; choose a simulated set or pairs.")
+                raise FileError(not_a_set)
             with h5py.File(self.path) as file:
                 self.about = dict(file.attrs)
                 if "training_set" not in self.about:
-                    raise InputError(
-                        f"{path} is not a training set; choose a simulated set or pairs."
-                    )
+                    raise FileError(not_a_set)
                 require_version(self.path, self.about["training_set"], VERSION)
-                # Rows are read straight from their place in the file, ten times as fast as
-                # through HDF5, and safely from several processes.
-                self._layout = {
-                    n: (d.id.get_offset(), d.shape[1:], d.dtype) for n, d in file.items()
-                }
-                self._count = len(file["spacing_mm"])
-        self.measured = "settings" not in self.about
-        self.settings = SimulateSettings(
-            **json.loads(self.about.get("settings", '{"kind": "veins"}'))
-        )
+                self.measured = "settings" not in self.about
+                self.settings = _stored_settings(self.about)
+                self._row_type = Pair if self.settings.kind == "veins" else Example
+                self._count, self._layout = _stored_layout(file, self._row_type)
 
     def __len__(self) -> int:
         return self._count
@@ -147,10 +139,49 @@ class TrainingSet:
 
     def __getitem__(self, index: int) -> Any:
         values: dict[str, Any] = {}
-        with reading(self.path):
+        with decoding(self.path, ValueError):  # a row that is cut short cannot be reshaped
             for name, (start, shape, kind) in self._layout.items():
                 count = math.prod(shape)
                 offset = start + range(len(self))[index] * count * kind.itemsize
                 value = np.fromfile(self.path, kind, count, offset=offset).reshape(shape)[()]
                 values[name] = value.astype("f4") if kind == "f2" else value
-        return (Pair if self.settings.kind == "veins" else Example)(**values)
+        return self._row_type(**values)
+
+
+def _stored_settings(about: dict[str, Any]) -> SimulateSettings:
+    """Those of a set, once everything that it says of itself is known to be of the right kind."""
+    stated = _json_record(about, "settings") if "settings" in about else {"kind": "veins"}
+    settings = SimulateSettings(**stated)
+    entry(about, "held_out", int | np.integer, None)
+    entry(about, "made_by", str, None)
+    if settings.kind == "veins":
+        entry(about, "quantity", str)
+        probe = _json_record(about, "probe")
+        for name in probe:
+            entry(probe, name, int | float)
+    return settings
+
+
+def _json_record(about: dict[str, Any], name: str) -> dict[str, Any]:
+    return entry({name: json.loads(entry(about, name, str))}, name, dict)
+
+
+def _stored_layout(file: h5py.File, row_type: Any) -> tuple[int, dict[str, Any]]:
+    """The number of rows, and each array's offset in the file, shape of a row, and type.
+
+    Rows are read straight from their place in the file, ten times as fast as through HDF5, and
+    safely from several processes.
+    """
+    known = {field.name for field in fields(row_type)}
+    needed = {field.name for field in fields(row_type) if field.default is MISSING}
+    if odd := (set(file) - known) | (needed - set(file)):
+        raise DamageError(f"its array {min(odd)} is missing, or is none of a set's")
+    rows = entry(file, "spacing_mm", h5py.Dataset).shape[:1]
+    layout = {}
+    for name in file:
+        array = entry(file, name, h5py.Dataset)
+        offset = array.id.get_offset()
+        if not rows or array.shape[:1] != rows or array.dtype.kind not in "biuf" or offset is None:
+            raise DamageError(f"its {name} is not uncompressed numbers, a row for each example")
+        layout[name] = (offset, array.shape[1:], array.dtype)
+    return rows[0], layout
