@@ -98,7 +98,7 @@ def test_grueneisen_and_scattering_by_wavelength():
 
 
 def test_noise_is_not_reliable(rng):
-    assert not qpat.invert(MUA.copy(data=rng.random((64, 64))), MUSP, ALL).reliable.any()
+    assert not qpat.invert(MUA.copy(data=MUSP * rng.random((64, 64))), MUSP, ALL).reliable.any()
 
 
 @pytest.mark.parametrize(
@@ -125,3 +125,47 @@ def test_a_blank_part_of_a_stack_is_empty_and_no_error():
     result = qpat.invert(stack, 1.0, ALL, mask=LABELS, frames=slice(1, 2), scale=1)
     assert result.estimate.isnull().all()
     assert not result.reliable.any()
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_the_error_bar_holds_where_a_weak_absorber_casts_little_shade(frames):
+    mua = 0.001 * MUSP
+    image = MUA.copy(data=mua * follow_photons(mua, MUSP, 0.3, ALL, count=60_000).fluence)
+    result = qpat.invert(xr.concat([image] * frames, "frame"), MUSP, ALL)
+    row = qpat.tissue_table(result, LABELS > 0).iloc[0]
+    assert abs(row["mean"] - 0.001) < 2 * row["mean_uncertainty"] < 0.001
+    assert row["mean_uncertainty"] > 0.1 * row["mean"]
+
+
+@pytest.mark.parametrize("given", [{}, {"known_mua": "1=0.02", "labels": LABELS}])
+def test_the_scale_comes_from_the_one_frame_that_has_signal(given):
+    stack = xr.concat([pressure() * (frame == 1) for frame in range(20)], "frame")
+    assert tmre(qpat.invert(stack, MUSP, ALL, **given).estimate[1]) < 0.03
+
+
+def test_blank_images_pin_nothing():
+    stack = xr.concat([0 * MUA, pressure()], "wavelength").assign_coords(wavelength=[700, 800])
+    with pytest.raises(qpat.InputError, match="nothing pins the scale"):
+        qpat.invert(stack, MUSP, ALL, labels=LABELS, known_mua={1: 0.02}, known_at_nm=700)
+
+
+def test_a_map_of_scattering_goes_by_wavelength_and_unit():
+    image = xr.concat([pressure(), pressure(musp=0.5)], "wavelength")
+    image = image.assign_coords(wavelength=[700, 900])
+    musp = image.copy(data=[10 * MUSP, 5 * MUSP]).assign_attrs(units="1/cm")
+    assert tmre(qpat.invert(image, musp[::-1], ALL).estimate) < 0.04
+    for unusable, settings, cause in [
+        (musp[0], {}, "is for 700 nm"),
+        (musp[0], {"scatter_power": 1}, "set musp_at_nm to 700"),
+        (musp, {"scatter_power": 1}, "scale them again"),
+        (musp.assign_attrs(units="mm"), {}, "is in mm"),
+        (musp[:, :, :40], {}, "ends within the sample"),
+    ]:
+        with pytest.raises(qpat.InputError, match=cause):
+            qpat.invert(image, unusable, ALL, **settings)
+
+
+def test_a_map_that_is_cropped_to_the_water_round_its_sample_is_whole():
+    musp = MUA.copy(data=MUSP)
+    cropped = qpat.fluence((10 * MUA).assign_attrs(units="1/cm"), musp[1:, :-1], ALL)
+    assert np.mean(abs(cropped.values / fluence() - 1)[LABELS > 0]) < 0.025

@@ -191,6 +191,7 @@ def test_skin_recovers_vessels_under_an_epidermis():
 @pytest.mark.parametrize(
     ("outlier", "model"), [*product(["noise", "photograph"], ["disc", "ring"]), ("skin", "disc")]
 )
+@pytest.mark.filterwarnings("ignore:.*may be biased:napari_qpat.InputWarning")
 def test_images_unlike_any_in_training_are_not_reliable(outlier, model, rng):
     values = {
         "noise": lambda: rng.random((256, 256)),
@@ -201,10 +202,14 @@ def test_images_unlike_any_in_training_are_not_reliable(outlier, model, rng):
             * np.ones(256)
         ),
     }[outlier]()
-    result = qpat.load_model(model).predict(qpat.as_image(values, 0.08), np.ones(values.shape))
+    # With water round it, since a sample that runs off the image is not reliable in any case.
+    image, mask = qpat.as_image(np.pad(values, 4), 0.08), np.pad(np.ones(values.shape), 4)
+    result = qpat.load_model(model).predict(image, mask)
     assert result.reliable.mean() < 0.05
 
 
+# The network takes the haze round this mouse for part of it, and must not overrule the true mask.
+@pytest.mark.filterwarnings("ignore:The mask leaves out:napari_qpat.InputWarning")
 def test_the_measured_mouse_is_reliable_and_no_darker_inside(shared_data):
     file = loadmat(shared_data / "eapnet" / "mouse.mat")
     first, mirror = (

@@ -12,6 +12,8 @@ import napari_qpat as qpat
 from napari_qpat.simulation.leaf import leaf_sample
 
 ALL = ("top", "bottom", "left", "right")
+# Some of the images fill their field, and the note of that is tested with the outline.
+pytestmark = pytest.mark.filterwarnings("ignore:.*runs off the edge:napari_qpat.InputWarning")
 
 
 def disc(rows=48, columns=48):
@@ -135,26 +137,14 @@ def test_an_image_with_too_little_in_it_is_refused(estimator, case, cause):
         odd_result(estimator, case)
 
 
-OVERCONFIDENT = pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="invert trusts an inferred scale where the image has no shading to tell it",
-)
-
-
 @pytest.mark.parametrize(
     ("estimator", "case"),
     [
         *[(one, case) for one in ("ring", "disc", "skin") for case in ("constant", "booleans")],
         ("ring", "negative"),
-        pytest.param(
-            "skin", "negative", marks=pytest.mark.filterwarnings("ignore::RuntimeWarning")
-        ),
+        ("skin", "negative"),
         ("skin", "one bright pixel"),
-        *[
-            pytest.param("physics", case, marks=OVERCONFIDENT)
-            for case in ("tiny", "constant", "booleans")
-        ],
+        *[("physics", case) for case in ("tiny", "constant", "booleans")],
         ("physics", "two pixels"),
         ("physics", "one row"),
     ],
@@ -251,6 +241,7 @@ def test_the_signals_unit_does_not_matter(gain, method):
     assert np.allclose(scaled / gain, plain, atol=0.02 * float(plain.max()))
 
 
+@pytest.mark.filterwarnings("ignore:.*may be biased:napari_qpat.InputWarning")
 def test_a_scan_of_reversed_polarity_is_not_trusted(demo):
     result = qpat.load_model("ring").predict(-demo.image, demo.result["mask"])
     assert not result.reliable.any()

@@ -6,10 +6,10 @@ import xarray as xr
 
 from ..data.history import input_provenance, with_provenance
 from ..data.images import quantity_attrs
-from ..data.overlays import align_to
 from ..data.positions import frames_by_position
 from ..data.provenance import Step
 from ..errors import InputError
+from .truths import place_truth
 
 _LOWEST_THRESHOLD = 0.75
 """The lowest threshold of `cgcnr`, as a share of the target's true mean."""
@@ -48,9 +48,13 @@ def tissue_scores(table: pd.DataFrame) -> dict[str, float]:
 
 
 def absolute_error(estimate: xr.DataArray, truth: xr.DataArray) -> xr.DataArray:
-    """How far restored structure is from a truth, with the peak of each as 1."""
-    true = align_to(truth, estimate, "truth")
-    error = abs(estimate / estimate.max() - true / (np.nanmax(true) or 1))
+    """How far restored structure is from a truth, with the peak of each as 1.
+
+    It is NaN where the truth does not reach, and the peaks are those of the rest.
+    """
+    true = place_truth(truth, estimate)
+    covered = estimate.where(np.isfinite(true))
+    error = abs(covered / covered.max() - true / (np.nanmax(true) or 1))
     error = error.assign_attrs(estimate.attrs | quantity_attrs("structure error"))
     step = Step(name="absolute_error", settings={"truth": str(truth.name or "")})
     return with_provenance(error, input_provenance(estimate).then(step))

@@ -1,5 +1,6 @@
 """The tissue table: a row of statistics for each label in each image."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,9 +12,14 @@ from numpy.typing import ArrayLike
 from ..data.images import SAME_WAVELENGTH_NM, pixel_size, plane_indices
 from ..data.overlays import align_to
 from ..data.tissues import Tissue, Tissues, attached_tissues, tissue_name
+from ..data.units import optional_factor
 from ..errors import InputError
+from ..runtime.limits import require_memory, within_memory
 from ..runtime.progress import track
 from .scores import mre, ncc, psnr_db, sssim
+from .strays import StrayLabels
+from .truths import has_no_scale, place_truth
+from .truths import is_comparable as is_comparable
 
 _CORRELATED_MM2 = 1.0
 """About the area over which a pixel's own error stays the same."""
@@ -25,10 +31,11 @@ _COORDS = {
 }
 PLACE_COLUMNS = tuple(dict.fromkeys([*_COORDS.values(), "wavelength"]))
 """The columns that say which plane a row is of."""
-_SHAPE_ONLY = {"structure", "photograph"}
-"""Quantities with no scale, which are scored by their likeness to the truth."""
 _SSIM_WINDOW = 7
 """Pixels along a side of scikit-image's window, which a region has to hold."""
+_BYTES_PER_ROW = 1500
+"""Of a table while it is gathered, as a record for each row."""
+_FEWER_ROWS = "measure fewer labels or frames at a time"
 RESULT_VARIABLES = ("estimate", "uncertainty", "shared_uncertainty", "reliable", "mask", "pinned")
 """The variables of a result that decide its numbers, and so have to be kept together."""
 
@@ -36,6 +43,7 @@ Measured = xr.DataArray | xr.Dataset
 """An image, or a model's whole result."""
 
 
+@within_memory("The table", _FEWER_ROWS)
 def tissue_table(
     image: Measured,
     labels: ArrayLike | None,
@@ -54,12 +62,14 @@ def tissue_table(
         An image on another grid is looked up by its coordinates. With None, the result's `mask`
         or the whole image is label 1.
     truth
-        The true values in the image's unit, laid on the image as `labels` is.
+        The true values, laid on the image as `labels` is, and by wavelength. Another unit is
+        converted. Only the pixels that it covers are scored.
     tissues
         A `Tissue` for each label; by default those that `labels` carries. Where no `truth` is
         given, µa is scored against their reference values.
     quick
-        Leave `sssim` blank, which takes a search.
+        Leave `sssim` blank, which takes a search, and give no note of labels that lie outside
+        the result's `mask`.
 
     Returns
     -------
@@ -97,18 +107,21 @@ def tissue_table(
     scores = _score_columns(image, truth, tissues)
     # Lazy stacks stay lazy here, and are read a plane at a time.
     stacks = {name: variable.data for name, variable in variables.items()}
-    if "pinned" in variables:
-        stacks["pinned"] = align_to(variables["pinned"], image, "pinned")
     if truth is not None:
-        stacks["truth"] = align_to(truth, image, "truth")
+        stacks["truth"] = place_truth(truth, image)
+    reference_factor = _reference_factor(image) if scores and truth is None else 1.0
+    require_room_for_rows(regions)
 
-    rows = []
+    rows, strays = [], StrayLabels()
     for plane in track("Measuring", plane_indices(image)):
         flat = {name: np.asarray(stack[plane]).ravel() for name, stack in stacks.items()}
         usable = np.isfinite(flat["estimate"]) & (flat.pop("reliable", 1) != 0)
         pinned = flat.pop("pinned", None)
         place = plane_columns(image, plane)
-        for label, pixels in split_regions(regions[plane]):
+        drawn = list(split_regions(regions[plane]))
+        if sample_mask is not None and not quick:
+            strays.add(drawn, np.asarray(sample_mask.data[plane]).ravel() != 0)
+        for label, pixels in drawn:
             used = pixels[usable[pixels]]
             row = {"label": label, "name": tissue_name(label, tissues), **place}
             row["area_mm2"] = pixel_area * len(pixels)
@@ -117,12 +130,14 @@ def tissue_table(
                 inside = {name: values[used].astype(float) for name, values in flat.items()}
                 row |= _statistics(inside, pixel_area)
                 if "mre" in scores:
-                    true = inside.get("truth", _reference_mua(tissues.get(label), place))
+                    reference = reference_factor * _reference_mua(tissues.get(label), place)
+                    true = inside.get("truth", reference)
                     is_pinned = pinned is not None and pinned[pixels].any()
                     row |= _error_scores(inside["estimate"], true, is_pinned)
             if "ncc" in scores:
                 row |= _similarity_scores(flat, pixels, image.shape[-2:], quick)
             rows.append(row)
+    strays.note()
 
     columns = ["label", "name"] if tissues else ["label"]
     columns += [*plane_columns(image, plane_indices(image)[0]), "area_mm2", "mean"]
@@ -142,7 +157,27 @@ def result_variables(image: Measured) -> dict[str, xr.DataArray]:
         return {"estimate": next(iter(image.data_vars.values()))}
     if "estimate" not in image:
         raise InputError(f"There are several images ({', '.join(map(str, image))}); choose one.")
-    return {name: image[name] for name in RESULT_VARIABLES if name in image}
+    estimate = image["estimate"]
+    return {name: _like(image[name], estimate) for name in RESULT_VARIABLES if name in image}
+
+
+def _like(variable: xr.DataArray, estimate: xr.DataArray) -> xr.DataArray:
+    """A variable with the estimate's axes. They share their coordinates; a lazy one stays so."""
+    if variable.dims == estimate.dims:
+        return variable
+    if extra := set(variable.dims) - set(estimate.dims):
+        raise InputError(
+            f"The result's {variable.name} has the axis {extra.pop()} and its estimate has not; "
+            "choose the same planes of all its variables."
+        )
+    return variable.broadcast_like(estimate).transpose(*estimate.dims)
+
+
+def require_room_for_rows(regions: np.ndarray) -> None:
+    """Refuse a table that cannot fit, judged by the number of labels in the first plane."""
+    labels, planes = regions[(0,) * (regions.ndim - 2)], math.prod(regions.shape[:-2])
+    rows = planes * len(pd.unique(labels[labels != 0].astype(float)))
+    require_memory(_BYTES_PER_ROW * rows, f"A table of {rows:,} rows", _FEWER_ROWS)
 
 
 def plane_columns(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]:
@@ -179,27 +214,17 @@ def independent_pixels(count: int, pixel_area: float) -> float:
     return min(max(count * pixel_area / _CORRELATED_MM2, 1), count)
 
 
-def is_comparable(image: xr.DataArray, truth: Any) -> bool:
-    """Whether an image can be scored against a truth: they share a unit, or need none."""
-    ours, theirs = (getattr(one, "attrs", {}).get("units") for one in (image, truth))
-    return not ours or not theirs or ours == theirs or _has_no_scale(image, truth)
-
-
-def _has_no_scale(*images: Any) -> bool:
-    return any(getattr(one, "attrs", {}).get("quantity") in _SHAPE_ONLY for one in images)
-
-
 def _score_columns(image: xr.DataArray, truth: Any, tissues: Tissues) -> list[str]:
     errors = ["truth", "mre", "psnr_db"]
     if truth is None:
         is_mua = image.attrs.get("quantity", "absorption") == "absorption"
         return errors if is_mua and any(one.reference for one in tissues.values()) else []
-    if not is_comparable(image, truth):
-        raise InputError(
-            f"The image is in {image.attrs['units']}, its truth in {truth.attrs['units']}; "
-            "choose a truth of the same quantity, to compare like with like."
-        )
-    return ["ncc", "sssim"] if _has_no_scale(image, truth) else errors
+    return ["ncc", "sssim"] if has_no_scale(image, truth) else errors
+
+
+def _reference_factor(image: xr.DataArray) -> float:
+    """From 1/mm to the image's unit; NaN, which leaves the scores blank, if that is not of µa."""
+    return optional_factor("1/mm", image.attrs.get("units") or "1/mm") or np.nan
 
 
 def _reference_mua(tissue: Tissue | None, place: dict[str, Any]) -> np.ndarray:

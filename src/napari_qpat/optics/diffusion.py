@@ -5,7 +5,6 @@ from functools import lru_cache
 import numpy as np
 from scipy import linalg, ndimage
 
-from ..data.resampling import enlarged as enlarged
 from ..data.resampling import interpolation_matrix
 
 _ESCAPE = 0.6

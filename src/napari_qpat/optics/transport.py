@@ -10,13 +10,13 @@ from skimage.transform import downscale_local_mean
 
 from ..data.history import input_provenance, with_provenance
 from ..data.images import plane_indices, quantity_attrs, square_pixel_size
-from ..data.overlays import align_to
 from ..data.provenance import Step
 from ..data.resampling import enlarged
 from ..errors import InputError, in_range
 from ..runtime.limits import require_memory
 from ..settings.absorption import PriorSettings
 from ..settings.base import default
+from .coefficients import coefficient, scattering_coefficient
 from .directions import EDGES, discrete_directions
 from .ordinates import solve_mode
 from .scattering import scattering_factor
@@ -39,7 +39,7 @@ class Accuracy:
     """Fourier modes out of the plane."""
     side: int | None = None
     """Fluence is smooth, so a larger image is solved at about this size and interpolated."""
-    parts: int = 1
+    least_subpixels: int = 1
     """Pixels are divided into at least this many along each side."""
 
 
@@ -76,6 +76,7 @@ def fluence(
         indices are matched, and light that leaves the image is lost.
     musp
         The reduced scattering coefficient in 1/mm: a number or a map. 0 is a clear medium.
+        Either is converted if its attribute `units` says otherwise, such as ``"1/cm"``.
     light
         Any of ``"top"``, ``"bottom"``, ``"left"`` and ``"right"``: each is a collimated source
         of unit irradiance along that edge. A mapping gives each edge a profile instead: its
@@ -113,7 +114,6 @@ def fluence(
     True
     """
     spacing = square_pixel_size(mua, "mua")
-    absorption, scattering = coefficient(mua, mua, "mua"), coefficient(musp, mua, "musp")
     profiles = edge_profiles(light)
     g = in_range("g", g, 0, 0.99)
     if beam_width_mm is not None:
@@ -124,10 +124,13 @@ def fluence(
             "musp_at_nm has no effect while µs′ is the same at every wavelength; give "
             "scatter_power too, or leave musp_at_nm out."
         )
+    absorption = coefficient(mua, mua, "mua")
+    scattering = scattering_coefficient(musp, mua, spectrum.scatter_power, spectrum.musp_at_nm)
     # Where pixels are far finer than light's own detail, larger cells give the same answer.
     transport_lengths = max(mua.shape[-2:]) * spacing * (absorption.max() + scattering.max())
     least_side = _LEAST_SIDE_WITH_BEAM if beam_width_mm else _LEAST_SIDE_IN_PLANE
     accuracy = replace(FINE, side=max(math.ceil(transport_lengths / FINE.thickest), least_side))
+    require_memory(4 * mua.size, "The fluence", "use fewer frames")
     values = np.empty(mua.shape, np.float32)
     for plane in plane_indices(mua):
         factor = scattering_factor(mua, plane, spectrum.scatter_power, spectrum.musp_at_nm)
@@ -143,7 +146,7 @@ def fluence(
     step = Step(
         name="fluence",
         settings={
-            "musp": float(musp) if np.ndim(musp) == 0 else "a map",
+            "musp": float(scattering.flat[0]) if np.ndim(musp) == 0 else "a map",
             "light": {edge: profile.tolist() for edge, profile in profiles.items()},
             "g": g,
             "beam_width_mm": beam_width_mm,
@@ -154,18 +157,6 @@ def fluence(
     attrs = quantity_attrs("fluence", light=", ".join(profiles), g=g, beam_width_mm=beam_width_mm)
     result = xr.DataArray(values, mua.coords, mua.dims, "fluence", attrs)
     return with_provenance(result, input_provenance(mua).then(step))
-
-
-def coefficient(
-    given: xr.DataArray | np.ndarray | float, image: xr.DataArray, name: str
-) -> np.ndarray:
-    """A number or a map of µa or µs′, checked, with the shape of `image`."""
-    if np.ndim(given) == 0:
-        given = np.full(image.shape[-2:], given)
-    values = align_to(given, image, name)
-    if not 0 <= values.min() <= values.max() < np.inf:
-        raise InputError(f"{name} has negative or missing values; use 0 for a clear medium.")
-    return values
 
 
 def transport(
@@ -195,7 +186,7 @@ def transport(
         directions = discrete_directions(3, accuracy.order - 2, g)
         modes = _beam_modes(beam_width, spacing * max(rows, columns), accuracy.modes)
     thickest_pixel = spacing * float((mua + musp).max())
-    subpixels = max(math.ceil(thickest_pixel / accuracy.thickest), accuracy.parts)
+    subpixels = max(math.ceil(thickest_pixel / accuracy.thickest), accuracy.least_subpixels)
     require_memory(
         _BYTES_PER_UNKNOWN * len(directions.scattering) * mua.size * subpixels**2,
         f"Light in {rows * subpixels} × {columns * subpixels} sub-pixels",

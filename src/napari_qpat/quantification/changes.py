@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.transform import downscale_local_mean
 
-from ..optics.diffusion import enlarged
+from ..data.resampling import enlarged
 from ..optics.directions import EDGES
 from ..optics.transport import ROUGH, transport
 from ..runtime.progress import watch

@@ -4,6 +4,7 @@ Only this file knows which planes share a scale or a mask, which are wanted, and
 and its history are put together. An estimator sees one plane at a time.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -16,10 +17,14 @@ from ..data.images import plane_indices
 from ..data.overlays import align_to
 from ..data.provenance import EstimationStep
 from ..data.stacks import Plane, evenly_sampled, group_by_position, group_by_scale, read_plane
+from ..errors import InputError, warn
+from ..optics.coefficients import distinct_planes
+from ..runtime.limits import within_memory
 from ..runtime.progress import track
 from .estimator import Estimator, PlaneEstimate, PlaneInput
+from .outline import Doubt
 from .priors import OpticalPriors
-from .result import ResultBuilder
+from .result import FEWER_FRAMES, ResultBuilder
 
 _TASKS = {"absorption": "Estimating µa", "structure": "Restoring"}
 _MASKS_KEPT = 16
@@ -29,6 +34,7 @@ JointPlanes = list[Plane]
 """Planes that are estimated together: those of one position, or a single one."""
 
 
+@within_memory("The estimate", f"{FEWER_FRAMES}; on a GPU, set the device to cpu")
 def estimate_stack(
     image: xr.DataArray,
     estimator: Estimator,
@@ -41,20 +47,30 @@ def estimate_stack(
 
     `step` names the method and its settings. What the estimator reports is added to it.
     """
-    given_mask = None if mask is None else _boolean_mask(mask, image)
     result = ResultBuilder(image, estimator.quantity, frames)
+    given_mask = None if mask is None else _boolean_mask(mask, image)
     stack = _Stack(image, estimator, priors, given_mask)
 
     details = {"given": priors.describe()} | estimator.details
     if given_mask is not None:
         details["medium"] = "given"
+    doubted: Counter[Doubt] = Counter()
+    estimated = 0
     for plane, estimate in stack.estimates(result):
         variables = estimate.variables()
+        doubts = [doubt for doubt in estimate.doubts if doubt]
+        if any(doubt.withholds for doubt in doubts):
+            variables["reliable"] = np.zeros_like(estimate.reliable)
+        doubted.update(doubts)
+        estimated += 1
         if (known_mua := priors.known_mua(plane)) is not None:
             variables["pinned"] = known_mua > 0
         result.add(plane, variables)
         if estimate.refined:
             details["refined"] = estimate.refined
+    if doubted:
+        details["outline"] = note = _describe_doubts(doubted, estimated)
+        warn(note)
 
     scale = "pinned" if priors.pinned else estimator.scale_origin
     step = step.model_copy(update={"scale": scale, "details": details})
@@ -63,11 +79,17 @@ def estimate_stack(
     return result.dataset(provenance.then(*medium, step))
 
 
+def _describe_doubts(doubted: Counter[Doubt], planes: int) -> str:
+    sentences = []
+    for doubt, count in doubted.items():
+        where = "" if count == planes else f" (in {count} of {planes} images)"
+        sentences.append(f"{str(doubt).removesuffix('.')}{where}.")
+    return " ".join(sentences)
+
+
 def _boolean_mask(mask: ArrayLike, image: xr.DataArray) -> np.ndarray:
     """A mask in the image's shape. One that serves all planes is held only once."""
-    aligned = align_to(mask, image, "mask")
-    distinct = aligned[tuple(slice(None) if stride else slice(1) for stride in aligned.strides)]
-    return np.broadcast_to(distinct != 0, image.shape)
+    return np.broadcast_to(distinct_planes(align_to(mask, image, "mask")) != 0, image.shape)
 
 
 class _Stack:
@@ -121,12 +143,34 @@ class _Stack:
 
     def _shared_scale(self, group: list[Plane]) -> object:
         """The scale from a few of a group's planes; None if all are estimated together."""
-        surveyed = set(self._priors.planes_for_scale(group))
+        candidates = self._priors.planes_for_scale(group)
         parts = self._split(group)
         if len(parts) == 1:
             return None
-        planes = (self._read(joint) for joint in parts if surveyed.intersection(joint))
-        return self._estimator.find_scale(planes)
+        return self._estimator.find_scale(self._survey(candidates, parts))
+
+    def _survey(self, candidates: list[Plane], parts: list[JointPlanes]) -> Iterator[PlaneInput]:
+        """A few of the parts that have signal. Only if the first few lack it are all looked at."""
+        has_found = False
+        for joint in _holding(parts, evenly_sampled(candidates)):
+            if self._has_signal(plane := self._read(joint)):
+                has_found = True
+                yield plane
+        if has_found:
+            return
+        searched = track("Looking for signal", _holding(parts, candidates))
+        with_signal = [joint for joint in searched if self._has_signal(self._read(joint))]
+        if self._priors.pinned and not with_signal:
+            raise InputError(
+                "The images in which µa is known are blank, so nothing pins the scale; check the "
+                "labels and known_at_nm."
+            )
+        yield from map(self._read, evenly_sampled(with_signal))
+
+    def _has_signal(self, plane: PlaneInput) -> bool:
+        if self._estimator.quantity == "structure":
+            return bool(np.nan_to_num(plane.values).any())
+        return bool(np.any(plane.values[plane.sample_mask] > 0))
 
     def _read(self, joint: JointPlanes) -> PlaneInput:
         """The mean of a few of the planes; of those with known µa, if there are any."""
@@ -141,4 +185,11 @@ class _Stack:
         else:
             sample_mask = self._given_mask[first].copy()
         musp = self._priors.musp(planes)
-        return PlaneInput(values, sample_mask, musp, self._priors.known_mua(first))
+        known_mua = self._priors.known_mua(first)
+        return PlaneInput(values, sample_mask, musp, known_mua, self._given_mask is not None)
+
+
+def _holding(parts: list[JointPlanes], planes: list[Plane]) -> list[JointPlanes]:
+    """The parts that hold any of some planes."""
+    wanted = set(planes)
+    return [joint for joint in parts if wanted.intersection(joint)]

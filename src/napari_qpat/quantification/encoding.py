@@ -25,6 +25,8 @@ _PIXELS_AT_A_TIME = {"cpu": 2**13, "gpu": 2**21}
 """For the predictor. On a CPU its layers then stay in the cache."""
 _PIN_ROUNDS, _PIN_SLOPES, _PIN_TOLERANCE = 4, (0.4, 3), 1e-3
 """The secant method for a pinned scale: its rounds, its slope's limits, and when that is kept."""
+_MOST_LOG = 20.0
+"""An image unlike any in training can give any logarithm. Products of these do not overflow."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,8 @@ class AugmentedEncoding:
         hidden, attention = self._network.decode(self.features, scale, is_given)
         hidden = torch.stack([maps.permute(1, 2, 0) for maps in undo_symmetries(hidden)])
         attention = torch.stack(undo_symmetries(attention)).mean(0)[0]
-        planes = self._place_in_image(self._predict_pixels(hidden, scale).cpu().numpy())
+        outputs = self._predict_pixels(hidden, scale).clamp_(-_MOST_LOG, _MOST_LOG)
+        planes = self._place_in_image(outputs.cpu().numpy())
         log_mua, log_error, log_tissue_error, std_over_passes = planes
         log_mua += np.log(self.stretch)
         return NetworkOutputs(

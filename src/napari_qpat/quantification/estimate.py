@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..settings.absorption import InferSettings, InvertSettings
+from .result import check_frames
 
 
 def estimate(
@@ -19,6 +20,7 @@ def estimate(
 
     Each method is imported when it is used, since the inversion need not wait for torch.
     """
+    check_frames(image, frames)  # before the seconds that torch takes to load
     if isinstance(settings, InferSettings):
         from .loading import load_model
 

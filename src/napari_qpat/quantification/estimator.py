@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..data.provenance import Scale
+from .outline import Doubt
 
 MOST_RELATIVE_STD = 1.0
 """A µa whose standard deviation exceeds this share of it says nothing."""
@@ -23,6 +24,7 @@ class PlaneInput:
     """In 1/mm at the plane's wavelength, if it was given."""
     known_mua: np.ndarray | None
     """In 1/mm, and 0 where it is not known. None unless the scale is pinned."""
+    mask_is_given: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,8 @@ class PlaneEstimate:
     fluence: np.ndarray | None = None
     refined: str = ""
     """What was done beyond the method's usual estimate, in words."""
+    doubts: tuple[Doubt | None, ...] = ()
+    """What each check of the outline found. The driver withholds values and tells the user."""
 
     def variables(self) -> dict[str, np.ndarray]:
         """The arrays that there are."""
@@ -69,7 +73,10 @@ class Estimator(Protocol):
         """The sample in some images of one position, where the user gave no mask."""
 
     def find_scale(self, planes: Iterable[PlaneInput]) -> Any:
-        """The scale that a stack's planes share, in whatever form `estimate` takes it."""
+        """The scale that a stack's planes share, in whatever form `estimate` takes it.
+
+        Blank planes are not among `planes`, so a blank stack gives none.
+        """
 
     def estimate(self, plane: PlaneInput, scale: Any) -> PlaneEstimate | None:
         """The result, or None without signal. With None as `scale`, the plane sets its own."""

@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.images import as_image, plane_indices
+from ..data.images import as_image, plane_indices, quantity_attrs
+from ..data.overlays import align_to
 from ..errors import InputError
 from ..io.images.choosing import choose_image
 from ..io.images.files import read_images
 from ..measure.comparison import cgcnr, tissue_scores
 from ..measure.scores import ncc, sssim
 from ..measure.table import tissue_table
+from ..measure.truths import place_truth
 from ..runtime.progress import track, watch
 from ..settings.absorption import InferSettings, InvertSettings
 from ..simulation.sets import SUFFIXES, TrainingSet
@@ -120,6 +122,7 @@ def _score_image(case: _Case, result: xr.Dataset) -> dict[str, Any]:
     if labels is None:
         ratio = np.linalg.norm(values - truth) / np.linalg.norm(std)
         return {"ncc": ncc(values, truth), "sssim": sssim(values, truth), "std_ratio": ratio}
+    labels = np.where(np.isfinite(truth), labels, 0)
     ratios = abs(values - truth)[labels > 0] / np.maximum(std[labels > 0], 1e-12)
     scores: dict[str, Any] = {"std_ratio": np.median(ratios) / _MEDIAN_OF_HALF_NORMAL}
     if case.is_skin and np.any(labels == _VESSEL):
@@ -142,8 +145,9 @@ def _open_cases(
 
     images = read_images(path, spacing_mm)
     pressure = choose_image(images, path, "", ["pressure"])
-    mua = choose_image(images, path, "", ["absorption"]).values
-    labels = choose_image(images, path, "", ["labels"]).values
+    like_estimate = pressure.assign_attrs(quantity_attrs("absorption"))
+    mua = place_truth(choose_image(images, path, "", ["absorption"]), like_estimate)
+    labels = align_to(choose_image(images, path, "", ["labels"]), pressure, "labels")
     planes = plane_indices(pressure)[:count]
 
     def read_plane(index: int) -> _Case:

@@ -13,6 +13,7 @@ from ..data.images import square_pixel_size
 from ..data.provenance import EstimationStep
 from ..errors import InputError
 from ..io.checksums import file_checksum
+from ..optics.coefficients import distinct_planes
 from ..optics.directions import EDGES
 from ..optics.transport import Light, edge_profiles
 from ..runtime.device import describe_device
@@ -49,7 +50,8 @@ def invert(
     pressure
         Initial pressure, ``([frame,] [wavelength,] y, x)`` with square pixels in mm.
     musp
-        Reduced scattering in 1/mm, as a number or a map. 0 is a clear medium.
+        Reduced scattering in 1/mm, as a number or a map. 0 is a clear medium. A map is laid on
+        the image by its coordinates and wavelengths, and converted from the unit that it states.
     light
         The lit edges, or the irradiances along each, as for `fluence` or from `calibrate_light`.
     mask
@@ -159,7 +161,9 @@ def run_inversion(
 
     estimator = PhysicsEstimator(pressure, settings, profiles)
     priors = OpticalPriors(pressure, settings, labels, musp_map)
-    greatest_musp = settings.musp if priors.musp_map is None else priors.musp_map.max()
+    greatest_musp = (
+        settings.musp if priors.musp_map is None else distinct_planes(priors.musp_map).max()
+    )
     step = EstimationStep(
         name="invert",
         settings=recorded,

@@ -10,11 +10,12 @@ from scipy.optimize import nnls
 from ..data.images import square_pixel_size
 from ..data.stacks import read_plane
 from ..errors import InputError
-from ..io.reading import existing, reading
+from ..io.reading import decoding, entry, existing
 from ..io.versions import versioned_json
 from ..io.writing import write_json
+from ..optics.coefficients import coefficient
 from ..optics.directions import EDGES
-from ..optics.transport import FINE, ROUGH, Accuracy, coefficient, transport
+from ..optics.transport import FINE, ROUGH, Accuracy, edge_profiles, transport
 from ..runtime.progress import track, watch
 
 VERSION = 1
@@ -116,6 +117,8 @@ def write_light(light: dict[str, np.ndarray], path: str | Path) -> None:
 def read_light(path: str | Path) -> dict[str, np.ndarray]:
     """Load what `write_light` saved."""
     path = existing(path)
-    with reading(path):
+    with decoding(path):
         stored = versioned_json(path, "qpat_light", VERSION, "make one with qpat calibrate")
-        return {edge: np.array(values, float) for edge, values in stored.items()}
+        profiles = {edge: entry(stored, edge, list | int | float) for edge in stored}
+    with decoding(path, TypeError, ValueError):
+        return edge_profiles(profiles)

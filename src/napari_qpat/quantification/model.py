@@ -15,7 +15,6 @@ from ..data.provenance import EstimationStep
 from ..errors import InputError
 from ..learning.card import SHIPPED, AnyCard
 from ..runtime.device import describe_device
-from ..runtime.limits import within_memory
 from ..settings.absorption import InferSettings
 from ..settings.docstrings import lists_settings
 from .driver import estimate_stack
@@ -70,7 +69,6 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.name!r} on {self.device}: assumes {self.card.assumes})"
 
-    @within_memory("The estimate")
     @lists_settings(InferSettings, without=_CHOSEN_ON_LOADING)
     def predict(
         self,

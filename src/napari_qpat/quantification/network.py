@@ -17,10 +17,11 @@ from ..settings.absorption import InferSettings
 from .changes import Baseline
 from .encoding import AugmentedEncoding
 from .estimator import MOST_RELATIVE_STD, PlaneEstimate, PlaneFunction, PlaneInput
-from .newton import PlaneOptics, Solution, solve_plane
+from .newton import PlaneOptics, Solution, StackScale, median_scale, solve_plane
+from .outline import Doubt, doubt_field, doubt_surface
 from .pooling import pool_over_tissues
 from .priors import require_quantitative
-from .sample_mask import find_sample_mask
+from .sample_mask import doubt_given_mask, find_sample_mask
 
 _SIZE_TOLERANCE = 1.35
 """The factor by which a sample or a beam may lie beyond the sizes of training. Empirical."""
@@ -34,7 +35,7 @@ _IDEAL_ROUGHNESS = 0.012
 @dataclass(frozen=True)
 class _SharedScale:
     log_for_network: float | None
-    for_physics: float | None
+    for_physics: StackScale | None
     """None unless physics explains every plane that was surveyed."""
 
 
@@ -81,6 +82,7 @@ class NetworkEstimator:
         if scale is None and plane.known_mua is not None:
             scale = self._mean_scale([encoding])
         result = self._decode(encoding, scale.log_for_network if scale else None)
+        result = replace(result, doubts=self._doubt_outline(plane))
 
         solution = None
         if scale is None and self._refines:
@@ -90,7 +92,17 @@ class NetworkEstimator:
         if solution is None:
             return result
         physical = solution.as_estimate(plane.sample_mask, result.reliable)
-        return replace(physical, attention=result.attention, refined="by physics")
+        return replace(
+            physical, attention=result.attention, refined="by physics", doubts=result.doubts
+        )
+
+    def _doubt_outline(self, plane: PlaneInput) -> tuple[Doubt | None, ...]:
+        values, mask = np.nan_to_num(plane.values), plane.sample_mask
+        if self._card.lit_from_top:
+            return (doubt_surface(values, mask, self._spacing),)
+        if plane.mask_is_given:
+            return doubt_field(mask), doubt_given_mask(self._network, values, mask)
+        return (doubt_field(mask),)
 
     def _encode(self, plane: PlaneInput) -> AugmentedEncoding:
         if (pixels := plane.sample_mask.sum()) < _FEWEST_PIXELS:
@@ -110,7 +122,7 @@ class NetworkEstimator:
         return encoding
 
     def _mean_scale(self, encodings: Iterable[AugmentedEncoding]) -> _SharedScale:
-        log_scales, physical_scales = [], []
+        log_scales, solutions = [], []
         all_ideal = self._refines
         for encoding in encodings:
             log_scales.append(encoding.log_scale())
@@ -118,10 +130,10 @@ class NetworkEstimator:
             if solution is None:
                 all_ideal = False
             else:
-                physical_scales.append(solution.scale)
+                solutions.append(solution)
         if not log_scales:
             return _SharedScale(None, None)
-        for_physics = float(np.median(physical_scales)) if all_ideal else None
+        for_physics = median_scale(solutions) if all_ideal else None
         return _SharedScale(float(np.mean(log_scales)), for_physics)
 
     def _decode(self, encoding: AugmentedEncoding, log_scale: float | None) -> PlaneEstimate:
@@ -152,7 +164,9 @@ class NetworkEstimator:
             return False
         return is_in_distribution(encoding.features, self._card, self._reconstructed)
 
-    def _solve_ideal(self, encoding: AugmentedEncoding, scale: float | None) -> Solution | None:
+    def _solve_ideal(
+        self, encoding: AugmentedEncoding, scale: StackScale | None
+    ) -> Solution | None:
         """The inversion with fitted light, if the image is ideal and that explains it."""
         plane = encoding.plane
         values, inside = plane.values, plane.sample_mask

@@ -7,6 +7,7 @@ This is the two-step iteration of the literature, in a few rounds instead of hun
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,6 +41,10 @@ _OWN_SHARE, _SHARED_SHARE = 0.7, 1 / 3
 """Of the roughness: a pixel's own noise, and the error that a tissue shares. Empirical."""
 _MODEL_ERROR_IN_PLANE, _MODEL_ERROR_WITH_BEAM = 0.003, 0.03
 """Of the fluence, as measured against Monte Carlo."""
+_MODEL_ERROR_IN_PAIRS = 0.6
+"""The share of that error which differs within a pair just as shading does. Empirical."""
+_LEAST_SHARE_OF_SCALE = 0.01
+"""Stands in for a flattest scale of 0 or less, so that its relative error is large but finite."""
 _GROWTH_WITH_INFERRED_SCALE = 0.15
 """The power of the dimming by which the light's error grows; 1 at a fixed scale. Empirical."""
 _TRIAL_SCALES = np.linspace(0.02, 1.2, 40)
@@ -63,12 +68,21 @@ class PlaneOptics:
 
 
 @dataclass(frozen=True)
+class StackScale:
+    """µa × fluence per unit of the image, for planes that do not set their own."""
+
+    value: float
+    std: float = 0.0
+    """As a share of the value."""
+
+
+@dataclass(frozen=True)
 class Solution:
     """The standard deviations are shares of µa."""
 
     mua: np.ndarray
     fluence: np.ndarray
-    scale: float
+    scale: StackScale
     std: np.ndarray
     shared_std: np.ndarray
     roughness: float
@@ -88,10 +102,20 @@ class Solution:
         )
 
 
+def median_scale(solutions: Iterable[Solution]) -> StackScale | None:
+    """The scale that some planes share, from those that tell it if any do; None for no planes."""
+    scales = [solution.scale for solution in solutions]
+    scales = [scale for scale in scales if scale.std < MOST_RELATIVE_STD] or scales
+    if not scales:
+        return None
+    value, std = np.median([(scale.value, scale.std) for scale in scales], axis=0)
+    return StackScale(float(value), float(std))
+
+
 def solve_plane(
     pressure: np.ndarray,
     optics: PlaneOptics,
-    scale: float | None = None,
+    scale: StackScale | None = None,
     known_mua: np.ndarray | None = None,
 ) -> Solution:
     """Invert a finite plane. Its `scale` is given, pinned by `known_mua`, or else inferred."""
@@ -124,7 +148,7 @@ def solve_plane(
             restored = restored + np.tensordot(next_strengths - strengths, sources, 1)
             strengths = next_strengths
         if scale is not None:
-            next_scale = scale * level
+            next_scale = scale.value * level
         elif known_mua is not None:
             next_scale = _pinned_scale(pressure, restored, absorbed, known_mua)
         floor = np.maximum(_LEAST_FLUENCE_KEPT * fluence, 1e-12)
@@ -141,9 +165,14 @@ def solve_plane(
     # takes up much of that, since it is fitted to the same error.
     dimming = np.maximum(unabsorbed / next_fluence, 1)
     growth = dimming ** (_GROWTH_WITH_INFERRED_SCALE if infers_scale else 1)
-    shared_std = np.hypot(light_error * growth, last_change)
+    scale_std = scale.std if scale else 0.0
+    if infers_scale:
+        scale_std = flatness.scale_std(next_fluence, next_scale * absorbed, model_error)
+    # Where shading tells the scale well, `light_error` holds its error already.
+    shared_std = np.hypot(np.maximum(light_error * growth, scale_std), last_change)
     std = np.hypot(shared_std, _OWN_SHARE * roughness)
-    return Solution(mua, next_fluence, next_scale / level, std, shared_std, roughness)
+    found_scale = StackScale(next_scale / level, scale_std)
+    return Solution(mua, next_fluence, found_scale, std, shared_std, roughness)
 
 
 def _fitted_sources(
@@ -166,9 +195,9 @@ def _accuracy(musp: np.ndarray, spacing: float, beam_width: float | None) -> Acc
     """As fine as a few seconds allow. The pixels are divided alike in every round."""
     if beam_width:
         return replace(FINE, side=_MOST_CELLS_WITH_BEAM, tolerance=1e-3, thickest=np.inf)
-    parts = math.ceil(spacing * (float(musp.max()) + _USUAL_MUA) / FINE.thickest)
-    parts = max(min(parts, _MOST_SUBPIXELS // max(musp.shape)), 1)
-    return replace(FINE, side=_MOST_CELLS, thickest=np.inf, parts=parts)
+    subpixels = math.ceil(spacing * (float(musp.max()) + _USUAL_MUA) / FINE.thickest)
+    subpixels = max(min(subpixels, _MOST_SUBPIXELS // max(musp.shape)), 1)
+    return replace(FINE, side=_MOST_CELLS, thickest=np.inf, least_subpixels=subpixels)
 
 
 def _diffusion(
@@ -225,6 +254,25 @@ class _Flatness:
         """The noise of log µa, from the smaller differences, which edges do not reach."""
         differences = abs(self._differences(fluence.ravel()[self._pairs]))
         return float(np.quantile(differences, _ROUGHNESS_QUANTILE) / _NORMAL_AT_QUANTILE)
+
+    def scale_std(self, fluence: np.ndarray, absorbed: np.ndarray, model_error: float) -> float:
+        """How well flatness fixes the scale, as a share of it.
+
+        Only the shading by the `absorbed` light tells one scale from another. It has to stand out
+        from the pixels' noise, and from the error of the light's model.
+        """
+        differences = self._differences(fluence.ravel()[self._pairs])
+        # How each pair's difference of log µa changes with the logarithm of the scale.
+        slopes = np.subtract(*(absorbed / fluence).ravel()[self._pairs].astype(float))
+        roughness = self.roughness(fluence)
+        weights = 1 / (1 + (differences / max(roughness, _FLAT)) ** 2)  # edges count little
+        shading = max(np.sqrt(np.average(slopes**2, weights=weights)), 1e-12)
+        # The fit does not go down to a scale of 0, so it may have stopped short of the flattest.
+        shortfall = np.average(slopes * differences, weights=weights) / shading**2
+        noise = roughness / np.sqrt(len(np.unique(self._pairs)))
+        std = np.hypot(noise, _MODEL_ERROR_IN_PAIRS * model_error) / shading
+        flattest = max(1 - shortfall, _LEAST_SHARE_OF_SCALE)
+        return float(np.hypot(std, shortfall) / flattest)
 
     def best(
         self,

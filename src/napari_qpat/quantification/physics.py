@@ -1,6 +1,7 @@
 """The inversion of light transport, as an estimator."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -13,7 +14,8 @@ from ..errors import InputError
 from ..optics.transport import Light
 from ..settings.absorption import InvertSettings
 from .estimator import PlaneEstimate, PlaneInput
-from .newton import PlaneOptics, Solution, solve_plane
+from .newton import PlaneOptics, Solution, StackScale, median_scale, solve_plane
+from .outline import doubt_surface
 from .priors import require_quantitative
 
 
@@ -31,6 +33,7 @@ class PhysicsEstimator:
             raise InputError("scale and known_mua both set the scale; give one of them.")
         require_quantitative(image)
         self._image, self._settings, self._light = image, settings, light
+        self._measured = StackScale(settings.scale) if settings.scale else None
         self._nonzero: np.ndarray | None = None
         self.scale_origin: Scale | None = "measured" if settings.scale else "inferred"
         self.details: dict[str, str | int] = {}
@@ -46,21 +49,23 @@ class PhysicsEstimator:
             )
         return self._nonzero
 
-    def find_scale(self, planes: Iterable[PlaneInput]) -> float:
+    def find_scale(self, planes: Iterable[PlaneInput]) -> StackScale | None:
         """The measured scale, or else the median of the planes' own."""
-        if self._settings.scale:
-            return self._settings.scale
+        if self._measured:
+            return self._measured
         solutions = (self._solve(plane, scale=None) for plane in planes)
-        return float(np.median([solution.scale for solution in solutions if solution] or 1))
+        return median_scale(solution for solution in solutions if solution)
 
-    def estimate(self, plane: PlaneInput, scale: float | None) -> PlaneEstimate | None:
+    def estimate(self, plane: PlaneInput, scale: StackScale | None) -> PlaneEstimate | None:
         """µa and the fluence of one plane."""
-        solution = self._solve(plane, scale or self._settings.scale)
+        solution = self._solve(plane, scale or self._measured)
         if solution is None:
             return None
-        return solution.as_estimate(_solved_pixels(plane), usable=plane.values > 0)
+        inside = _solved_pixels(plane)
+        doubt = doubt_surface(np.nan_to_num(plane.values), inside, self._spacing)
+        return replace(solution.as_estimate(inside, usable=plane.values > 0), doubts=(doubt,))
 
-    def _solve(self, plane: PlaneInput, scale: float | None) -> Solution | None:
+    def _solve(self, plane: PlaneInput, scale: StackScale | None) -> Solution | None:
         inside, settings = _solved_pixels(plane), self._settings
         if not np.any(plane.values[inside] > 0):
             return None

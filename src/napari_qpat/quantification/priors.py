@@ -10,10 +10,10 @@ from ..data.history import read_provenance
 from ..data.images import SAME_WAVELENGTH_NM
 from ..data.overlays import align_to
 from ..data.scan import NOT_QUANTITATIVE
-from ..data.stacks import Plane, evenly_sampled, plane_coordinate, read_plane
+from ..data.stacks import Plane, plane_coordinate, read_plane
 from ..errors import InputError
+from ..optics.coefficients import scattering_coefficient
 from ..optics.scattering import scattering_factor
-from ..optics.transport import coefficient
 from ..settings.absorption import PriorSettings
 from ..settings.base import default
 
@@ -34,7 +34,11 @@ class OpticalPriors:
         self._image, self._settings = image, settings
         self.pinned = bool(settings.known_mua)
         self.labels = None if labels is None else align_to(labels, image, "labels")
-        self.musp_map = None if musp_map is None else coefficient(musp_map, image, "musp")
+        self.musp_map: np.ndarray | None = None
+        if musp_map is not None:
+            self.musp_map = scattering_coefficient(
+                musp_map, image, settings.scatter_power, settings.musp_at_nm
+            )
 
     def read(self, plane: Plane) -> np.ndarray:
         """The plane as if its Grüneisen parameter were the same throughout; NaN where missing."""
@@ -71,13 +75,13 @@ class OpticalPriors:
         return [plane for plane in planes if np.any(self.known_mua(plane))]
 
     def planes_for_scale(self, group: list[Plane]) -> list[Plane]:
-        """The few planes that set a group's scale. If it is pinned, they have known regions."""
+        """The planes that can set a group's scale. If it is pinned, they have known regions."""
         planes = self.pinned_planes(group) if self.pinned else group
         if not planes:
             raise InputError(
                 "No region of known µa lies in the image; check the labels and known_at_nm."
             )
-        return evenly_sampled(planes)
+        return planes
 
     def describe(self) -> str:
         """What was given, in words."""

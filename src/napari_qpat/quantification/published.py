@@ -7,12 +7,14 @@ import numpy as np
 import torch
 import xarray as xr
 
+from ..data.images import square_pixel_size
 from ..data.provenance import Scale
 from ..errors import InputError
 from ..learning.card import PublishedCard
 from ..learning.view import symmetric_views, undo_symmetries
 from ..settings.absorption import InferSettings
 from .estimator import MOST_RELATIVE_STD, PlaneEstimate, PlaneInput
+from .outline import doubt_surface
 from .priors import refuse_other_settings, require_quantitative
 
 _MOST_PASSES = 4
@@ -41,6 +43,7 @@ class PublishedEstimator:
         refuse_other_settings(name, settings, usable={"samples", "attention"})
         require_quantitative(image)
         self._name, self._network, self._card, self._settings = name, network, card, settings
+        self._spacing = square_pixel_size(image)
         self._device = next(network.parameters()).device
         self._passes = min(settings.samples or _MOST_PASSES, _MOST_PASSES, card.symmetries)
         self.details: dict[str, str | int] = {"passes": self._passes}
@@ -73,4 +76,5 @@ class PublishedEstimator:
             reliable=(std < MOST_RELATIVE_STD * mua) & np.isfinite(values),
             mask=inside,
             attention=attention[0, 0].cpu().numpy() if self._settings.attention else None,
+            doubts=(doubt_surface(np.nan_to_num(values), inside, self._spacing),),
         )

@@ -10,10 +10,33 @@ from ..data.stacks import Plane
 from ..errors import InputError
 from ..runtime.limits import require_memory
 
+FEWER_FRAMES = (
+    "use fewer frames, or run this step from a recipe (qpat run, or the Batch panel), which keeps "
+    "only a few frames in memory"
+)
+"""The remedy for a result that does not fit."""
+WORKING_BYTES = 2**27
+"""Beside a result, for reading its input and writing it."""
 _BYTES_PER_VALUE = 16
 """Of a result: three variables of single precision, and a few masks."""
 _WORKING_BYTES_PER_PIXEL = 600
 """For the one plane that is being estimated."""
+
+
+def check_frames(image: xr.DataArray, frames: slice | None) -> slice:
+    """The frames to estimate, unless there are none or their result would not fit in memory."""
+    count = image.sizes.get("frame", 1)
+    if frames is None:
+        frames = slice(None)
+    if not isinstance(frames, slice) or not range(count)[frames]:
+        raise InputError(
+            f"frames is {frames!r} and the image has {count} frame(s); give a slice that "
+            "holds some of them, such as slice(0, 1)."
+        )
+    values = image.size // count * len(range(count)[frames])
+    working = WORKING_BYTES + _WORKING_BYTES_PER_PIXEL * np.prod(image.shape[-2:])
+    require_memory(_BYTES_PER_VALUE * values + working, "The result", FEWER_FRAMES)
+    return frames
 
 
 class ResultBuilder:
@@ -21,20 +44,9 @@ class ResultBuilder:
 
     def __init__(self, image: xr.DataArray, quantity: str, frames: slice | None = None) -> None:
         self._is_part, self._is_stacked = frames is not None, "frame" in image.dims
-        count = image.sizes.get("frame", 1)
-        if frames is None:
-            frames = slice(None)
-        if not isinstance(frames, slice) or not range(count)[frames]:
-            raise InputError(
-                f"frames is {frames!r} and the image has {count} frame(s); give a slice that "
-                "holds some of them, such as slice(0, 1)."
-            )
-        self._frames = range(count)[frames]
+        frames = check_frames(image, frames)
+        self._frames = range(image.sizes.get("frame", 1))[frames]
         self._image = image.isel(frame=frames, missing_dims="ignore")
-        working = _WORKING_BYTES_PER_PIXEL * np.prod(image.shape[-2:])
-        require_memory(
-            _BYTES_PER_VALUE * self._image.size + working, "The result", "use fewer frames"
-        )
         self._quantities = {"estimate": quantity, "uncertainty": f"{quantity} std"}
         if quantity == "absorption":
             self._quantities["shared_uncertainty"] = "absorption std"

@@ -16,12 +16,19 @@ from ..learning.view import (
     symmetric_views,
     undo_symmetries,
 )
+from .outline import Doubt, doubt_against_found
 
 _MARGIN = 0.3
 """The second look takes in this share more than what the first one found."""
 _SYMMETRIES = 8
 _MOST_DISAGREEMENT = 0.1
 """The non-zero pixels are the sample only if they differ from the found ones by under this."""
+_CLOSE_AGREEMENT = 0.06
+"""A glance that differs from a given mask by under this share of it needs no closer look."""
+
+
+class _NoSample(InputError):
+    """The network sees only water."""
 
 
 def find_sample_mask(network: EAPNet, images: Iterable[np.ndarray]) -> np.ndarray:
@@ -46,18 +53,38 @@ def find_sample_mask(network: EAPNet, images: Iterable[np.ndarray]) -> np.ndarra
     return mask
 
 
-def _outline(network: EAPNet, image: np.ndarray, window: Window) -> np.ndarray:
+def doubt_given_mask(network: EAPNet, values: np.ndarray, mask: np.ndarray) -> Doubt | None:
+    """What speaks against a user's mask, given the sample that the network finds."""
+    image = np.nan_to_num(values)
+    if np.array_equal(image != 0, mask):
+        return None
+    image = image / abs(image).max()
+    try:
+        glance = _outline(network, image, Window.around(mask, FINDER_SHAPE, _MARGIN), symmetries=1)
+        if np.sum(glance ^ mask) < _CLOSE_AGREEMENT * mask.sum():
+            return None
+    except _NoSample:
+        pass  # it may lie elsewhere in the image
+    try:
+        return doubt_against_found(image, mask, find_sample_mask(network, [image]))
+    except _NoSample:
+        return None
+
+
+def _outline(
+    network: EAPNet, image: np.ndarray, window: Window, symmetries: int = _SYMMETRIES
+) -> np.ndarray:
     """The largest body that the network finds in a window."""
     # Beyond the image's edge the finder should see more water, not a step.
     water = np.median(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]]))
     overview = prepare_overview(window.cut(image - water) + water).numpy()
-    views = symmetric_views(overview, _SYMMETRIES).to(next(network.parameters()).device)
+    views = symmetric_views(overview, symmetries).to(next(network.parameters()).device)
     logits = torch.stack(undo_symmetries(network.find_sample(views).cpu())).mean(0)
     in_image, in_window = window.overlap(image.shape)
     found = np.zeros(image.shape, bool)
     found[in_image] = resize(logits, (window.rows, window.columns))[0].numpy()[in_window] > 0
     bodies, count = ndimage.label(found)
     if not count:
-        raise InputError("No sample was found in the image; give a mask that marks it.")
+        raise _NoSample("No sample was found in the image; give a mask that marks it.")
     largest = 1 + np.bincount(bodies.ravel())[1:].argmax()
     return ndimage.binary_fill_holes(bodies == largest)

@@ -66,9 +66,9 @@ class StructureEstimator:
         return np.ones(self._shape, bool)
 
     def find_scale(self, planes: Iterable[PlaneInput]) -> float:
-        """The root mean square of the planes."""
+        """The root mean square of the planes; 0 if there are none."""
         values = np.nan_to_num([plane.values for plane in planes])
-        return float(np.sqrt(np.mean(np.square(values))))
+        return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0
 
     def estimate(self, plane: PlaneInput, scale: float | None) -> PlaneEstimate | None:
         """The structure of one plane."""

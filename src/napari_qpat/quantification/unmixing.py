@@ -16,14 +16,22 @@ from ..data.provenance import UnmixingStep
 from ..data.stacks import Plane
 from ..errors import InputError
 from ..io.checksums import file_checksum
-from ..measure.table import independent_pixels, plane_columns, result_variables, split_regions
+from ..measure.strays import StrayLabels
+from ..measure.table import (
+    independent_pixels,
+    plane_columns,
+    require_room_for_rows,
+    result_variables,
+    split_regions,
+)
+from ..optics.coefficients import factor_to_per_mm
 from ..optics.spectra import chosen_spectra, mixing_matrix
-from ..runtime.limits import require_memory
+from ..runtime.limits import require_memory, within_memory
 from ..runtime.progress import track
 from ..settings.base import default
 from ..settings.docstrings import lists_settings
 from ..settings.unmixing import UnmixSettings
-from .result import record_provenance
+from .result import FEWER_FRAMES, WORKING_BYTES, record_provenance
 from .spectral_fit import MeasuredSpectra, SpectralFit, streak_level
 
 LINEAR = ("pressure", "absorption")
@@ -36,8 +44,11 @@ _DERIVED = {
     "residual": "residual",
 }
 """The results beside the absorbers' amounts, each with its quantity."""
+_WORKING_BYTES_PER_VALUE = 100
+"""For the frame that is being fitted: about a dozen arrays in double precision."""
 
 
+@within_memory("Unmixing", FEWER_FRAMES)
 @lists_settings(UnmixSettings)
 def unmix(image: xr.DataArray | xr.Dataset, **settings: Any) -> xr.Dataset:
     """Fit each pixel's spectrum with non-negative amounts of some absorbers.
@@ -73,7 +84,8 @@ def unmix(image: xr.DataArray | xr.Dataset, **settings: Any) -> xr.Dataset:
     """
     stack = _SpectralStack(image, UnmixSettings(**settings))
     like = stack.image.isel(wavelength=0, drop=True)
-    require_memory(4 * like.size * len(stack.columns), "Unmixing", "use fewer frames")
+    working = WORKING_BYTES + _WORKING_BYTES_PER_VALUE * np.prod(stack.image.shape[-3:])
+    require_memory(4 * like.size * len(stack.columns) + working, "Unmixing", FEWER_FRAMES)
     maps = {name: np.full(like.shape, np.nan, np.float32) for name in stack.columns}
     for frame in track("Unmixing", plane_indices(like)):
         spectra, usable = stack.read(frame)
@@ -92,6 +104,7 @@ def unmix(image: xr.DataArray | xr.Dataset, **settings: Any) -> xr.Dataset:
     return record_provenance(xr.Dataset(variables, like.coords), provenance)
 
 
+@within_memory("Unmixing", FEWER_FRAMES)
 @lists_settings(UnmixSettings)
 def unmix_regions(
     image: xr.DataArray | xr.Dataset, labels: ArrayLike | None, **settings: Any
@@ -127,34 +140,66 @@ def unmix_regions(
     like = stack.image.isel(wavelength=0, drop=True)
     pixel_area = float(np.prod(pixel_size(stack.image)))
     if labels is None:
-        labels = np.ones(like.shape[-2:], bool)
-    elif isinstance(labels, xr.DataArray) and "wavelength" in labels.dims:
-        labels = labels.max("wavelength", keep_attrs=True)
-    regions = align_to(labels, like, "labels")
-    rows = []
+        regions = align_to(np.ones(like.shape[-2:], bool), like, "labels")
+    else:
+        regions = align_to(_for_all_wavelengths(labels, stack.image), like, "labels")
+    require_room_for_rows(regions)
+    rows, strays = [], StrayLabels()
     for frame in track("Unmixing regions", plane_indices(like)):
-        spectra, usable = stack.read(frame)
-        shared_std = stack.read_shared_std(frame)
-        for label, pixels in split_regions(regions[frame]):
-            row = {"label": label, **plane_columns(like, frame)}
-            if len(used := pixels[usable[pixels]]):
-                mean = _mean_spectrum(spectra, shared_std, used, pixel_area)
-                row |= {name: value.item() for name, value in stack.fit.solve(mean).items()}
-            rows.append(row)
+        drawn = list(split_regions(regions[frame]))
+        if (sample_mask := stack.read_mask(frame)) is not None:
+            strays.add(drawn, sample_mask)
+        fits, place = _fit_regions(stack, frame, drawn, pixel_area), plane_columns(like, frame)
+        rows += [{"label": label, **place, **fits.get(label, {})} for label, _ in drawn]
+    strays.note()
     columns = ["label", *plane_columns(like, plane_indices(like)[0]), *stack.columns]
     table = pd.DataFrame(rows, columns=columns)
     return table.assign(thb_unit=stack.unit("thb")) if "thb" in table else table
 
 
+def _for_all_wavelengths(labels: ArrayLike, image: xr.DataArray) -> ArrayLike:
+    """What was drawn at any wavelength. A pixel that has two different labels gets neither."""
+    if not isinstance(labels, xr.DataArray) and np.ndim(labels) == image.ndim:
+        labels = xr.DataArray(np.asarray(labels), dims=image.dims)
+    if not isinstance(labels, xr.DataArray) or "wavelength" not in labels.dims:
+        return labels
+    highest = labels.max("wavelength", keep_attrs=True)
+    agree = ((labels == highest) | (labels == 0)).all("wavelength")
+    return highest.copy(data=highest.data * agree.data)
+
+
+def _fit_regions(
+    stack: "_SpectralStack", frame: Plane, drawn: list[tuple[int, np.ndarray]], pixel_area: float
+) -> dict[int, dict[str, float]]:
+    """The results of each label that has usable pixels in a frame. All are fitted at once."""
+    spectra, usable = stack.read(frame)
+    shared_std = stack.read_shared_std(frame)
+    labels, means, variances = [], [], []
+    for label, pixels in drawn:
+        if len(used := pixels[usable[pixels]]):
+            mean, variance = _mean_spectrum(spectra, shared_std, used, pixel_area)
+            labels.append(label)
+            means.append(mean)
+            variances.append(variance)
+    if not labels:
+        return {}
+    fitted = stack.fit.solve(
+        MeasuredSpectra(np.transpose(means), np.transpose(variances), spectra.from_model)
+    )
+    return {
+        label: {name: float(values[index]) for name, values in fitted.items()}
+        for index, label in enumerate(labels)
+    }
+
+
 def _mean_spectrum(
     spectra: MeasuredSpectra, shared_std: np.ndarray, pixels: np.ndarray, pixel_area: float
-) -> MeasuredSpectra:
-    """That of some pixels. Their own errors average out, and the one that they share does not."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """With its variance. The pixels' own errors average out, and the one they share does not."""
     shared_std = shared_std[:, pixels]
     own_variance = np.maximum(spectra.variance[:, pixels] - shared_std**2, 0).mean(1)
     variance = shared_std.mean(1) ** 2 + own_variance / independent_pixels(len(pixels), pixel_area)
-    values = spectra.values[:, pixels].mean(1)
-    return MeasuredSpectra(values[:, None], variance[:, None], spectra.from_model)
+    return spectra.values[:, pixels].mean(1), variance
 
 
 class _SpectralStack:
@@ -166,10 +211,11 @@ class _SpectralStack:
         self._variables = {
             name: variable.isel(wavelength=chosen).transpose(..., "wavelength", "y", "x")
             for name, variable in variables.items()
-            if "wavelength" in variable.dims
         }
         self._settings, self.image = settings, self._variables["estimate"]
         self._quantity = self.image.attrs.get("quantity")
+        is_mua = self._quantity == "absorption"
+        self._to_per_mm = factor_to_per_mm(self.image, "µa") if is_mua else 1.0
         self._from_model = "uncertainty" in self._variables
         if self._from_model:
             _refuse_noise_settings(settings)
@@ -183,15 +229,16 @@ class _SpectralStack:
 
     def read(self, frame: Plane) -> tuple[MeasuredSpectra, np.ndarray]:
         """A frame's spectra, and which of its pixels count."""
-        values = self._read_variable("estimate", frame)
+        values = self._to_per_mm * self._read_variable("estimate", frame)
         usable = np.isfinite(values).all(0)
         if "reliable" in self._variables:
             usable &= self._read_variable("reliable", frame).all(0)
         if self._from_model:
-            variance = self._read_variable("uncertainty", frame) ** 2
+            variance = (self._to_per_mm * self._read_variable("uncertainty", frame)) ** 2
             return MeasuredSpectra(values, variance, from_model=True), usable
         values = np.where(usable, values, 0)
-        noise = self._settings.noise or self.fit.noise(values)
+        stated = self._settings.noise
+        noise = self._to_per_mm * stated if stated else self.fit.noise(values)
         variance = np.broadcast_to(noise**2, values.shape)
         streaks = streak_level(values, usable.sum())
         return MeasuredSpectra(values, variance, from_model=False, streak_level=streaks), usable
@@ -200,8 +247,12 @@ class _SpectralStack:
         """The error that a tissue's pixels share: all of it if a result does not say, or none."""
         for name in ("shared_uncertainty", "uncertainty"):
             if name in self._variables:
-                return self._read_variable(name, frame)
+                return self._to_per_mm * self._read_variable(name, frame)
         return np.zeros((self.image.sizes["wavelength"], np.prod(self.image.shape[-2:])))
+
+    def read_mask(self, frame: Plane) -> np.ndarray | None:
+        """The pixels of a frame that are in a result's mask at any wavelength."""
+        return self._read_variable("mask", frame).max(0) != 0 if "mask" in self._variables else None
 
     def _read_variable(self, name: str, frame: Plane) -> np.ndarray:
         """One frame as ``(wavelength, pixel)``."""

@@ -1,5 +1,7 @@
 """Figures, drawn without a display."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,16 +9,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+from scipy.ndimage import maximum_filter
+from skimage.segmentation import find_boundaries
 
-from ..data.images import pixel_size
+from ..data.images import pixels_to_mm
 from ..data.tissues import Tissues, tissue_colour, tissue_name
 from ..io.writing import atomically
 from .display import choose_colormap, contrast_limits
 
 _MOST_NAMED = 12
 """A longer legend would hide the plot."""
+_OUTLINES_ACROSS = 250
+"""An outline is so wide that about this many fit across the image: one point in a report."""
 
 
 def draw_image(
@@ -24,12 +31,18 @@ def draw_image(
 ) -> None:
     """One plane, with axes in mm and a colour bar in its unit."""
     low, high = limits or contrast_limits(image)
-    (height, width), x, y = pixel_size(image), image["x"].values, image["y"].values
-    extent = (x[0] - width / 2, x[-1] + width / 2, y[-1] + height / 2, y[0] - height / 2)
-    shown = axes.imshow(image, choose_colormap(image), vmin=low, vmax=high, extent=extent)
+    shown = axes.imshow(image, choose_colormap(image), vmin=low, vmax=high, extent=_extent(image))
     axes.figure.colorbar(shown, ax=axes, label=image.attrs.get("units", ""), shrink=0.8)
     axes.set(xlabel="x (mm)", ylabel="y (mm)")
     axes.set_title(title, parse_math=False)
+
+
+def _extent(image: xr.DataArray) -> tuple[float, float, float, float]:
+    """The outer edges of a plane, in matplotlib's order."""
+    rows, columns = image.shape
+    top, left, _ = pixels_to_mm(image) @ [-0.5, -0.5, 1]
+    bottom, right, _ = pixels_to_mm(image) @ [rows - 0.5, columns - 0.5, 1]
+    return left, right, bottom, top
 
 
 def draw_scale_bar(axes: Axes) -> None:
@@ -45,10 +58,30 @@ def draw_scale_bar(axes: Axes) -> None:
 
 
 def draw_outlines(axes: Axes, image: xr.DataArray, labels: np.ndarray, tissues: Tissues) -> None:
-    """The outline of each tissue, over the plane `image` that `labels` lie on."""
-    for label in np.unique(labels[labels != 0]).astype(int).tolist():
-        colour = tissue_colour(label, tissues)
-        axes.contour(image["x"], image["y"], labels == label, [0.5], colors=colour, linewidths=1)
+    """The outline of each tissue, over the plane `image` that `labels` lie on.
+
+    All are one picture, whose cost does not depend on how many there are.
+    """
+    values, numbers = np.unique(labels, return_inverse=True)
+    colours = to_rgba_array([tissue_colour(int(value), tissues) for value in values])
+    numbers = np.where(labels != 0, numbers.reshape(labels.shape) + 1, 0)
+    repeats = math.ceil(_OUTLINES_ACROSS / max(labels.shape))
+    numbers = numbers.repeat(repeats, 0).repeat(repeats, 1)
+    outlines = numbers * find_boundaries(numbers, mode="inner")
+    outlines = maximum_filter(outlines, round(max(outlines.shape) / _OUTLINES_ACROSS))
+    palette = np.round(255 * np.vstack([np.zeros(4), colours])).astype(np.uint8)
+    axes.imshow(palette[outlines], extent=_extent(image), interpolation="nearest")
+
+
+def tissue_groups(table: pd.DataFrame, tissues: Tissues) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Each tissue's name, colour and rows. Too many to name come unnamed, a colour at a time."""
+    if table["label"].nunique() <= _MOST_NAMED:
+        for label, rows in table.groupby("label"):
+            yield tissue_name(label, tissues), tissue_colour(label, tissues), rows
+    else:
+        colours = [tissue_colour(label, tissues) for label in table["label"].tolist()]
+        for colour, rows in table.groupby(np.array(colours)):
+            yield "", colour, rows
 
 
 def draw_legend(axes: Axes, entries: dict[str, Any]) -> None:
@@ -65,11 +98,11 @@ def draw_against_truth(axes: Axes, table: pd.DataFrame, tissues: Tissues | None 
     """Each row's mean, with its error bar, against its true value."""
     top, entries = 1.15 * table[["mean", "truth"]].max().max(), {}
     axes.plot([0, top], [0, top], color="0.6", linewidth=1)
-    for label, rows in table.groupby("label"):
-        error, colour = rows.get("mean_uncertainty"), tissue_colour(label, tissues or {})
-        entries[tissue_name(label, tissues or {})] = axes.errorbar(
-            rows["truth"], rows["mean"], error, fmt="o", capsize=3, color=colour
-        )
+    for name, colour, rows in tissue_groups(table, tissues or {}):
+        error = rows.get("mean_uncertainty")
+        bars = axes.errorbar(rows["truth"], rows["mean"], error, fmt="o", capsize=3, color=colour)
+        if name:
+            entries[name] = bars
     unit = table["unit"].iloc[0]
     axes.set(xlabel=with_unit("truth", unit), ylabel=with_unit("mean", unit), title="Tissues")
     draw_legend(axes, entries if tissues else {})

@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ..data.tissues import Tissues, tissue_colour, tissue_name
+from ..data.tissues import Tissues
 from ..errors import InputError
 from ..io.tables import spreadsheets
 from ..io.writing import check_output
 from ..measure.frames import with_spoiled
 from ..measure.profiles import line_profile
 from ..settings.unmixing import UnmixSettings
-from .figures import draw_against_truth, draw_legend, save_figure, with_unit
+from .figures import draw_against_truth, draw_legend, save_figure, tissue_groups, with_unit
 from .subjects import Subject, join_tables
 
 PICTURES = (".png", ".svg", ".pdf")
@@ -144,13 +144,20 @@ def _painted(table: pd.DataFrame) -> pd.DataFrame:
 
 def _tissue_curves(figure: Figure, table: pd.DataFrame, tissues: Tissues, x: str, y: str) -> Axes:
     axes, entries = figure.subplots(), {}
-    for label, rows in table.groupby("label"):
-        style = {"color": tissue_colour(label, tissues), "marker": "."}
-        entries[tissue_name(label, tissues)] = _curve(axes, rows, x, y, f"{y}_uncertainty", **style)
+    for name, colour, rows in tissue_groups(table, tissues):
+        line = _curve(axes, _with_gaps(rows), x, y, f"{y}_uncertainty", color=colour, marker=".")
+        if name:
+            entries[name] = line
     draw_legend(axes, entries)
     title = "sO₂" if y == "so2" else with_unit(y, next(iter(table["unit"]), ""))
     axes.set_ylabel(title, parse_math=False)
     return axes
+
+
+def _with_gaps(rows: pd.DataFrame) -> pd.DataFrame:
+    """A blank row after each label's, so that one line draws them all without joining them."""
+    gaps = pd.DataFrame({"label": rows["label"].unique()})
+    return pd.concat([rows, gaps]).sort_values("label", kind="stable")
 
 
 def _curve(axes: Axes, rows: pd.DataFrame, x: str, y: str, error: str, **style: str) -> object:

@@ -8,7 +8,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment
 from matplotlib.figure import Figure
@@ -19,6 +18,7 @@ from ..data.tissues import tissue_colour
 from ..errors import InputError
 from ..io.writing import atomically, check_output
 from ..measure.table import plane_columns, result_variables
+from ..measure.truths import has_no_scale, place_truth
 from ..runtime.progress import track
 from ..settings.unmixing import UnmixSettings
 from . import plots
@@ -79,8 +79,11 @@ def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:
             title: reliable_only(parts, name) for name, title in names.items() if name in parts
         }
     if subject.truth is not None:
-        truth = image.copy(data=align_to(subject.truth, image, "truth", spectral=True, fill=np.nan))
-        shown[f"{subject.name}, truth"] = truth.drop_attrs().assign_attrs(subject.truth.attrs)
+        truth = image.copy(data=place_truth(subject.truth, image))
+        truth = truth.drop_attrs(deep=False).assign_attrs(subject.truth.attrs)
+        if "units" in image.attrs and not has_no_scale(image, truth):
+            truth.attrs["units"] = image.attrs["units"]
+        shown[f"{subject.name}, truth"] = truth
     place = plane_columns(image, ())
     where = ", ".join(f"{column_heading(name)} {cell_text(value)}" for name, value in place.items())
     alike = [
@@ -105,11 +108,12 @@ def _saturation(subject: Subject, unmixing: UnmixSettings) -> list[tuple[str, Fi
 
 
 def _cells(table: pd.DataFrame, subject: Subject) -> dict[str, Any]:
+    tissues = subject.tissues
     return {
         "header": [column_heading(name) for name in table],
         "rows": [
             (
-                tissue_colour(row["label"], subject.tissues),
+                tissue_colour(row["label"], tissues),
                 [cell_text(cell) for cell in row.values()],
             )
             for row in table.to_dict("records")

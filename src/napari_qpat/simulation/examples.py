@@ -16,7 +16,7 @@ from .phantoms import Phantom, log_uniform, smooth_noise
 
 _DISC_ACCURACY = Accuracy(order=5, thickest=0.5, tolerance=1e-3, modes=0)
 """Within about a per cent."""
-_SKIN_ACCURACY = Accuracy(order=7, thickest=0.5, tolerance=1e-4, modes=0, parts=3)
+_SKIN_ACCURACY = Accuracy(order=7, thickest=0.5, tolerance=1e-4, modes=0, least_subpixels=3)
 """The network reads the scale from the first rows, which need sub-pixels to be right."""
 # How often each is drawn, by the setting `images` or `shapes`.
 _SHARE_RECONSTRUCTED = {"ideal": 0, "mixed": 0.7, "reconstructed": 1, "time-reversal": 1}

@@ -1,0 +1,63 @@
+"""A sample that its field or its mask does not hold."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import xarray as xr
+from monte_carlo import follow_photons
+
+import napari_qpat as qpat
+from napari_qpat.errors import collecting_warnings
+
+ALL = ("top", "bottom", "left", "right")
+Y, X = (np.indices((80, 140)) - 39.5) * 0.3
+SAMPLE = np.hypot(X, Y) < 9
+
+
+@cache
+def pressure():
+    mua = np.select([np.hypot(X - 3, Y + 2) < 2.5, SAMPLE], [0.15, 0.02])
+    absorbed = mua * follow_photons(mua, 1.0 * SAMPLE, 0.3, ALL, count=60_000).fluence
+    return qpat.as_image(absorbed, 0.3)
+
+
+def estimate(method, image, mask=None):
+    if method == "physics":
+        return qpat.invert(image, 1.0, mask=mask)
+    return qpat.load_model(method).predict(image, mask, samples=1)
+
+
+def noisy():
+    return pressure() + np.random.default_rng(0).normal(0, 5e-4, X.shape)
+
+
+@pytest.mark.parametrize("model", ["ring", "disc"])
+def test_a_sliver_beyond_the_field_is_noted_and_more_is_withheld(model):
+    with pytest.warns(qpat.InputWarning, match="runs off the edge.* may be biased"):
+        assert estimate(model, pressure()[:, :68]).reliable.any()
+    with pytest.warns(qpat.InputWarning, match="runs off the edge.* no µa there is reliable"):
+        result = estimate(model, pressure()[:, :60])
+    assert not result.reliable.any()
+    assert "runs off the edge" in result.estimate.outline
+
+
+@pytest.mark.parametrize("method", ["ring", "physics"])
+def test_a_true_mask_passes_and_one_through_the_sample_or_in_the_water_does_not(method):
+    assert estimate(method, noisy(), SAMPLE).reliable.values[SAMPLE].mean() > 0.9
+    for mask in (SAMPLE & (X < 2), np.hypot(X - 20, Y) < 9):
+        with pytest.warns(qpat.InputWarning, match="no µa there is reliable"):
+            assert not estimate(method, noisy(), mask).reliable.any()
+
+
+def test_a_mask_may_leave_out_a_bright_holder():
+    holder = abs(np.hypot(X, Y) - 11.3) < 0.3
+    with collecting_warnings():
+        assert estimate("ring", noisy() + 0.1 * holder, SAMPLE).reliable.any()
+
+
+def test_a_note_counts_the_images_that_it_concerns():
+    stack = xr.concat([pressure(), pressure().roll(y=-20).where(pressure().y < 16, 0)], "frame")
+    with pytest.warns(qpat.InputWarning, match="in 1 of 2 images"):
+        result = estimate("ring", stack)
+    assert result.reliable.any(("y", "x")).values.tolist() == [True, False]
