@@ -50,6 +50,12 @@ def test_a_true_mask_passes_and_one_through_the_sample_or_in_the_water_does_not(
             assert not estimate(method, noisy(), mask).reliable.any()
 
 
+def test_a_mask_that_stops_short_of_the_edge_does_not_hide_the_cut():
+    short = (SAMPLE & (X < 5))[:, :60]
+    with pytest.warns(qpat.InputWarning, match="runs off the edge of the image, so no µa"):
+        assert not estimate("ring", noisy()[:, :60], short).reliable.any()
+
+
 def test_a_mask_may_leave_out_a_bright_holder():
     holder = abs(np.hypot(X, Y) - 11.3) < 0.3
     with collecting_warnings():

@@ -12,7 +12,7 @@ import xarray as xr
 
 from ..data.images import as_image, plane_indices, quantity_attrs
 from ..data.overlays import align_to
-from ..errors import InputError
+from ..errors import InputError, collecting_warnings
 from ..io.images.choosing import choose_image
 from ..io.images.files import read_images
 from ..measure.comparison import cgcnr, tissue_scores
@@ -102,7 +102,8 @@ def _score_model(
 ) -> dict[Any, Any]:
     tissue_tables, image_scores = [], []
     for number, case in enumerate(cases):
-        with watch(None):
+        # The mask is the true one and every pixel is scored, so notes on the outline are idle.
+        with watch(None), collecting_warnings():
             result = estimate(
                 case.image, settings, None if case.labels is None else case.labels > 0
             )

@@ -101,8 +101,8 @@ class NetworkEstimator:
         if self._card.lit_from_top:
             return (doubt_surface(values, mask, self._spacing),)
         if plane.mask_is_given:
-            return doubt_field(mask), doubt_given_mask(self._network, values, mask)
-        return (doubt_field(mask),)
+            return doubt_field(values, mask), doubt_given_mask(self._network, values, mask)
+        return (doubt_field(values, mask),)
 
     def _encode(self, plane: PlaneInput) -> AugmentedEncoding:
         if (pixels := plane.sample_mask.sum()) < _FEWEST_PIXELS:

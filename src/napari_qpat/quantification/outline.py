@@ -23,6 +23,14 @@ _ABOVE_WATER = 5
 """Times the signal in the water: less than this may be haze, or a holder. Empirical."""
 _BLUR_MM, _LEAST_BLUR_PIXELS = 0.5, 2
 """The two sides of an outline are compared this far from it, beyond the blur of a good image."""
+_CELLS, _RIM_CELLS = 80, 5
+"""Along the image's longer side, and across the rim whose signal stands for the surface's."""
+_WATER_QUANTILES = (0.05, 0.25)
+"""Of the signal outside a mask. Both are low, since some of that may be the sample's."""
+_LEAST_CONTRAST = 3
+"""Times their difference: a fainter rim cannot be told from streaks in the water. Empirical."""
+_SURFACE_STEP = 0.4
+"""The share of the rim's contrast against the water that shows a surface. Empirical."""
 _WHOLE_FIELD = "reconstruct a field that holds the whole sample, with water round it"
 _WHOLE_MASK = "give a mask that follows the sample's surface"
 
@@ -41,20 +49,63 @@ class Doubt:
         return f"{self.cause}, so {effect}; {self.remedy}."
 
 
-def doubt_field(mask: np.ndarray) -> Doubt | None:
-    """Whether a roundish sample that is lit all round runs off the edge of the image."""
-    cut_off = 0.0
-    for plane in (mask, mask.T):
-        width = _span(plane.max(axis=0))
-        for edge in (plane[0], plane[-1]):
-            # The segment that a chord this long cuts from a circle. A deep cut's face is dark and
-            # may be missing from the mask, so the chord runs from its first pixel to its last.
-            angle = np.arcsin(_span(edge) / width)
-            cut_off += (angle - np.sin(angle) * np.cos(angle)) / np.pi
+def doubt_field(values: np.ndarray, mask: np.ndarray) -> Doubt | None:
+    """Whether a roundish sample that is lit all round runs off the edge of the image.
+
+    The network has learned that samples lie in water, so its mask may stop short of the edge.
+    The image itself is asked too.
+    """
+    cut_off = max(_share_cut_off(mask), _share_cut_off(_grown_to_edges(values, mask)))
     if cut_off < _CUT_OFF_NOTED:
         return None
-    cause = "The sample's mask runs off the edge of the image"
-    return Doubt(cause, _WHOLE_FIELD, withholds=bool(cut_off > _CUT_OFF_WITHHELD))
+    cause = "The sample runs off the edge of the image"
+    return Doubt(cause, _WHOLE_FIELD, withholds=cut_off > _CUT_OFF_WITHHELD)
+
+
+def _share_cut_off(sample: np.ndarray) -> float:
+    """The segments that the image's edges would cut from a circle, given their chords."""
+    cut_off = 0.0
+    for plane in (sample, sample.T):
+        width = max(_span(plane.max(axis=0)), 1)
+        for edge in (plane[0], plane[-1]):
+            # A deep cut's face is dark, so the chord runs from its first pixel to its last.
+            from_centre = np.sqrt(width**2 - _span(edge) ** 2) / 2
+            # The image ends half a pixel beyond the centres of these pixels.
+            angle = np.arccos(min((from_centre + 0.5) / (width / 2), 1))
+            cut_off += float(angle - np.sin(angle) * np.cos(angle)) / np.pi
+    return cut_off
+
+
+def _grown_to_edges(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """On coarse cells, a mask with the bright parts that join it, as far as a surface is seen.
+
+    Haze may be as bright as the sample, but only a surface crosses the image's edge with a step.
+    """
+    cells, inside = _coarse(values), _coarse(mask) > 0.5
+    if inside.all() or not inside.any():
+        return inside
+    rim = inside & ~ndimage.binary_erosion(inside, iterations=_RIM_CELLS)
+    darkest, water = np.quantile(cells[~inside], _WATER_QUANTILES)
+    contrast = np.median(cells[rim]) - water
+    if contrast <= _LEAST_CONTRAST * (water - darkest):
+        return inside
+    step = _SURFACE_STEP * contrast
+    grown = ndimage.binary_propagation(inside, mask=inside | (cells > water + step))
+    for edge in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]):
+        steps = ndimage.morphological_gradient(cells[edge], size=_RIM_CELLS)
+        if not np.any(grown[edge] & (steps > step)):
+            grown[edge] = inside[edge]
+    return grown
+
+
+def _coarse(plane: np.ndarray) -> np.ndarray:
+    """The means over cells that reach the edges of the plane exactly, and have less noise."""
+    factor = max(max(plane.shape) / _CELLS, 1)
+    for _ in range(2):
+        starts = np.arange(0, max(len(plane) - factor / 2, 1), factor).astype(int)
+        pixels = np.diff(starts, append=len(plane))
+        plane = (np.add.reduceat(plane, starts, dtype=np.float32) / pixels[:, None]).T
+    return plane
 
 
 def _span(line: np.ndarray) -> int:
