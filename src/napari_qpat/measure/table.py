@@ -175,8 +175,10 @@ def _like(variable: xr.DataArray, estimate: xr.DataArray) -> xr.DataArray:
 
 def require_room_for_rows(regions: np.ndarray) -> None:
     """Refuse a table that cannot fit, judged by the number of labels in the first plane."""
-    labels, planes = regions[(0,) * (regions.ndim - 2)], math.prod(regions.shape[:-2])
-    rows = planes * len(pd.unique(labels[labels != 0].astype(float)))
+    first = regions[(0,) * (regions.ndim - 2)].ravel()
+    # Every label ends a run of like pixels, and there are far fewer runs than pixels.
+    labels = np.unique(first[np.append(first[1:] != first[:-1], True)])
+    rows = math.prod(regions.shape[:-2]) * np.count_nonzero(labels)
     require_memory(_BYTES_PER_ROW * rows, f"A table of {rows:,} rows", _FEWER_ROWS)
 
 
