@@ -55,7 +55,9 @@ def doubt_field(values: np.ndarray, mask: np.ndarray) -> Doubt | None:
     The network has learned that samples lie in water, so its mask may stop short of the edge.
     The image itself is asked too.
     """
-    cut_off = max(_share_cut_off(mask), _share_cut_off(_grown_to_edges(values, mask)))
+    cut_off = _share_cut_off(mask)
+    if values[~mask].any():
+        cut_off = max(cut_off, _share_cut_off(_grown_to_edges(values, mask)))
     if cut_off < _CUT_OFF_NOTED:
         return None
     cause = "The sample runs off the edge of the image"
