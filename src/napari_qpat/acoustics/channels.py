@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.arrivals import FLASH_US
 from ..data.scan import Scan
 from ..errors import whole_in_range
 
-_FLASH_US = 2.0
-"""The laser's own pick-up saturates most amplifiers for about this long, which is no fault."""
 _DEAD_SHARE, _NEIGHBOURS = 0.1, 9
 """A channel is dead below this share of the median amplitude of so many elements around it."""
 _CLIPPED_SAMPLES = 3
@@ -81,7 +80,7 @@ def channels(scan: Scan, frame: int = 0, wavelength: int = 0) -> Channels:
 
 
 def _after_flash(traces: np.ndarray, times_us: np.ndarray) -> np.ndarray:
-    return traces[:, min(np.searchsorted(times_us, _FLASH_US), len(times_us) // 2) :]
+    return traces[:, min(np.searchsorted(times_us, FLASH_US), len(times_us) // 2) :]
 
 
 def _dead(traces: np.ndarray, positions_mm: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.default_field import typical_frequency_mhz, usual_grid
 from ..data.grid import Grid
 from ..data.scan import Scan
 from ..errors import InputError, whole_in_range
@@ -21,8 +22,6 @@ _LEAST_CONTRAST = 1.02
 """The sharpest image must beat the median one by this factor."""
 _ENOUGH_PIXELS = 256
 """Along the shorter side. A finer grid than this, and than the probe's own, only costs time."""
-_SAMPLES_PER_PERIOD = 8
-"""Gives a typical frequency where the probe states none, as `Scan.suggested_grid` does."""
 _HIGH_PASS_DIVISOR = 3
 """Waves under the typical frequency over this add up at any speed, and would drown the rest."""
 _TRIALS_PER_PEAK = 3
@@ -86,7 +85,7 @@ def focus(
     options = ApertureSettings(**settings)
     pulse = _pulse_to_focus(scan, frame, options)
     field = _coarsened(given_or_suggested_grid(scan, grid), scan)
-    typical_mhz = scan.probe.center_frequency_mhz or scan.sampling_rate_mhz / _SAMPLES_PER_PERIOD
+    typical_mhz = typical_frequency_mhz(scan)
     chosen = options.model_dump()
     chosen["low_mhz"] = options.low_mhz or typical_mhz / _HIGH_PASS_DIVISOR
 
@@ -134,7 +133,7 @@ def _pulse_to_focus(scan: Scan, frame: int | None, settings: ApertureSettings) -
 def _coarsened(grid: Grid, scan: Scan) -> Grid:
     """The grid with pixels no finer than are of use."""
     shorter_side_mm = min(grid.shape) * grid.spacing_mm
-    finest = min(scan.suggested_grid().spacing_mm, shorter_side_mm / _ENOUGH_PIXELS)
+    finest = min(usual_grid(scan).spacing_mm, shorter_side_mm / _ENOUGH_PIXELS)
     return replace(grid, spacing_mm=max(grid.spacing_mm, finest))
 
 

@@ -8,27 +8,20 @@ import numpy as np
 
 from ..errors import InputError, in_range
 from ..settings.answers import SPEED_RANGE
+from .default_field import NOMINAL_SPEED as NOMINAL_SPEED
+from .default_field import default_grid
 from .grid import Grid
 from .probe import Probe
 from .snapshot import plane_checksum
 from .stored_array import StoredArray
+from .survey import Survey
 
-NOMINAL_SPEED = 1500.0
-"""In m/s: a round figure for water, where nothing better is known."""
 NOT_QUANTITATIVE = (
     "The scanner's gain may vary with depth or element: the image is not quantitative."
 )
 """The note that a reader adds where it sets `Scan.quantitative` to False."""
 _MOST_SAMPLES = 2**22
 """In a trace: 0.1 s at 40 MHz, in which sound travels over 150 m."""
-_RADIUS_PER_FIELD = 40.5 / 25
-"""An inVision's elements are 40.5 mm from its axis, and it images a square of 25 mm."""
-_PIXELS_PER_WAVELENGTH = 4
-"""At the central frequency, which leaves two at twice that frequency."""
-_SAMPLES_PER_PERIOD = 8
-"""Assumed where the central frequency is unknown, as for 5 MHz sampled at 40 MHz."""
-_MOST_SUGGESTED_PIXELS = 1024
-"""Along a side, which bounds the time to a first image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +66,7 @@ class Scan:
         The share of each wavelength that crosses the bath. Reconstruction divides by it.
     polarity
         1 if a rise in pressure is recorded as positive, and -1 if the amplifier inverts it.
+        If it is None, signals that are clearly reversed are righted for images of pressure.
     measured
         Whether the signals are known to come from a real scanner.
     source
@@ -207,7 +201,7 @@ class Scan:
         Returns
         -------
         Scan
-            With the same signals, and without the note on an estimated speed.
+            With the same signals and default field, and without the note on an estimated speed.
 
         Examples
         --------
@@ -218,7 +212,8 @@ class Scan:
         1480.0
         """
         notes = tuple(note for note in self.notes if note != self.speed_note)
-        return replace(self, speed_of_sound=speed_of_sound, notes=notes, speed_note="")
+        tuned = replace(self, speed_of_sound=speed_of_sound, notes=notes, speed_note="")
+        return self._sharing_survey(tuned)
 
     def single(self, frame: int, wavelength: int = 0) -> "Scan":
         """One raw pulse as a scan of its own in memory, with all that is known of that pulse.
@@ -231,7 +226,8 @@ class Scan:
         Returns
         -------
         Scan
-            With the pulse's wavelength, time, position, energy and bath transmission.
+            With the pulse's wavelength, time, position, energy and bath transmission. Its default
+            field, and a polarity that is told from the signals, are those of the whole scan.
 
         Examples
         --------
@@ -247,12 +243,22 @@ class Scan:
         place = int(frame), int(wavelength)
         single, origin = self._cut(place, self.pulse(*place)), self.origin
         if origin is None:
-            return single
+            return self._sharing_survey(single)
         if self.has_signals_as_read:  # otherwise the difference from `as_read` stays in sight
             as_read = origin.as_read._cut(place, single.rf)
             pulse = origin.pulse or place
             origin = replace(origin, as_read=as_read, pulse=pulse, checksum=self.checksum)
-        return replace(single, origin=origin)
+        return self._sharing_survey(replace(single, origin=origin))
+
+    def _sharing_survey(self, other: "Scan") -> "Scan":
+        vars(other)["survey"] = self.survey  # where `cached_property` keeps its value
+        return other
+
+    @cached_property
+    def survey(self) -> Survey:
+        """What has been found out from the signals, at the speed of sound before any tuning."""
+        untuned = self.origin.as_read if self.origin else self
+        return Survey(replace(self, speed_of_sound=untuned.speed_of_sound))
 
     def _cut(self, place: tuple[int, int], rf: Any) -> "Scan":
         frame, wavelength = place
@@ -296,10 +302,12 @@ class Scan:
             return False
 
     def suggested_grid(self) -> Grid:
-        """The middle of a concave array, or all that lies in front of a linear or convex one.
+        """The pixels that hold the whole sample, for all frames and wavelengths.
 
-        Pixels are a quarter of the central wavelength, or else two samples, at 1500 m/s, so
-        that the grid stays the same while the speed of sound is tuned.
+        The field is the middle of a concave array, or all that lies in front of a linear or
+        convex one. It is made larger if sound comes from outside it, which a few pulses are read
+        to tell. Pixels are a quarter of the central wavelength, or else two samples, at 1500 m/s.
+        The grid stays the same while the speed of sound is tuned with `at_speed`.
 
         Returns
         -------
@@ -314,31 +322,4 @@ class Scan:
         >>> scan.suggested_grid().spacing_mm
         0.075
         """
-        x_mm, y_mm = self._suggested_field()
-        center_mhz = self.probe.center_frequency_mhz or self.sampling_rate_mhz / _SAMPLES_PER_PERIOD
-        wavelength_mm = NOMINAL_SPEED / 1000 / center_mhz
-        side_mm = max(np.ptp(x_mm), np.ptp(y_mm))
-        spacing = max(wavelength_mm / _PIXELS_PER_WAVELENGTH, side_mm / _MOST_SUGGESTED_PIXELS)
-        spacing = float(f"{spacing:.2g}")
-
-        def whole_pixels(places_mm: np.ndarray) -> tuple[float, float]:
-            low, high = float(places_mm.min()), float(places_mm.max())
-            half = max(round((high - low) / spacing), 1) * spacing / 2
-            return round((low + high) / 2 - half, 5), round((low + high) / 2 + half, 5)
-
-        return Grid(whole_pixels(x_mm), whole_pixels(y_mm), spacing)
-
-    def _suggested_field(self) -> tuple[np.ndarray, np.ndarray]:
-        """The x and y in mm of points that the field must hold."""
-        probe = self.probe
-        if not (probe.is_linear or probe.is_convex):
-            center_x, center_y, _ = probe.center_mm
-            edges_mm = round(probe.radius_mm / _RADIUS_PER_FIELD, 1) / 2 * np.array([-1, 1])
-            return center_x + edges_mm, center_y + edges_mm
-        mm_per_us = NOMINAL_SPEED / 1000
-        near_mm = max(mm_per_us * self.start_us, 0)
-        far_mm = mm_per_us * (self.start_us + self.samples / self.sampling_rate_mhz)
-        far_mm = max(far_mm, near_mm + mm_per_us / self.sampling_rate_mhz)
-        depths_mm = np.array([[near_mm], [far_mm]])
-        toward_x, toward_y, _ = probe.directions.T
-        return probe.x_mm + depths_mm * toward_x, probe.y_mm + depths_mm * toward_y
+        return self.survey.find(default_grid, self)

@@ -9,13 +9,18 @@ from .provenance import Provenance, Step
 from .scan import Scan
 
 _TIMING = ("sampling_rate_mhz", "speed_of_sound", "start_us")
-_ANSWERABLE = (*_TIMING, "polarity")
 _RECORDED = ("wavelengths_nm", "times_s", "positions_mm", "pulse_energy", "water_transmission")
 """What only a file can state, so that no recipe can supply another value."""
 
 
-def scan_provenance(scan: Scan) -> Provenance:
-    """The acquisition of a scan, and the steps that give this scan again from its file."""
+def scan_provenance(
+    scan: Scan, polarity: int | None = None, notes: tuple[str, ...] = ()
+) -> Provenance:
+    """The acquisition of a scan, and the steps that give this scan again from its file.
+
+    `polarity` is one that was told from the signals, which a recipe then states. `notes` are
+    added to the scan's own.
+    """
     origin = scan.origin
     acquisition = Acquisition(
         source=scan.source,
@@ -24,25 +29,26 @@ def scan_provenance(scan: Scan) -> Provenance:
         probe=scan.probe,
         probe_from_file=bool(origin and origin.own_probe and scan.probe == origin.as_read.probe),
         summary=summarise_probe(scan.probe),
-        notes=scan.notes,
+        notes=(*scan.notes, *notes),
         **{name: getattr(scan, name) for name in _TIMING},
     )
-    steps = [_read_step(scan)]
+    steps = [_read_step(scan, polarity or scan.polarity)]
     if origin and origin.pulse:
         frame, wavelength = origin.pulse
         steps.append(Step(name="pulse", settings={"frame": frame, "wavelength": wavelength}))
     return Provenance(acquisition=acquisition, source_checksum=scan.checksum, steps=tuple(steps))
 
 
-def _read_step(scan: Scan) -> Step:
+def _read_step(scan: Scan, polarity: int | None) -> Step:
     """A scan that was built in memory has no file to leave anything to."""
+    used = {name: getattr(scan, name) for name in _TIMING} | {"polarity": polarity}
     if scan.origin is None:
-        return Step(name="read", settings={name: getattr(scan, name) for name in _ANSWERABLE})
+        return Step(name="read", settings=used)
     as_read = scan.origin.as_read
     settings: dict[str, Any] = dict(scan.origin.answers)
-    for name in _ANSWERABLE:
-        if getattr(scan, name) != getattr(as_read, name):
-            settings[name] = getattr(scan, name)
+    for name, value in used.items():
+        if value != getattr(as_read, name):
+            settings[name] = value
     if "start_us" in settings:
         settings.pop("laser_delay_us", None)  # the start counts from the laser
     changed = [name for name in _RECORDED if not _same(getattr(scan, name), getattr(as_read, name))]

@@ -4,6 +4,7 @@ from typing import Any
 
 import xarray as xr
 
+from ..data.default_field import usual_grid
 from ..data.grid import Grid
 from ..data.history import read_provenance, with_provenance
 from ..data.provenance import Step
@@ -29,6 +30,8 @@ def grid_for(
     spacing_mm: float | None = None,
 ) -> Grid:
     """The scan's suggested grid, with whatever the user gave in its place."""
+    if x_mm and y_mm:  # then no signal need be read
+        return Grid(x_mm, y_mm, usual_grid(scan).spacing_mm if spacing_mm is None else spacing_mm)
     suggested = scan.suggested_grid()
     spacing = suggested.spacing_mm if spacing_mm is None else spacing_mm
     return Grid(x_mm or suggested.x_mm, y_mm or suggested.y_mm, spacing)
@@ -55,7 +58,8 @@ def apply_speed(scan: Scan, settings: dict[str, Any], speed: float) -> tuple[Sca
 def record_focus(image: xr.DataArray, unfocused: Scan, focus: FocusSettings) -> xr.DataArray:
     """An image whose history says that its speed was found, and not that it was given."""
     provenance = read_provenance(image)
-    *_, grid, method = provenance.steps
+    read, *_, grid, method = provenance.steps
     found = Step(name="focus", settings=focus.model_dump(mode="json"))
-    steps = (*scan_provenance(unfocused).steps, grid, found, method)
+    polarity: Any = read.settings.get("polarity")
+    steps = (*scan_provenance(unfocused, polarity).steps, grid, found, method)
     return with_provenance(image, provenance.model_copy(update={"steps": steps}))

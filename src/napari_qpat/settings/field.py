@@ -7,7 +7,7 @@ from .display import Display, setting
 
 
 class GridSettings(Settings):
-    """The image's outer edges and pixel size. What is left out, the probe suggests."""
+    """The image's outer edges and pixel size. What is left out, the scan suggests."""
 
     x_mm: tuple[float, float] | None = setting(None, "Field along x", Display(unit="mm"))
     """The left and right edges, in mm."""
