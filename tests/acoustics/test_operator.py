@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -142,6 +144,36 @@ def test_torch_gives_what_numba_gives(device, memory, through_torch):
         assert np.quantile(abs(ours - theirs), 0.999) < 2e-3 * float(abs(theirs).max())
 
 
+def test_one_thread_at_a_time_is_in_torch_however_dask_runs(through_torch, monkeypatch):
+    single = blob_scan(RING, [(0.5, 4)])
+    scan = replace(single, rf=single.rf * np.arange(1, 5)[:, None, None])
+    inside, crowds = set(), []
+
+    def watched(method):
+        def call(*arguments):
+            inside.add(threading.get_ident())
+            time.sleep(0.001)  # lets any other thread in
+            crowds.append(len(inside))
+            result = method(*arguments)
+            inside.discard(threading.get_ident())
+            return result
+
+        return call
+
+    def both(**lazy):
+        return qpat.das(scan, GRID, device="cpu", **lazy) + qpat.fista(
+            scan, GRID, 2, device="cpu", **lazy
+        )
+
+    through_torch("cpu")
+    expected, stack = both(), both(lazy=True)
+    for name in ("put", "get", "rfft", "irfft", "gather", "scatter"):
+        monkeypatch.setattr(TorchEngine, name, watched(getattr(TorchEngine, name)))
+    made = stack.compute(scheduler="threads", num_workers=4)
+    assert max(crowds) == 1
+    assert np.allclose(made, expected, atol=1e-4 * float(expected.max()))
+
+
 @pytest.mark.parametrize("start", [0.0, 9.3])
 def test_forward_matches_the_exact_wave_of_a_sphere(start):
     grid = around(3, -2, 0.8, 0.04)
@@ -178,13 +210,13 @@ def test_extra_delay_is_the_length_inside_a_concave_outline():
 
 
 def test_response_is_recovered_from_a_point_source(rng):
-    time = np.arange(900) / 40 - np.hypot(RING.x_mm - 2, RING.y_mm + 1)[:, None] / 1.5
+    time_us = np.arange(900) / 40 - np.hypot(RING.x_mm - 2, RING.y_mm + 1)[:, None] / 1.5
     fine = np.arange(-64, 64) / 40
 
     def response(t):
         return np.exp(-((t / 0.15) ** 2)) * np.cos(2 * np.pi * 5 * t + 0.8)
 
-    rf = (response(time + 1e-4) - response(time - 1e-4)) / 2e-4
+    rf = (response(time_us + 1e-4) - response(time_us - 1e-4)) / 2e-4
     scan = qpat.Scan(rf + rng.normal(0, 1, rf.shape), RING, 40)
     assert ncc(qpat.estimate_response(scan).impulse_response, response(fine)) > 0.99
     with pytest.raises(qpat.InputError, match="point source"):

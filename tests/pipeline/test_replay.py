@@ -215,10 +215,10 @@ def test_an_edited_scan_gets_no_recipe_and_a_loaded_one_does(point):
     scan = qpat.read_scan(point)
     loaded = replace(scan, rf=np.asarray(scan.rf))
     assert list(qpat.recipe_of(qpat.das(loaded, GRID)).steps) == ["grid", "das"]
-    negated = replace(scan, rf=-loaded.rf)
+    doubled = replace(scan, rf=2 * loaded.rf)
     for edited, name in (
-        (negated, "rf"),
-        (negated.single(0), "rf"),
+        (doubled, "rf"),
+        (doubled.single(0), "rf"),
         (replace(scan, pulse_energy=np.full((3, 3), 2)), "pulse_energy"),
     ):
         with pytest.raises(qpat.InputError, match=f"scan's {name} .*changed after it was read"):

@@ -10,15 +10,27 @@ from ..runtime.jit import reordering_kernel
 from ..runtime.threads import slices
 from ..settings.reconstruction import SignalSettings
 from .geometry import TimeAxis
+from .polarity import Polarity, judge_polarity
+
+_RIGHTED = (
+    "The signals are clearly reversed, as by an inverting amplifier, so their sign was changed. "
+    "Set the scan's polarity to -1 to confirm this, or to 1 to keep them as they were recorded."
+)
+_SUSPECT = (
+    "The image's strongest values are negative, and the signals do not tell why. If the amplifier "
+    "inverts them, set the scan's polarity to -1. If it does not, the probe's band is the cause: "
+    "give the probe its measured impulse response."
+)
 
 
 class PreprocessedSignals:
     """The pulses that become images: corrected, averaged, and without offset or bad channels.
 
-    They are numbered through frames and wavelengths, wavelength fastest.
+    They are numbered through frames and wavelengths, wavelength fastest. A stated polarity is
+    always applied. `for_pressure` also rights signals that are clearly reversed.
     """
 
-    def __init__(self, scan: Scan, settings: SignalSettings) -> None:
+    def __init__(self, scan: Scan, settings: SignalSettings, for_pressure: bool = False) -> None:
         require_planar_scan(scan)
         self.scan = scan
         self.time_axis = TimeAxis(scan.sampling_rate_mhz, scan.start_us, scan.samples)
@@ -27,6 +39,19 @@ class PreprocessedSignals:
         self.frame_groups = _group_frames(scan, settings.average)
         """The frames that are averaged into each frame of the result."""
         self._gains, self.corrections = _correction_gains(scan, settings)
+        self.polarity = scan.polarity
+        """As it was stated or, for signals that were righted, found."""
+        self.notes: tuple[str, ...] = ()
+        if for_pressure and scan.polarity is None:
+            verdict = judge_polarity(scan)
+            if verdict is Polarity.REVERSED:
+                self.polarity, self.notes = -1, (_RIGHTED,)
+                warn(f"{scan.source or 'The scan'}: {_RIGHTED}")
+            elif verdict is Polarity.SUSPECT:
+                self.notes = (_SUSPECT,)
+        if self.polarity == -1:
+            self._gains = -self._gains
+            self.corrections.append("reversed polarity")
 
     def __len__(self) -> int:
         return len(self.frame_groups) * self.scan.wavelengths

@@ -1,5 +1,6 @@
 """Where the arrays live. Everything above this module is written once, for numpy and torch."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 import numpy as np
@@ -30,6 +31,9 @@ class Engine(Protocol):
     @property
     def parallel(self) -> int:
         """How many such batches may run side by side."""
+
+    def exclusive(self) -> AbstractContextManager[Any]:
+        """All work on the engine's arrays belongs in this block, whichever thread does it."""
 
     def put(self, array: np.ndarray) -> Array:
         """Move an array to the device."""
@@ -65,6 +69,9 @@ class NumbaEngine:
     @property
     def parallel(self) -> int:
         return cores()
+
+    def exclusive(self) -> AbstractContextManager[Any]:
+        return nullcontext()
 
     def put(self, array: np.ndarray) -> np.ndarray:
         return array

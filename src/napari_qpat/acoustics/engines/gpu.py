@@ -1,6 +1,9 @@
 """The acoustic operator on a GPU: the same rays, as tables of samples and shares."""
 
+import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +21,9 @@ _LARGEST_TABLE_BYTES = 2**30
 _BYTES_PER_VALUE = 64
 """To allow for each sample and pixel of a frame, with its spectra and copies; empirical."""
 _MOST_FRAMES = 128
+_one_thread = threading.RLock()
+"""Dask may ask for several images at once. Apple's MPS does not survive two threads, and on any
+GPU a batch is sized as if it had the memory to itself. All engines share the lock."""
 
 Table = tuple[torch.Tensor, torch.Tensor]
 
@@ -39,9 +45,13 @@ class TorchEngine:
         row_bytes = _BYTES_PER_RAY * columns * elements
         rows_per_table = int(min(budget / _WORKSPACE, _LARGEST_TABLE_BYTES) // row_bytes)
         self._parts = slices(rows, max(rows_per_table, 1))
-        self._kept = list(map(self._table, self._parts)) if rows * row_bytes < budget else None
+        with self.exclusive():
+            self._kept = list(map(self._table, self._parts)) if rows * row_bytes < budget else None
         frame_bytes = _BYTES_PER_VALUE * (elements * rays.window + rows * columns)
         self.batch = int(np.clip(budget // frame_bytes, 1, _MOST_FRAMES))
+
+    def exclusive(self) -> AbstractContextManager[Any]:
+        return _one_thread
 
     def put(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)

@@ -83,6 +83,7 @@ class Beamformer:
             batch=max(self._engine.batch // parts, 1),
             parallel=self._engine.parallel,
             uses_response=self._output == "pressure",
+            exclusive=self._engine.exclusive,
         )
 
 

@@ -30,7 +30,8 @@ def das(
     ----------
     scan
         The signals. They are divided by each pulse's energy and by the bath's transmission,
-        where the scan holds those.
+        where the scan holds those. If its polarity is not stated, signals that are clearly
+        reversed are righted for an image of pressure, with a warning.
     grid
         The pixels, in mm. By default, `Scan.suggested_grid`.
     output
@@ -68,7 +69,8 @@ def das(
     (2.0, 1.0)
     """
     options = DasSettings(output=output, **settings)
-    return reconstruct_stack("das", _prepare, scan, grid, options, lazy)
+    for_pressure = options.output == "pressure"
+    return reconstruct_stack("das", _prepare, scan, grid, options, lazy, for_pressure)
 
 
 def _prepare(signals: PreprocessedSignals, grid: Grid, settings: DasSettings) -> Solver:

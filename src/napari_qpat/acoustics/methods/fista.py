@@ -65,7 +65,8 @@ def fista(
     ----------
     scan
         The signals. They are divided by each pulse's energy and by the bath's transmission,
-        where the scan holds those.
+        where the scan holds those. If its polarity is not stated, signals that are clearly
+        reversed are righted, with a warning.
     grid
         The pixels, in mm. By default, `Scan.suggested_grid`.
     iterations
@@ -112,9 +113,10 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
     chosen = evenly_sampled(range(len(signals)), _MOST_EXAMPLES)
     examples = np.stack([signals.read_one(pulse) for pulse in chosen])
     weight, noise_std = _whitening(operator, signals, examples, settings)
-    model = WhitenedOperator(operator, weight)
-    step = _step_sizes(model)
-    penalty = _penalty(model, step, examples, noise_std, settings)
+    with engine.exclusive():
+        model = WhitenedOperator(operator, weight)
+        step = _step_sizes(model)
+        penalty = _penalty(model, step, examples, noise_std, settings)
 
     def solve(pulses: range) -> np.ndarray:
         data = model.data(signals.read_one(pulses[0]))
@@ -127,11 +129,11 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
 
     def preview(image: Array) -> xr.DataArray:
         attrs = quantity_attrs("pressure")
-        return xr.DataArray(
-            engine.get(image), plane_coords(grid.y, grid.x), ("y", "x"), attrs=attrs
-        )
+        with engine.exclusive():
+            values = engine.get(image)
+        return xr.DataArray(values, plane_coords(grid.y, grid.x), ("y", "x"), attrs=attrs)
 
-    return Solver(solve, "pressure", device, uses_response=True)
+    return Solver(solve, "pressure", device, uses_response=True, exclusive=engine.exclusive)
 
 
 def _whitening(

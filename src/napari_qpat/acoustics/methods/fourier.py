@@ -38,7 +38,8 @@ def fourier(
     ----------
     scan
         The signals. They are divided by each pulse's energy and by the bath's transmission,
-        where the scan holds those.
+        where the scan holds those. If its polarity is not stated, signals that are clearly
+        reversed are righted, with a warning.
     grid
         The pixels, in mm. By default, `Scan.suggested_grid`.
     lazy

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -51,6 +52,8 @@ class Solver:
     """How many calls of `solve` may run side by side."""
     uses_response: bool = False
     """Whether it corrects for the probe's impulse response, where that was measured."""
+    exclusive: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Its engine's `exclusive`, within which `solve` is called."""
 
 
 def sound_speed_model(scan: Scan, settings: RaySettings) -> SoundSpeedModel:
@@ -75,13 +78,15 @@ def reconstruct_stack(
     grid: Grid | None,
     settings: MethodSettings,
     lazy: int,
+    for_pressure: bool = True,
 ) -> xr.DataArray:
     """Run a method over every pulse of a scan, now or, if `lazy`, when an image is asked for.
 
     `method` is its name in the table of steps. `prepare` is called once for the whole scan.
+    `for_pressure` is False for a plain sum, whose sign is not guessed at.
     """
     lazy = whole_in_range("lazy", lazy or 0, 0, MAX_PLANES)
-    signals = PreprocessedSignals(scan, settings)
+    signals = PreprocessedSignals(scan, settings, for_pressure)
     grid = given_or_suggested_grid(scan, grid)
     require_reach(signals.probe, grid, signals.time_axis, scan.speed_of_sound)
     rows, columns = grid.shape
@@ -117,7 +122,8 @@ def reconstruct_stack(
         device=describe_device(solver.device),
         on_gpu=solver.device != "cpu",
     )
-    return with_provenance(image, scan_provenance(scan).then(grid_step, method_step))
+    provenance = scan_provenance(scan, signals.polarity, signals.notes)
+    return with_provenance(image, provenance.then(grid_step, method_step))
 
 
 @within_memory("Reconstruction")
@@ -125,7 +131,8 @@ def _solve_all(solver: Solver, pulses: range, grid: Grid) -> np.ndarray:
     images = np.empty((len(pulses), *grid.shape), np.float32)
 
     def solve(part: slice) -> None:
-        images[part] = solver.solve(pulses[part])
+        with solver.exclusive():
+            images[part] = solver.solve(pulses[part])
 
     batches = slices(len(pulses), min(solver.batch, math.ceil(len(pulses) / solver.parallel)))
     between_reports = 1 if solver.parallel == 1 else _BATCHES_BETWEEN_REPORTS * solver.parallel
