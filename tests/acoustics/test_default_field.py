@@ -150,5 +150,7 @@ def test_measured_scans(shared_data):
     for name in ("Scan_9", "test_data.hdf5"):
         mouse = qpat.read_scan(shared_data / "patato" / name)
         assert mouse.suggested_grid().shape == (333, 333)
+    for speed in (1440, 1500):  # its clutter and echoes do not count at a wrong speed either
+        assert half_width(np.asarray(mouse.rf), mouse.probe, speed_of_sound=speed) < 18
     cylinder = np.load(shared_data / "cambridge-phantom" / "sinogram.npz")["rf"]
     assert 15 < half_width(cylinder, mouse.probe, speed_of_sound=1489) < 21

@@ -30,13 +30,15 @@ _MOST_PIXELS = 1024
 _MOST_POSITIONS, _MOST_FRAMES, _LEAST_PULSES = 32, 12, 3
 """How many pulses are heard: of a scan that moves, of one that does not, and of one frame."""
 _STEPS = 30
-"""From the centre of a concave array to its usual field's edge. The next three are in steps."""
+"""From the centre of a concave array to its usual field's edge. The next four are in steps."""
 _WIDER = range(36, 97, 6)
 """The half-widths of wider fields. They grow by a fifth, so that similar samples share one."""
 _MARGIN = 4
 """Left around the sample in a wider field, since its reach is known only roughly."""
 _BLUR = 0.6
 """By which the filter and the probe's response draw a pulse out; empirical."""
+_FACED = 6
+"""A listener faces what lies this near to the line from it through the centre."""
 _DEAF_SHARE, _DEAF_MM = 0.2, 8.0
 """Within this share of the radius, up to this far, an element hears its own lit surroundings."""
 _AGREEING = 0.33
@@ -178,9 +180,12 @@ class _SampleReach:
         self._neighbours = apart <= agreeing_mm / step_mm
         distance = arrivals.distance_mm / step_mm
         is_heard = arrivals.loudness > 1
+        first = np.where(is_heard, distance, np.inf).min(axis=1)
+        for listener, neighbours in enumerate(self._neighbours):
+            soonest = np.sort(first[neighbours] - _STEEPEST * apart[listener, neighbours] - _BLUR)
+            confirmed = soonest[math.ceil(_CONFIRMING * len(soonest)) - 1]
+            is_heard[listener, distance < confirmed] = False  # clutter
         self._first = np.where(is_heard, distance, np.inf).min(axis=1)
-        in_time = self._first <= self._first[:, None] + _STEEPEST * apart + _BLUR
-        self._is_confirmed = np.mean(in_time, axis=1, where=self._neighbours) >= _CONFIRMING
 
         limit = round(_OPEN_SIDE * _RADIUS_PER_FIELD * 2 * _STEPS)
         nodes = np.arange(-limit, limit + 1, dtype=np.float32)
@@ -197,7 +202,9 @@ class _SampleReach:
         self._distances = np.sqrt((node_x - x[:, None]) ** 2 + (node_y - y[:, None]) ** 2)
         """``(listener, place)``."""
 
-        is_direct = distance <= self._distances.max(axis=1, initial=0, keepdims=True) + _BLUR
+        off_axis = abs(node_x * y[:, None] - node_y * x[:, None]) / np.hypot(x, y)[:, None].clip(1)
+        faced = self._distances.max(axis=1, initial=0, where=off_axis <= _FACED, keepdims=True)
+        is_direct = distance <= faced + _BLUR
         is_strong = arrivals.head_on > _ABOVE_RINGING
         self._last = np.where(is_strong & is_direct, distance, -np.inf).max(axis=1)
 
@@ -205,7 +212,7 @@ class _SampleReach:
         """Whether a square of this half-width accounts for the first and the last arrivals."""
         nearest = np.hypot(*np.maximum(abs(self._listeners) - half_width, 0).T)
         furthest = self._distances[:, self._half_widths <= half_width].max(axis=1, initial=0)
-        too_soon = self._is_confirmed & (self._first < nearest - _BLUR)
+        too_soon = self._first < nearest - _BLUR
         too_late = self._last > furthest + _BLUR
         return not (self._most_agree(too_soon) or self._most_agree(too_late))
 
