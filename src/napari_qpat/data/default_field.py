@@ -192,7 +192,7 @@ class _SampleReach:
         node_x, node_y = (axis.ravel() for axis in np.meshgrid(nodes, nodes))
         is_possible = node_x**2 + node_y**2 <= limit**2
         node_x, node_y = node_x[is_possible], node_y[is_possible]
-        for listener in np.flatnonzero(is_heard.any(axis=1)):
+        for listener in np.flatnonzero(is_heard.any(axis=1)).tolist():
             nearest = max(self._first[listener] - _BLUR, 0)
             squared = (node_x - float(x[listener])) ** 2 + (node_y - float(y[listener])) ** 2
             is_possible = squared >= nearest**2
