@@ -223,3 +223,22 @@ def test_the_measured_mouse_is_reliable_and_no_darker_inside(shared_data):
         np.median(first.estimate.values[(a < depth) & (depth < b)]) for a, b in ((4, 9), (1, 2.5))
     )
     assert deep > 0.8 * shallow
+
+
+@pytest.mark.parametrize("known", [1e-4, 15])
+def test_a_pin_that_cannot_be_met_is_refused(known, demo):
+    with pytest.raises(qpat.InputError, match="finds no scale"):
+        qpat.load_model("ring").predict(
+            demo.image, samples=1, labels=demo.sample.labels, known_mua={1: known}
+        )
+
+
+def test_a_missed_laser_shot_gets_no_absorption(demo, rng):
+    scan = demo.sample.scan
+    noise = rng.normal(0, 0.1 * scan.rf.std(), scan.rf.shape)
+    rf = np.stack([[scan.rf, 0.05 * scan.rf + 0.1 * noise, noise]])
+    stack = qpat.das(qpat.Scan(rf, scan.probe, 40, wavelengths_nm=[700, 800, 900]))
+    with pytest.warns(qpat.InputWarning, match=r"missed a shot \(in 1 of 3"):
+        result = qpat.load_model("ring").predict(stack, samples=1)
+    shares = (result.reliable.sum(["y", "x"]) / result["mask"].sum(["y", "x"])).values[0]
+    assert shares == pytest.approx([1, 1, 0], abs=0.02)

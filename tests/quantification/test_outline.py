@@ -39,7 +39,7 @@ def test_a_sliver_beyond_the_field_is_noted_and_more_is_withheld(model):
     with pytest.warns(qpat.InputWarning, match="runs off the edge.* no µa there is reliable"):
         result = estimate(model, pressure()[:, :60])
     assert not result.reliable.any()
-    assert "runs off the edge" in result.estimate.outline
+    assert "runs off the edge" in result.estimate.caution
 
 
 @pytest.mark.parametrize("method", ["ring", "physics"])

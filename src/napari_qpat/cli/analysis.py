@@ -64,9 +64,9 @@ def unmix(
     for path, suffixes in ((out, writable_suffixes()), (table, SUFFIXES)):
         _check(path, suffixes, image, labels, options.spectra)
     subject = read_subject(image, labels, spacing_mm=spacing_mm)
-    regions = subject.unmixed(options)
     if out:
         write_images(unmix(subject.measured, **options.model_dump()), out)
+    regions = subject.unmixed(options)
     if table:
         export_table(regions, table)
     show_table(regions)

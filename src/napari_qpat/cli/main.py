@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ..errors import InputError, InputWarning
+from ..runtime.limits import within_memory
 from ..version import __version__
 from . import analysis, batch, images, models, photos, scans
 from .terminal import progress_bars, show_table
@@ -83,7 +84,8 @@ def main(arguments: list[str] | None = None) -> None:
             if words and words[0] not in commands and Path(words[0]).exists():
                 _view(words)
                 sys.exit(0)
-            app(words, prog_name="qpat")
+            with within_memory("The command"):
+                app(words, prog_name="qpat")
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(2)

@@ -264,7 +264,7 @@ def _note_lost_regions(overlay: xr.DataArray, placed: xr.DataArray, name: str) -
     drawn, kept = (np.unique(one.values[one.values != 0]) for one in (overlay, placed))
     if lost := np.setdiff1d(drawn, kept).tolist():
         warn(
-            f"In {name}, region {', '.join(f'{label:g}' for label in lost)} lies outside the image "
+            f"In {name}, region {', '.join(f'{label:.0f}' for label in lost)} lies outside the image "
             "or between its pixels, and was left out."
         )
 

@@ -21,6 +21,8 @@ _SIDE = 40
 _FAINT = 0.1
 """Below this share of the mean pressure, a pixel follows its surroundings."""
 _SURROUNDINGS_MM = 1.0
+_LEAST_LIKENESS = 0.4
+"""The cosine between two images of one sample is near 1, and with noise alone near 0."""
 _MOST_CHANGE = 10.0
 
 
@@ -54,6 +56,13 @@ class Baseline:
                 mua, musp * self._inside, self._cell, list(EDGES), 0.9, self._beam_width, ROUGH
             )
         return np.maximum(fluence, 1e-9)
+
+    def is_shown_by(self, pressure: np.ndarray) -> bool:
+        """Whether another finite image shows this sample at all, as a missed laser shot does not."""
+        ours, theirs = self._coarse(self._pressure), self._coarse(pressure / self._level)
+        theirs *= self._inside
+        lengths = np.linalg.norm(ours) * np.linalg.norm(theirs)
+        return bool(np.vdot(ours, theirs) > _LEAST_LIKENESS * lengths)
 
     def factor(self, pressure: np.ndarray, musp: float) -> np.ndarray:
         """What µa is multiplied by, to give another finite image of the same scale."""

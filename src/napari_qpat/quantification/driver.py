@@ -69,7 +69,7 @@ def estimate_stack(
         if estimate.refined:
             details["refined"] = estimate.refined
     if doubted:
-        details["outline"] = note = _describe_doubts(doubted, estimated)
+        details["caution"] = note = _describe_doubts(doubted, estimated)
         warn(note)
 
     scale = "pinned" if priors.pinned else estimator.scale_origin

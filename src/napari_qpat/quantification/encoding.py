@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..errors import InputError
 from ..learning.card import AbsorptionCard
 from ..learning.networks.eapnet import EAPNet
 from ..learning.view import (
@@ -23,8 +24,14 @@ from .priors import log_pin_factor
 
 _PIXELS_AT_A_TIME = {"cpu": 2**13, "gpu": 2**21}
 """For the predictor. On a CPU its layers then stay in the cache."""
+_MOST_PIN_ROUNDS = 12
+_PIN_MET = 0.05
+"""The miss of log µa that a pin may be left with."""
+_MOST_PIN_FACTOR = 10.0
+"""A pin may move the scale this far from the inferred one, which errs by far less in training."""
 _PIN_ROUNDS, _PIN_SLOPES, _PIN_TOLERANCE = 4, (0.4, 3), 1e-3
-"""The secant method for a pinned scale: its rounds, its slope's limits, and when that is kept."""
+"""The secant method for a pinned scale: its fewest rounds, its slope's limits, and the miss
+below which the slope is kept."""
 _MOST_LOG = 20.0
 """An image unlike any in training can give any logarithm. Products of these do not overflow."""
 
@@ -87,15 +94,24 @@ class AugmentedEncoding:
         log_scale = self.features.log_scale.mean().item() - self._log_normalisation
         if self.plane.known_mua is None:
             return log_scale
+        inferred = log_scale
         slope, last_log_scale, last_miss = 1.0, log_scale, 0.0
-        for _ in range(_PIN_ROUNDS):
+        for done in range(1, _MOST_PIN_ROUNDS + 1):
             miss = log_pin_factor(np.exp(self.decode(log_scale).log_mua), self.plane.known_mua)
             if abs(last_miss) > _PIN_TOLERANCE:
                 secant = (last_miss - miss) / (log_scale - last_log_scale)
                 slope = float(np.clip(secant, *_PIN_SLOPES))
             last_log_scale, last_miss = log_scale, miss
             log_scale += miss / slope
-        return log_scale
+            if abs(log_scale - inferred) > np.log(_MOST_PIN_FACTOR):
+                break
+            if done >= _PIN_ROUNDS and abs(miss) < _PIN_MET:
+                return log_scale
+        raise InputError(
+            "The model finds no scale at which the pinned region has its known µa. Check that "
+            "known_mua is in 1/mm and names the right label. If it does, the model cannot explain "
+            "this image, and its level is not to be trusted without the pin either."
+        )
 
     def decode(self, log_scale: float | None) -> NetworkOutputs:
         """The outputs at this scale or, with None, at the one that each pass infers."""

@@ -30,6 +30,11 @@ _LEAST_FILL = 0.75
 """A layered sample that fills less of the network's view has other proportions than it knows."""
 _IDEAL_ROUGHNESS = 0.012
 """Physics takes over where it leaves µa no rougher than this. Empirical."""
+_NO_SAMPLE = Doubt(
+    "An image does not show the sample that the others at its position show",
+    "check whether the laser missed a shot",
+    withholds=True,
+)
 
 
 @dataclass(frozen=True)
@@ -192,6 +197,7 @@ class NetworkEstimator:
             values = np.nan_to_num(plane.values)
             if not values[inside].any():
                 return None
+            doubts = mean.doubts if baseline.is_shown_by(values) else (*mean.doubts, _NO_SAMPLE)
             factor = baseline.factor(values, float(plane.musp or typical_musp))
             factor = np.where(inside, factor, np.nan)
             return replace(
@@ -201,6 +207,7 @@ class NetworkEstimator:
                 shared_uncertainty=mean.shared_uncertainty * factor,
                 reliable=mean.reliable & inside & np.isfinite(plane.values),
                 mask=inside,
+                doubts=doubts,
                 refined="by physics, between the images of one position",
             )
 
