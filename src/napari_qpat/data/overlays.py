@@ -263,9 +263,10 @@ def _note_lost_regions(overlay: xr.DataArray, placed: xr.DataArray, name: str) -
         return
     drawn, kept = (np.unique(one.values[one.values != 0]) for one in (overlay, placed))
     if lost := np.setdiff1d(drawn, kept).tolist():
+        listed = ", ".join(f"{label:.0f}" for label in lost)
         warn(
-            f"In {name}, region {', '.join(f'{label:.0f}' for label in lost)} lies outside the image "
-            "or between its pixels, and was left out."
+            f"In {name}, region {listed} lies outside the image or between its pixels, and was "
+            "left out."
         )
 
 

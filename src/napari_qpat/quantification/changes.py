@@ -58,7 +58,7 @@ class Baseline:
         return np.maximum(fluence, 1e-9)
 
     def is_shown_by(self, pressure: np.ndarray) -> bool:
-        """Whether another finite image shows this sample at all, as a missed laser shot does not."""
+        """Whether another finite image shows this sample. That of a missed shot does not."""
         ours, theirs = self._coarse(self._pressure), self._coarse(pressure / self._level)
         theirs *= self._inside
         lengths = np.linalg.norm(ours) * np.linalg.norm(theirs)
