@@ -217,6 +217,7 @@ class _SpectralStack:
         is_mua = self._quantity == "absorption"
         self._to_per_mm = factor_to_per_mm(self.image, "µa") if is_mua else 1.0
         self._from_model = "uncertainty" in self._variables
+        self._is_whole_result = self._from_model and "reliable" in self._variables
         if self._from_model:
             _refuse_noise_settings(settings)
         self._absorbers = chosen_spectra(settings)
@@ -275,10 +276,10 @@ class _SpectralStack:
             path = Path(self._settings.spectra).expanduser().absolute()
             settings["spectra"], files["spectra"] = str(path), file_checksum(path)
         caveat = ""
-        if read_provenance(self.image).estimation and not self._from_model:
+        if read_provenance(self.image).estimation and not self._is_whole_result:
             caveat = (
-                "µa was unmixed without its uncertainty. The recipe unmixes the whole result, so "
-                "its error bars differ, and so may the pixels that get an sO₂."
+                "µa was unmixed without its uncertainty or its reliable pixels. The recipe unmixes "
+                "the whole result, so its error bars differ, and so may the pixels that get an sO₂."
             )
         return UnmixingStep(
             name="unmix",

@@ -122,7 +122,7 @@ def simulate_image(
     )
     scan = record(detected, grid, actual, covering_time_axis(nominal, grid, rate_mhz), speed, QUICK)
     scan = with_noise(
-        replace(scan, probe=nominal, speed_of_sound=NOMINAL_SPEED),
+        replace(scan, probe=nominal, polarity=1, speed_of_sound=NOMINAL_SPEED),
         log_uniform(rng, *imperfections.noise),
         rng,
     )
