@@ -8,7 +8,7 @@ contributions:
       python_name: napari_qpat.gui.hooks:get_reader
     - id: napari-qpat.write
       title: Save with coordinates, units and provenance
-      python_name: napari_qpat.gui.hooks:write_layers
+      python_name: napari_qpat.gui.layer_files:write_layers
     - id: napari-qpat.phantom
       title: A simulated phantom in a ring scanner
       python_name: napari_qpat.gui.samples:phantom
@@ -35,7 +35,7 @@ contributions:
       python_name: napari_qpat.gui.samples:leaf
     - id: napari-qpat.write_scan
       title: Save a scan's signals as IPASC
-      python_name: napari_qpat.gui.hooks:write_scan_layer
+      python_name: napari_qpat.gui.layer_files:write_scan_layer
     - id: napari-qpat.read_work
       title: Open saved work
       python_name: napari_qpat.gui.workspace:get_reader
@@ -49,10 +49,19 @@ contributions:
       accepts_directories: true
       filename_patterns: ["*.msot", "*.hdf5", "*.h5", "*.nc", "*.mat", "*.npy", "*.npz", "*.tif", "*.tiff", "*.nii", "*.nii.gz", "*.jnii", "*.mc2"]
   writers:
+    # napari offers first the writers that take the fewest kinds of layer, hence three of them.
     - command: napari-qpat.write
-      display_name: qPAT images
-      layer_types: ["image*", "labels*"]
-      filename_extensions: [".nc", ".ome.tif", ".mat"]
+      display_name: images
+      layer_types: ["image+"]
+      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".mat"]
+    - command: napari-qpat.write
+      display_name: labels
+      layer_types: ["labels+"]
+      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".mat"]
+    - command: napari-qpat.write
+      display_name: images and labels
+      layer_types: ["image+", "labels+"]
+      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".mat"]
     - command: napari-qpat.write_scan
       display_name: IPASC signals
       layer_types: [image]

@@ -43,6 +43,7 @@ def main() -> None:
     _, panel = viewer.window.add_plugin_dock_widget("napari-qpat", "Measure")
     layers.add(viewer, [layers.layer_data(result(rng)["estimate"], "truth")])
     chosen = [layers.add(viewer, result_layers(result(rng), name))[-2] for name in "abcd"]
+    panel.truth.value = "truth"
     labels = panel.new_labels()
     labels.data = np.repeat(np.arange(1, 9, dtype=np.uint16), 512 * 64).reshape(512, 512)
     actions = {

@@ -33,7 +33,7 @@ def test_a_scans_layer_is_restored_and_unstable_pixels_hide(viewer, leaf, dock, 
 
 
 @pytest.mark.parametrize("by_hand", [False, True])
-def test_the_photograph_moves_onto_the_image(by_hand, viewer, leaf, dock, click, tmp_path):
+def test_the_photograph_moves_onto_the_image(by_hand, viewer, leaf, dock, click, settle, tmp_path):
     panel, photo = dock("Register"), viewer.layers["photograph"]
     if by_hand:
         for pixel in ((200, 200), (450, 250), (300, 500)):
@@ -46,6 +46,7 @@ def test_the_photograph_moves_onto_the_image(by_hand, viewer, leaf, dock, click,
         (leaf.matrix @ [300, 400, 1])[:2], abs=0.02
     )
     panel.save(str(tmp_path / "t.json"))
+    settle(panel)
     photo.affine = np.eye(3)
     panel.load(str(tmp_path / "t.json"))
     assert photo.data_to_world((300, 400)) == pytest.approx(

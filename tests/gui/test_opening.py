@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QApplication
 from truths import centroid, small_ithera
 
 import napari_qpat as qpat
-from napari_qpat.gui import hooks, layers, open_form
+from napari_qpat.gui import layer_files, layers, open_form
 
 pytestmark = pytest.mark.filterwarnings("error:Inconsistent units")
 
@@ -88,7 +88,7 @@ def test_odd_names_and_short_last_axes_open_grey_and_signals_save(viewer, rng, t
     for index, cause in ((3, "is an input"), (2, "no signals")):
         data, state, _ = viewer.layers[index].as_layer_data_tuple()
         with pytest.raises(OSError, match=cause):
-            hooks.write_scan_layer(str(tmp_path / "copy.hdf5"), data, state)
+            layer_files.write_scan_layer(str(tmp_path / "copy.hdf5"), data, state)
 
 
 @pytest.mark.filterwarnings("ignore:.*not finite:napari_qpat.InputWarning")

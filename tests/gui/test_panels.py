@@ -86,6 +86,7 @@ def test_stop_keeps_the_image_so_far(viewer, scan_layer, dock, click, qtbot):
     panel.run()
     qtbot.waitUntil(lambda: len(panel.curve.values) > 3, timeout=120_000)
     assert click(panel, "Stop") == "Stopped."
+    assert viewer.layers[-1].name not in dock("Infer").image.choices
     assert centroid(layers.to_image(viewer.layers[-1])) == pytest.approx([3, -2], abs=0.03)
     assert panel.curve.values[-1] < panel.curve.values[0]
 

@@ -17,7 +17,7 @@ from .forms import SettingsForm
 from .jobs import Runner
 from .layer_choices import LayerChoice
 from .listener import LayerListener
-from .sketches import Role, find_sketch, start_drawing
+from .sketches import Role, find_sketch, new_sketch, start_drawing
 from .tissue_fields import NO_LABELS
 from .widgets import FormLayout, button, row
 
@@ -95,7 +95,8 @@ class Annotator(QWidget):
         layer.mode = "paint" if tool is Tool.BRUSH else "pan_zoom"
         self._show_tool(tool)
         if tool is Tool.SHAPE:
-            start_drawing(self._viewer, Role.TISSUE_SHAPE).events.data.connect(self._sketched)
+            sketch = new_sketch(self._viewer, Role.TISSUE_SHAPE)
+            start_drawing(self._viewer, sketch).events.data.connect(self._sketched)
 
     def _show_tool(self, tool: Tool | None) -> None:
         self.tool = tool

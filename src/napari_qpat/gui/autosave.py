@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QMessageBox, QWidget
 
 from ..errors import InputError
 from ..io.workspace import SUFFIX, write_workspace
@@ -15,8 +15,9 @@ from .jobs import Runner
 from .layer_record import is_labels
 from .listener import LayerListener
 from .recovery import left_behind, new_recovery_file
-from .saved_panels import capture_panels, restore_panels
+from .saved_panels import capture_panels
 from .widgets import FormLayout, ask_open, ask_save, button, note, row
+from .writes import writes
 
 _AUTOSAVE_MS = 1000
 _FILES = f"Saved work (*{SUFFIX})"
@@ -54,40 +55,54 @@ class Autosave(QWidget):
 
     def buttons(self) -> list[QWidget]:
         """Save work and Open work."""
-        save = self._jobs.guarded(lambda: ask_save(self, "Save", self._name, _FILES, self.save))
+        save = self._jobs.guarded(self._ask_save)
         reopen = self._jobs.guarded(lambda: ask_open(self, "Open", _FILES, self.reopen))
         return [
             button("Save work…", save, "Every layer and setting, in one file"),
             button("Open work…", reopen, "Add the layers of saved work"),
         ]
 
-    def save(self, path: str | Path) -> None:
-        """Write every layer, and what is filled in in the panels."""
-        out, every = check_output(path, (SUFFIX,)), list(self._viewer.layers)
-        kept = [layer for layer in every if workspace.can_save(layer)]
-        if not kept:
+    def _capture(self) -> tuple[dict[str, Any], list[str]]:
+        saved, left_out = workspace.capture_workspace(
+            self._viewer.layers, capture_panels(self._viewer)
+        )
+        if not saved["layers"]:
             raise InputError("There is nothing to save yet; open a scan or an image first.")
-        saved = workspace.capture_workspace(kept, capture_panels(self._viewer))
-        edits = self._edits
-        others = ", ".join(layer.name for layer in every if layer not in kept)
+        return saved, left_out
+
+    def _ask_save(self) -> None:
+        _, left_out = self._capture()
+        if left_out:
+            question = "\n".join(["Saved work cannot hold:", *left_out, "", "Save the rest?"])
+            if QMessageBox.question(self, "Save work", question) != QMessageBox.StandardButton.Yes:
+                return
+        ask_save(self, "Save", self._name, _FILES, self.save)
+
+    def save(self, path: str | Path) -> None:
+        """Write every layer, and what is filled in in the panels, as they are now."""
+        out, (saved, left_out), edits = check_output(path, (SUFFIX,)), self._capture(), self._edits
+        unsaved = list(self._unsaved)
 
         def show(_: None) -> None:
             self._name = str(out)
-            if edits == self._edits and all(layer in kept for layer in self._unsaved):
+            if edits == self._edits and unsaved == self._unsaved:
                 self._timer.stop()
                 self._unsaved = []
                 self.runner.start(lambda: self.file.unlink(missing_ok=True), _ignore, queue=True)
-            message = f"Wrote {out}."
-            if others:
-                message += f" It cannot hold {others}; save such layers from the File menu."
-            self._jobs.say(message, problem=bool(others))
+            if left_out:
+                self._jobs.say(f"Wrote {out}. It cannot hold {'; '.join(left_out)}.", problem=True)
 
-        self._jobs.start(lambda: write_workspace(saved, out), show)
+        self._jobs.write(lambda: write_workspace(saved, out), out, show)
 
     def reopen(self, path: str | Path) -> None:
         """Add the layers of saved work, and fill the panels in as they were."""
-        self._name = str(path)
-        self._jobs.start(lambda: workspace.read_workspace_layers(path), self._add)
+        self._name, queue = str(path), writes()
+
+        def work() -> list[layers.LayerData]:
+            queue.wait()  # it may have been saved a moment ago
+            return workspace.read_workspace_layers(path)
+
+        self._jobs.start(work, self._add)
 
     def _add(self, found: list[layers.LayerData]) -> list[Any]:
         added = layers.add(self._viewer, found)
@@ -101,14 +116,7 @@ class Autosave(QWidget):
             self._jobs.later(self._finish_opening)
 
     def _finish_opening(self) -> None:
-        for layer in list(self._viewer.layers):
-            after = layer.metadata.pop(workspace.AFTER, {})
-            if after.get("contour") is not None:
-                layer.contour = after["contour"]
-            if after.get("colorbar") is not None:
-                layer.colorbar.visible = after["colorbar"]
-            if states := after.get("panels"):
-                restore_panels(self._viewer, states)
+        workspace.finish_opening(self._viewer)
 
     def _follow(self, event: Any = None) -> None:
         self._listener.follow(filter(is_labels, self._viewer.layers))
@@ -128,7 +136,7 @@ class Autosave(QWidget):
         """Write the labels that were edited since the work was saved."""
         edited = [layer for layer in self._unsaved if layer in self._viewer.layers]
         self._unsaved = edited or self._unsaved  # a closing viewer has no layers left
-        saved, superseded = workspace.capture_workspace(self._unsaved), list(self._superseded)
+        (saved, _), superseded = workspace.capture_workspace(self._unsaved), list(self._superseded)
 
         def write() -> None:
             write_workspace(saved, self.file)
@@ -143,9 +151,8 @@ class Autosave(QWidget):
         if pending and self._unsaved and not self.window().isVisible():  # the viewer is closing
             self._timer.stop()
             self.runner.wait()
-            self.runner.guarded(
-                lambda: write_workspace(workspace.capture_workspace(self._unsaved), self.file)
-            )()
+            saved, _ = workspace.capture_workspace(self._unsaved)
+            self.runner.guarded(lambda: write_workspace(saved, self.file))()
 
     def _show_offer(self) -> None:
         self._offered = next((one for one in left_behind() if one not in self._superseded), None)

@@ -20,6 +20,7 @@ from . import layers
 from .forms import SettingsForm, make_field
 from .layer_choices import LayerChoice
 from .layer_record import is_image
+from .ownership import require_every_slice
 from .panel import Panel
 from .table_view import TableView
 from .widgets import ask_save, button, folded, note, row
@@ -124,12 +125,12 @@ class BatchPanel(Panel):
             self.runner.say("")
 
     def _image(self) -> xr.DataArray | xr.Dataset:
-        return layers.to_measured(self.layer.required("Open a scan or an image first."))
+        layer = self.layer.required("Open a scan or an image first.")
+        require_every_slice(layer.name, layer.metadata)
+        return layers.to_measured(layer)
 
     def export(self, path: str | Path) -> None:
         """Save the recipe behind the chosen layer, and take it for the next run."""
-        if self.runner.busy:
-            raise InputError("A batch is running; export once it has ended.")
         image = self._image()
 
         def work() -> Recipe:
@@ -137,7 +138,7 @@ class BatchPanel(Panel):
             write_recipe(recipe, path)
             return recipe
 
-        self.runner.start(work, lambda recipe: self._exported(recipe, Path(path)))
+        self.runner.write(work, path, lambda recipe: self._exported(recipe, Path(path)))
 
     def _exported(self, recipe: Recipe, path: Path) -> None:
         self.open(path)
@@ -166,16 +167,17 @@ class BatchPanel(Panel):
             raise InputError("Add some scans.")
         if not out:
             raise InputError("Choose a folder for the results.")
-        self._countdown, self._ended = Countdown(), []
-        self.view.hide()
-        self._run_button.setEnabled(False)
         tell = self._scan_ended.emit
-        self.runner.start(
+        self.runner.start_long_write(
             lambda: run_recipe(
                 recipe, scans, out, labels=labels, scheduler=scheduler, on_scan=tell
             ),
             self._show,
+            out,
         )
+        self._countdown, self._ended = Countdown(), []
+        self.view.hide()
+        self._run_button.setEnabled(False)
 
     def _list(self, scan: Outcome) -> None:
         self._ended.insert(0 if scan.status == "failed" else len(self._ended), scan)

@@ -17,7 +17,10 @@ from ..settings.base import split_words
 
 _MENU_CHARACTERS = 6
 """The least width of a menu. A long entry must not widen the panel."""
-_TABLE_ROWS_SHOWN = 4
+_FRAME = 8
+"""In pixels: room for the frame and the padding that napari's theme gives a table."""
+_TABLE_ROWS_SHOWN = 3
+"""Always. A table that grew as an edit ended would move a button from under the click on it."""
 
 
 class Menu(ComboBox):
@@ -134,6 +137,8 @@ class LabelTable(ValuedContainerWidget[Any]):
         view.setEditTriggers(view.EditTrigger.AllEditTriggers)
         view.setTabKeyNavigation(True)
         self.set_value([])
+        rows_height = _TABLE_ROWS_SHOWN * view.rowHeight(0)
+        view.setFixedHeight(view.horizontalHeader().sizeHint().height() + rows_height + _FRAME)
         self.table.changed.connect(self._edited)
 
     def get_value(self) -> list[list[Any]]:
@@ -149,9 +154,6 @@ class LabelTable(ValuedContainerWidget[Any]):
         view = self.table.native
         if not _is_blank(self.table.data.to_list()[-1]):
             view.setRowCount(view.rowCount() + 1)
-        rows_height = min(view.rowCount(), _TABLE_ROWS_SHOWN) * view.rowHeight(0)
-        header_height = view.horizontalHeader().sizeHint().height()
-        view.setFixedHeight(header_height + rows_height + 2 * view.frameWidth() + 2)
         self.changed.emit(self.value)
 
 

@@ -1,25 +1,25 @@
-"""What napari calls: the reader, the writer and the samples."""
+"""What napari calls to open a file."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from ..acoustics.channels import channels
+from ..data.history import first_plane_checksum
 from ..data.scan import Scan
 from ..errors import InputError, warn
 from ..io.containers.members import container_kind
-from ..io.images.files import all_images, image_format, project_format, write_images
-from ..io.reading import reading
-from ..io.scans.ipasc import write_scan
+from ..io.images.files import all_images, image_format, project_format
+from ..io.reading import decoding
 from ..io.scans.opening import read_scan, seems_scan
-from ..io.writing import check_output
 from ..pipeline.reconstruction import run_method
 from ..settings.answers import Unanswered
+from .layer_files import offer_writers_first
 from .layer_record import KEY
-from .layers import LayerData, image_from, layer_data
+from .layers import LayerData, layer_data
+from .ownership import SCAN_KEY
 from .results import find_result, result_layers
 
 _MOST_WITH_MAPS = 256
@@ -38,7 +38,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
 
 def _is_ours(path: Path) -> bool:
     """HDF5 holds all sorts of things, so any but those that we know are left to other plugins."""
-    with reading(path):
+    with decoding(path):
         if path.is_dir() or (container_kind(path) == "HDF5" and path.suffix.lower() != ".nc"):
             return seems_scan(path) or bool(project_format(path))
         return bool(image_format(path)) or seems_scan(path)
@@ -48,6 +48,7 @@ def _dropped(path: str) -> list[Any]:
     """The layers of a file, or a form for what it lacks, which adds them itself."""
     import napari
 
+    offer_writers_first()
     try:
         return read_layers(path)
     except Unanswered:
@@ -82,16 +83,24 @@ def read_layers(path: str | Path) -> list[LayerData]:
     beside = []
     try:
         if scan.frames * scan.wavelengths <= _MOST_WITH_MAPS and project_format(path):
-            beside = image_layers(path)
+            beside = _stored_layers(path)
     except InputError as error:
         warn(f"The signals were opened without their images. {error}")
     for _, options, _ in beside:
         options["visible"] = False
-    return sorted([*beside, scan_layer(scan, path)], key=lambda layer: layer.kind == "labels")
+    return _labels_on_top(tie_together([*beside, scan_layer(scan, path)]))
 
 
 def image_layers(path: str | Path) -> list[LayerData]:
     """The layers of a file of images, with labels on top."""
+    return _labels_on_top(tie_together(_stored_layers(path)))
+
+
+def _labels_on_top(layers: list[LayerData]) -> list[LayerData]:
+    return sorted(layers, key=lambda layer: layer.kind == "labels")
+
+
+def _stored_layers(path: str | Path) -> list[LayerData]:
     images, stem = all_images(path), Path(path).name.partition(".")[0]
     result = find_result(images)
     layers = [layer_data(image, name) for name, image in images.items() if name not in result]
@@ -101,7 +110,7 @@ def image_layers(path: str | Path) -> list[LayerData]:
         layers += result_layers(result, stem)
     for _, options, _ in layers:
         options["metadata"]["path"] = str(Path(path).resolve())
-    return sorted(layers, key=lambda layer: layer.kind == "labels")
+    return layers
 
 
 def scan_layer(scan: Scan, path: str | Path | None = None) -> LayerData:
@@ -113,39 +122,13 @@ def scan_layer(scan: Scan, path: str | Path | None = None) -> LayerData:
     return layer
 
 
-@contextmanager
-def _failing_aloud() -> Iterator[None]:
-    """`layer.save` takes a `ValueError`, as `InputError` is, to mean that there is no writer."""
-    try:
-        yield
-    except InputError as error:
-        raise OSError(str(error)) from None
-
-
-@_failing_aloud()
-def write_scan_layer(path: str, data: Any, state: dict[str, Any]) -> list[str]:
-    """Save the signals behind a scan's layer as IPASC, with its present probe and speed."""
-    scan = getattr(state["metadata"].get(KEY), "scan", None)
-    if scan is None:
-        raise InputError(f"{state['name']} has no signals; choose a scan's own layer, or save .nc.")
-    write_scan(scan, check_output(path, inputs=[state["metadata"].get("path")]))
-    return [path]
-
-
-@_failing_aloud()
-def write_layers(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> list[str]:
-    """Save layers of one grid in one file. An estimate brings its model's whole result."""
-    images: dict[str, xr.DataArray] = {}
-    for data, state, _ in layers:
-        check_output(path, inputs=[state["metadata"].get("path")])
-        record = state["metadata"].get(KEY)
-        if record and record.result is not None and "estimate" not in images:
-            images |= {str(name): image for name, image in record.result.items()}
-        else:
-            images[state["name"].replace("/", "_")] = image_from(data, state)
-    try:
-        aligned = xr.align(*images.values(), join="exact")
-    except ValueError as error:
-        raise InputError("These layers lie on different grids; save them one at a time.") from error
-    write_images(xr.Dataset(dict(zip(images, aligned, strict=True))), path)
-    return [path]
+def tie_together(layers: list[LayerData]) -> list[LayerData]:
+    """Give the labels and truths that come with a scan, or with its image, to that scan."""
+    scan = next((layer.scan for layer in layers if layer.kind == "image" and layer.scan), "")
+    for array, options, _ in layers:
+        if not scan and options["metadata"][KEY].attrs.get("quantity") == "pressure":
+            scan = first_plane_checksum(xr.DataArray(array))
+    for layer in layers:
+        if not layer.scan:
+            layer.options["metadata"][SCAN_KEY] = scan
+    return layers

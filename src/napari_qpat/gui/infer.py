@@ -1,13 +1,14 @@
 """The Infer panel."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import xarray as xr
 
 from ..data.history import describe_provenance, read_provenance
 from ..data.images import quantity_attrs
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..learning.card import CHECKPOINT_SUFFIXES, SUFFIX, model_path, read_card, shipped_models
 from ..settings.absorption import InferSettings, InvertSettings
 from ..settings.base import default
@@ -20,11 +21,14 @@ from .layer_record import (
     is_labels,
     layer_provenance,
     layer_quantity,
-    marks_tissues,
     read_record,
     update_attrs,
 )
+from .listener import LayerListener
+from .overlay_choice import OverlayChoice
+from .ownership import layer_positions, require_every_slice, scan_identity, serves
 from .panel import Panel
+from .pins import Pins
 from .pixel_size import PixelSizeRow
 from .results import result_layers
 from .uncertainty import UncertaintySection
@@ -51,13 +55,19 @@ class InferPanel(Panel):
         models |= {path: path for path in trained_models}
         self.model = Menu(models, value=default(InferSettings, "model"), label="Model")
         self.assumes = note()
-        self.mask = LayerChoice(
-            self.viewer, is_labels, "find it", label="Mask", tooltip="Where the sample is"
-        )
-        self.labels = LayerChoice(
-            self.viewer, marks_tissues, label="Labels", tooltip="Those that the tables below name"
-        )
         self.options = SettingsForm([InferSettings, InvertSettings], skip=("model",))
+        self.mask = OverlayChoice(
+            self.viewer,
+            is_labels,
+            lambda: self.image.layer,
+            "find it",
+            returns=False,
+            label="Mask",
+            tooltip="Where the sample is",
+        )
+        self.pins = Pins(self.viewer, self.image, self.options)
+        self.labels = self.pins.labels
+        self._redrawn = LayerListener(self._image_redrawn, "data")
         self.options.insert_before("known_mua", self.labels)
         self._priors = folded("What you know", self.options)
         self.uncertainty = UncertaintySection(self)
@@ -95,10 +105,17 @@ class InferPanel(Panel):
         self.spacing.show_for(layer)
         self.form.show_row(self.quantity, layer is not None and layer_quantity(layer) is None)
         self.quantity.value = None
-        self.mask.layer = None  # one image's outline must not be used for the next
+        self.mask.offer(None)  # one image's outline must not be used for the next
+        self.mask.follow()
+        self._redrawn.follow([layer])
         probe = None if layer is None else layer_provenance(layer).acquisition.summary
         if probe and self.model.value in ("ring", "visibility"):
             self.model.value = "visibility" if probe.linear else "ring"
+
+    def _image_redrawn(self, event: Any) -> None:
+        """A mask that was found, and not corrected, is found again in the new image."""
+        if self.mask.layer is not None and self.is_as_made(self.mask.layer):
+            self.mask.offer(None)
 
     def _open_model(self) -> None:
         patterns = " ".join(f"*{suffix}" for suffix in (SUFFIX, *CHECKPOINT_SUFFIXES))
@@ -136,36 +153,51 @@ class InferPanel(Panel):
 
     def run(self) -> None:
         """Estimate for the chosen layer. Of a scan, the model gets the image that it needs."""
-        layer, settings = self.image.required("Open a scan or an image first."), self.settings()
+        layer = self.image.required("Open a scan or an image first.")
+        require_every_slice(layer.name, layer.metadata)
         self.spacing.apply(layer)
         self._state_quantity(layer)
+        self.mask.follow()
+        self.labels.follow()
+        settings = self.settings()
         image, scan = layers.to_image(layer), read_record(layer).scan
         mask = _overlay_now(self.mask.layer, layer)
         names_labels = settings.known_mua or settings.grueneisen
         labels = _overlay_now(self.labels.layer, layer) if names_labels else None
+        notes = self._notes(layer)
 
         def work() -> xr.Dataset:
             from ..pipeline.model_input import redone_for
             from ..quantification.estimate import estimate
 
+            for text in notes:
+                warn(text)
             source = image
             if scan is not None and isinstance(settings, InferSettings):
                 source = redone_for(image, scan, settings.model)
             return estimate(source, settings, mask, labels)
 
-        self.runner.start(work, lambda result: self._show(result, layer, image, mask is not None))
+        self.runner.start(work, partial(self._show, layer, image, mask is not None))
+
+    def _notes(self, layer: Any) -> list[str]:
+        mask, scan = self.mask.layer, scan_identity(layer)
+        if mask is None or all(serves(mask, scan, [one]) for one in set(layer_positions(layer))):
+            return []
+        return [f"{mask.name} is not for all slices, so the others are left blank."]
 
     def _show(
-        self, result: xr.Dataset, source: Any, image: xr.DataArray, mask_given: bool
+        self, source: Any, image: xr.DataArray, mask_given: bool, result: xr.Dataset
     ) -> Iterator[None]:
-        like = source if result["estimate"].shape == image.shape else None
+        # The layer may show another slice or field by now.
+        is_current = layers.to_image(source).coords.equals(image.coords)
+        like = source if is_current and result["estimate"].shape == image.shape else None
         *maps, outline = result_layers(result, source.name, like)
         shown = yield from self.show_results(maps)
         message = _summary(result)
         if not mask_given and not result["mask"].all():
             (mask,) = yield from self.show_results([outline])
-            if self.image.layer == source:
-                self.mask.layer = mask
+            if is_current and self.image.layer == source:
+                self.mask.offer(mask.name)
             message += " If its outline is wrong, paint on the mask and estimate again."
         self.uncertainty.follow(shown[-1])
         self.runner.say(message)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..data.images import has_spacing, quantity_attrs
 from ..data.overlays import align_to
+from ..data.positions import frames_by_position
 from ..errors import InputError
 from ..io.images.choosing import read_one_image
 from ..measure.frames import shows_one_slice
@@ -27,10 +28,17 @@ def blank_labels(base: Any, per_frame: bool | None = None) -> LayerData:
     if per_frame is None:
         per_frame = not shows_one_slice(image)
     if not per_frame:
-        image = image.isel(frame=0, missing_dims="ignore", drop=True)
+        image = one_for_all_frames(image)
     require_memory(_BYTES_PER_LABEL * image.size, "A drawing for each frame", "use fewer frames")
     blank = xr.DataArray(np.zeros(image.shape, np.uint16), image.coords, image.dims)
     return layer_data(blank.assign_attrs(quantity_attrs("labels")), "tissues", base)
+
+
+def one_for_all_frames(image: xr.DataArray) -> xr.DataArray:
+    """The first frame, to stand for all. It keeps its position if that is the only one."""
+    place = () if len(frames_by_position(image)) == 1 else ("position",)
+    first = image.isel(frame=0, missing_dims="ignore")
+    return first.drop_vars(["frame", "time", *place], errors="ignore")
 
 
 def read_labels(path: str | Path, image: xr.DataArray) -> xr.DataArray:
@@ -47,4 +55,6 @@ def imported_labels(labels: xr.DataArray, name: str, base: Any) -> LayerData:
     if has_spacing(labels):
         return layer_data(labels, name)
     image = to_image(base)
-    return layer_data(labels.assign_coords(y=image["y"], x=image["x"]), name, base)
+    return layer_data(
+        labels.assign_coords(y=image["y"].variable, x=image["x"].variable), name, base
+    )

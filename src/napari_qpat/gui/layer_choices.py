@@ -58,18 +58,19 @@ class LayerChoice(Menu):
     def _refresh(self, event: Any = None) -> None:
         before, listed = self.layer, list(self._layers.values())
         fitting = [layer for layer in self._viewer.layers if self._accepts(layer)]
-        preferred = [layer for layer in fitting if self._prefers(layer)]
-        new = [layer for layer in preferred if layer not in listed]
-        if new:
-            chosen = new[-1]
-        elif before in fitting or (before is None and self.null_string):
-            chosen = before
-        else:
-            chosen = preferred[-1] if preferred else None
+        new = [layer for layer in fitting if layer not in listed and self._prefers(layer)]
+        chosen = self._choose(before, fitting, new)
         self._layers = {layer.name: layer for layer in reversed(fitting)}
         self.set_items({name: name for name in self._layers}, getattr(chosen, "name", None))
         if self.layer != before:
             self.changed.emit(self.value)
+
+    def _choose(self, before: Any, fitting: list[Any], new: list[Any]) -> Any:
+        if new:
+            return new[-1]
+        if before in fitting or (before is None and self.null_string):
+            return before
+        return next(filter(self._prefers, reversed(fitting)), None)
 
 
 class LayerChecks(QPushButton):

@@ -12,6 +12,8 @@ from ..data.provenance import Provenance
 from ..data.scan import Scan
 
 KEY = "qpat"
+UNFINISHED_KEY = "qpat_unfinished"
+"""Marks, in its metadata, a layer that shows work in progress. It is only to be looked at."""
 _MOST_DIMENSIONS = 4
 """Frame, wavelength, y and x."""
 
@@ -28,6 +30,8 @@ class LayerRecord:
     """The scan that the layer shows, which can be reconstructed in other ways."""
     result: xr.Dataset | None = None
     """The model's whole result, of which the layer is the estimate."""
+    plane: dict[str, Any] | None = None
+    """The y and x that the image came with. They hold, with any mark, until the layer is moved."""
 
 
 def read_record(layer: Any) -> LayerRecord:
@@ -56,7 +60,9 @@ def layer_provenance(layer: Any) -> Provenance:
 
 
 def is_image(layer: Any) -> bool:
-    """Whether a layer is a grey image or stack."""
+    """Whether a layer is a finished grey image or stack."""
+    if layer.metadata.get(UNFINISHED_KEY):
+        return False
     return isinstance(layer, Image) and not layer.rgb and _is_plain(layer)
 
 

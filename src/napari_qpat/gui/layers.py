@@ -6,14 +6,16 @@ layers share their sliders, and every layer is in mm, since one without units st
 """
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from napari.layers import Image
 
+from ..data.history import read_provenance
 from ..data.images import (
     STACK_DIMS,
+    as_image,
     default_dims,
     has_spacing,
     pixels_to_mm,
@@ -23,9 +25,14 @@ from ..data.images import (
 from ..data.tissues import attached_tissues
 from ..errors import InputError
 from ..reporting.display import choose_colormap, contrast_limits
-from .layer_record import KEY, LayerRecord, layer_quantity, read_record
+from .layer_record import KEY, LayerRecord, layer_quantity, read_record, update_record
+from .ownership import SCAN_ATTRIBUTE, SCAN_KEY, scan_identity
 from .tissue_layers import tissue_options
+from .transforms import is_turned, mm_per, state_to_world, transform_state
 
+PLACED_KEY = "qpat_placed"
+"""Marks, in its metadata, a layer that was laid on another."""
+_SAME_CENTRE_MM = 1e-7
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
 _EVERY_STEP = 1e5
 """The scale of a stack's axis that an image lacks, so that it shows all along that slider."""
@@ -39,12 +46,26 @@ class LayerData(NamedTuple):
     options: dict[str, Any]
     kind: str
 
+    @property
+    def scan(self) -> str:
+        """The scan that it was made from or drawn on; empty if that is not known."""
+        metadata = self.options["metadata"]
+        return metadata.get(SCAN_KEY) or read_provenance(metadata[KEY]).source_checksum
+
 
 def layer_data(image: xr.DataArray, name: str, like: Any = None, **record: Any) -> LayerData:
     """An image as napari takes it. It lies exactly on the layer that it is `like`."""
     coords = stack_coords(image)
-    described = LayerRecord(tuple(map(str, image.dims)), coords, dict(image.attrs), **record)
-    options: dict[str, Any] = {"name": name, "metadata": {KEY: described}}
+    if has_spacing(image):
+        record["plane"] = {axis: image[axis].variable.to_base_variable() for axis in "yx"}
+    attrs = dict(image.attrs)
+    scan = attrs.pop(SCAN_ATTRIBUTE, "")
+    metadata = {
+        KEY: LayerRecord(tuple(map(str, image.dims)), coords, attrs, **record),
+        SCAN_KEY: scan if like is None else scan_identity(like),
+        PLACED_KEY: like is not None,
+    }
+    options: dict[str, Any] = {"name": name, "metadata": metadata}
     data, axes = image.data, tuple(image.dims)
     if image.ndim > 2 and (like is None or like.ndim == 4):
         axes = (*STACK_DIMS, "y", "x")
@@ -54,7 +75,7 @@ def layer_data(image: xr.DataArray, name: str, like: Any = None, **record: Any) 
     else:
         options |= _placement(image, data.ndim)
         if like is not None:
-            options["affine"] = like.affine.set_slice(list(range(like.ndim - 2, like.ndim)))
+            options["affine"] = _turn(like, image)
     if "scale" in options:
         steps = zip(axes, options["scale"], strict=True)
         options["scale"] = [step if dim in image.dims else _EVERY_STEP for dim, step in steps]
@@ -85,10 +106,11 @@ def _placement(image: xr.DataArray, ndim: int) -> dict[str, Any]:
     }
 
 
-@cache  # pint is slow, and the live table asks at every stroke
-def mm_per(unit: Any) -> float:
-    """The length of a unit in mm; 0 for pixels."""
-    return (1 * unit).m_as("mm") if unit.is_compatible_with("mm") else 0
+def _turn(like: Any, image: xr.DataArray) -> np.ndarray:
+    """The affine that takes an image from its own coordinates to the pixels of a layer."""
+    if not has_spacing(image):
+        return like.affine.affine_matrix[-3:, -3:]
+    return state_to_world(transform_state(like)) @ np.linalg.inv(pixels_to_mm(image))
 
 
 def _coords_mm(placed: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:
@@ -107,7 +129,7 @@ def image_dims(record: LayerRecord, ndim: int) -> tuple[str, ...]:
 
 
 def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
-    """The image of a layer's data and state."""
+    """The image of a layer's data and state. Its coordinates leave out any turn or affine."""
     name = placed["name"]
     if placed.get("rgb") or placed.get("multiscale") or not 2 <= data.ndim <= 4:
         raise InputError(f"{name} is not a grey image or stack at one scale; choose another layer.")
@@ -122,13 +144,27 @@ def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
         for key, coord in record.coords.items()
         if all(sizes.get(dim) == size for dim, size in coord.sizes.items())
     }
-    return xr.DataArray(data, coords | _coords_mm(placed, data.shape), dims, name, record.attrs)
+    plane = _coords_mm(placed, data.shape)
+    if plane and record.plane and not is_turned(placed) and _is_same_plane(plane, record.plane):
+        plane = record.plane
+    return xr.DataArray(data, coords | plane, dims, name, record.attrs)
+
+
+def _is_same_plane(now: dict[str, Any], own: dict[str, Any]) -> bool:
+    for axis in "yx":
+        _, centres, _ = now[axis]
+        if (
+            centres.shape != own[axis].shape
+            or abs(centres - own[axis].values).max() > _SAME_CENTRE_MM
+        ):
+            return False
+    return True
 
 
 def to_image(layer: Any) -> xr.DataArray:
     """A layer as an image. It has no coordinates while the layer is in pixels."""
-    keys = ("name", "metadata", "scale", "translate", "units", "rgb", "multiscale")
-    return image_from(layer.data, {key: getattr(layer, key, None) for key in keys})
+    state = {key: getattr(layer, key, None) for key in ("name", "metadata", "rgb", "multiscale")}
+    return image_from(layer.data, state | transform_state(layer))
 
 
 def to_measured(layer: Any) -> xr.DataArray | xr.Dataset:
@@ -145,6 +181,8 @@ def set_spacing(layer: Any, spacing_mm: float) -> None:
     layer.scale = [*layer.scale[:lead], spacing_mm, spacing_mm]
     layer.translate = [*layer.translate[:lead], spacing_mm / 2, spacing_mm / 2]
     layer.units = [*layer.units[:lead], "mm", "mm"]
+    corner = as_image(np.broadcast_to(0, layer.data.shape[-2:]), spacing_mm)
+    update_record(layer, plane={axis: corner[axis].variable.to_base_variable() for axis in "yx"})
 
 
 def add(viewer: Any, layers: list[LayerData]) -> list[Any]:
@@ -162,7 +200,7 @@ def add(viewer: Any, layers: list[LayerData]) -> list[Any]:
 
 def _has_colour_bar(layer: Any) -> bool:
     """Whether a layer is one of our images."""
-    return hasattr(layer, "colorbar") and KEY in layer.metadata
+    return isinstance(layer, Image) and KEY in layer.metadata
 
 
 def bring_up(viewer: Any, layer: Any) -> None:

@@ -5,14 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QMenu, QTabWidget, QToolButton
 
+from ..data.overlays import align_to
+from ..data.tissues import tissue_name
 from ..io.tables.absorption import read_tissues
 from ..io.writing import check_output
-from ..measure.table import PLACE_COLUMNS, is_comparable, plane_columns
+from ..measure.table import PLACE_COLUMNS, is_comparable, plane_columns, result_variables
 from ..reporting.subjects import Subject, join_tables, mean_errors
 from ..runtime.device import describe_device
 from . import layers, placement
@@ -24,6 +27,8 @@ from .layer_choices import LayerChecks, LayerChoice
 from .layer_record import is_image, marks_tissues
 from .layer_roles import is_subject, is_truth
 from .listener import LayerListener
+from .overlay_choice import OverlayChoice
+from .ownership import require_every_slice, scan_identity
 from .panel import Panel
 from .pixel_size import PixelSizeRow
 from .plot_tab import PlotTab
@@ -36,6 +41,8 @@ from .unmix_tab import UnmixTab
 from .widgets import ask_open, ask_save, button, row
 
 _SETTLE_MS = 10
+_MOST_NAMED = 5
+"""Tissues in a message. The table shows them all."""
 _CHANGES = (
     *("paint", "labels_update", "set_data", "data", "features", "name"),
     *("scale", "translate", "rotate", "shear", "affine"),
@@ -66,17 +73,26 @@ class MeasurePanel(Panel):
         )
         self.also = LayerChecks(viewer, is_image, "Also")
         self.also.setToolTip("More layers to measure")
-        self.labels = LayerChoice(
-            viewer, marks_tissues, label="Tissues", tooltip="The labels that mark the tissues"
+        self.labels = OverlayChoice(
+            viewer,
+            marks_tissues,
+            lambda: self.image.layer,
+            prefers=lambda layer: layer.visible,
+            label="Tissues",
+            tooltip="The labels that mark the tissues",
         )
-        self.truth = LayerChoice(
+        self.truth = OverlayChoice(
             viewer,
             is_image,
-            "none",
-            partial(is_truth, viewer),
+            lambda: self.image.layer,
+            prefers=partial(is_truth, viewer),
             label="Truth",
             tooltip="True values to score against",
         )
+        for overlay in (self.labels, self.truth):
+            overlay.claim_new_layers_first()
+        self._scan: str | None = None
+        self.image.changed.connect(self._image_chosen)
         self.tissues = TissueFields(self.jobs, self.labels, self._wavelength_nm)
         self.annotator = Annotator(viewer, self.jobs, self.labels, self._base)
         self.autosave = Autosave(viewer, self.jobs)
@@ -88,7 +104,7 @@ class MeasurePanel(Panel):
             self.jobs.guarded(self.unmix), self.keep, self.unmixed.buttons("so2.csv")
         )
         self.plots = PlotTab(
-            self.viewer, self.jobs, self.subjects, self.unmixing.settings, self._output
+            self.viewer, self.jobs, self.image, self.subjects, self.unmixing.settings, self._output
         )
         self._lay_out()
 
@@ -106,6 +122,7 @@ class MeasurePanel(Panel):
         self.runner.failed.connect(self._clear)
         self.spacing.field.changed.connect(self._outdated)
         self.viewer.dims.events.current_step.connect(self._outdated)
+        self._image_chosen()
         self._choice_changed()
 
     def _lay_out(self) -> None:
@@ -163,6 +180,13 @@ class MeasurePanel(Panel):
         if not self._timer.isActive():  # not restarted, so the table moves during a long stroke
             self._timer.start()
 
+    def _image_chosen(self) -> None:
+        self.labels.follow()
+        self.truth.follow()
+        if (layer := self.image.layer) is not None and scan_identity(layer) != self._scan:
+            self._scan = scan_identity(layer)
+            self.also.layers = [one for one in self.also.layers if scan_identity(one) == self._scan]
+
     def _choice_changed(self) -> None:
         chosen = (self.image.layer, self.labels.layer, self.truth.layer, *self.also.layers)
         self._edits.follow(chosen)
@@ -183,7 +207,12 @@ class MeasurePanel(Panel):
     def _base(self) -> Any:
         layer = self.image.required(_NO_IMAGE)
         self.spacing.apply(layer)
+        self._image_chosen()
         return layer
+
+    def _require_every_slice(self) -> None:
+        for layer in (self._base(), *self.also.layers):
+            require_every_slice(layer.name, layer.metadata)
 
     def _wavelength_nm(self) -> float | None:
         in_view = placement.to_subject(self.viewer, self._base()).at()
@@ -240,11 +269,50 @@ class MeasurePanel(Panel):
         parts = [f"{first.name} is in {unit.rstrip('.')}." if unit else "", mean_errors(table)]
         if truth not in (None, self.image.layer) and first.truth is None:
             parts.append(f"It is not scored, since {truth.name} is in another unit.")
+        parts += [self._other_frame(), self.labels.left_out(), self.truth.left_out()]
+        parts += [*self._misses(table, first), self._turned_away(first)]
         if self.labels.layer is None:
             parts.append("Click New to mark tissues.")
-        elif table.empty:
+        elif table.empty and not self.labels.left_out():
             parts.append("Mark a tissue on the image.")
         return " ".join(filter(None, parts))
+
+    def _other_frame(self) -> str:
+        """A result for one frame is measured wherever the slider is, though it shows only there."""
+        layer = self.image.layer
+        if layer is None or layer.ndim < 4 or layers.to_image(layer).sizes.get("frame") != 1:
+            return ""
+        frame = round(layer.translate[0])
+        if frame == round(self.viewer.dims.point[-4]):
+            return ""
+        return f"It is of frame {frame}, which is not the one in view."
+
+    def _turned_away(self, first: Subject) -> str:
+        """Name the tissues that a layer's transform has taken off the image."""
+        layer = self.labels.layer
+        if None in (layer, self.image.layer) or first.labels is None or self.labels.left_out():
+            return ""
+        if not placement.is_displaced(layer, self.image.layer):
+            return ""
+        drawn = layer.data[placement.plane_index(self.viewer, layer)]
+        lost = np.setdiff1d(drawn[drawn != 0], first.labels.values)[:_MOST_NAMED]
+        return " ".join(f"{tissue_name(one, first.tissues)} lies off the image." for one in lost)
+
+    def _misses(self, table: pd.DataFrame, first: Subject) -> list[str]:
+        """Name each tissue that has no pixel with a value."""
+        if "layer" in table:
+            table = table[table["layer"] == first.name]
+        blank = table["label"][table["reliable_share"] == 0].tolist()
+        if not blank or first.labels is None:
+            return []
+        mask = result_variables(first.measured).get("mask")
+        regions = align_to(first.labels, first.image, "labels")
+        on_sample = blank if mask is None else np.unique(regions[mask.values != 0])
+        return [
+            f"{tissue_name(label, first.tissues)} "
+            + ("has no reliable pixel." if label in on_sample else "lies outside the sample.")
+            for label in blank[:_MOST_NAMED]
+        ]
 
     def _show_unmixed(self, table: pd.DataFrame, subject: Subject) -> None:
         self._show(self.unmixing.view, table, subject)
@@ -264,10 +332,12 @@ class MeasurePanel(Panel):
         )
 
     def _table_job(self) -> Callable[[], pd.DataFrame]:
+        self._require_every_slice()
         subjects = self.subjects()
         return lambda: join_tables(subjects, Subject.table)
 
     def _unmixing_job(self) -> Callable[[], pd.DataFrame]:
+        self._require_every_slice()
         subject, settings = self.subjects()[0], self.unmixing.settings()
         return lambda: subject.unmixed(settings)
 
@@ -305,6 +375,7 @@ class MeasurePanel(Panel):
 
     def unmix(self) -> None:
         """Add maps of sO₂ and of each absorber."""
+        self._require_every_slice()
         base, settings = self._base(), self.unmixing.settings()
         measured = layers.to_measured(base)
 
@@ -324,6 +395,7 @@ class MeasurePanel(Panel):
 
     def report(self, path: str | Path) -> None:
         """Write the report. It has sO₂ if the Unmix tab has a table."""
+        self._require_every_slice()
         subjects, line, out = self.subjects(), self.plots.line_mm(), self._output(path, (".html",))
         spectral = subjects[0].image.sizes.get("wavelength", 1) > 1
         unmixing = self.unmixing.settings() if spectral and len(self.unmixing.view.table) else None

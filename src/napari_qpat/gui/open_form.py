@@ -36,6 +36,7 @@ from .chart import Chart
 from .fields import Menu
 from .forms import make_field
 from .jobs import Runner
+from .polarity import PolarityMenu
 from .probe_fields import LINE, ProbeFields
 from .signals import SignalView
 from .wheel import WheelGuard
@@ -70,6 +71,7 @@ class OpenForm(QDialog):
         self._form.add_field(self.variable)
         self.probe = ProbeFields(self._form)
         self.fields = {name: make_field(Answers, name) for name in _TYPED_ANSWERS}
+        self.fields["polarity"] = PolarityMenu()
         for field in self.fields.values():
             self._form.add_field(field)
         last = button("Last used", act(lambda: self.load(last_answers_path())), "The last answers")

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Mapping
 from typing import Any, ClassVar
 
+import numpy as np
 from magicgui.widgets import CheckBox
 from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
@@ -11,7 +12,10 @@ from ..runtime.device import idle_card
 from . import layers
 from .fields import Menu
 from .jobs import Runner
+from .layer_choices import LayerChecks, LayerChoice
+from .layer_files import offer_writers_first
 from .layer_record import is_image
+from .ownership import own_scan
 from .wheel import WheelGuard
 from .widgets import FormLayout, note
 
@@ -45,6 +49,8 @@ class Panel(QWidget):
         self.restoring = False
         """Whether the fields are being filled in from saved work, which must start no job."""
         self._results: dict[str, Any] = {}
+        self._as_made: dict[str, np.ndarray] = {}
+        offer_writers_first()
         self._wheel = WheelGuard(self)
 
     def sizeHint(self) -> QSize:
@@ -56,7 +62,7 @@ class Panel(QWidget):
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             for runner in self.findChildren(Runner):  # closed, so its Stop button is gone
-                runner.stop()
+                runner.abandon()
         return super().event(event)
 
     def field_label(self, key: str) -> str:
@@ -75,14 +81,20 @@ class Panel(QWidget):
         """What is filled in."""
         return {key: field.value for key, field in self.saved_fields().items()}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        """Fill in what `state` gave."""
-        self.restoring = True
+    def restore(self, state: Mapping[str, Any], renamed: Mapping[str, str] | None = None) -> None:
+        """Fill in what `state` gave. `renamed` has the names that napari gave to its layers."""
+        self.restoring, names = True, renamed or {}
         try:
             for key, field in self.saved_fields().items():
-                if key in state and isinstance(field, Menu):
+                if key not in state:
+                    continue
+                if isinstance(field, LayerChoice):
+                    field.offer(names.get(state[key], state[key]))
+                elif isinstance(field, LayerChecks):
+                    field.value = [names.get(name, name) for name in state[key]]
+                elif isinstance(field, Menu):
                     field.offer(state[key])
-                elif key in state:
+                else:
                     field.value = state[key]
         finally:
             self.restoring = False
@@ -96,8 +108,8 @@ class Panel(QWidget):
         shown = []
         for data in new:
             name = data.options["name"]
-            old = self._results.get(name)
-            if self.keep.value or old is None or old not in self.viewer.layers:
+            old: Any = self._results.get(name)
+            if self.keep.value or not self._may_replace(old, data):
                 old = None
             elif is_image(old) and old.ndim == data.array.ndim:
                 layers.redraw(old, data)
@@ -105,9 +117,24 @@ class Panel(QWidget):
                 self.viewer.layers.remove(old)
                 old = None
             self._results[name] = layers.add(self.viewer, [data])[0] if old is None else old
+            if data.kind == "labels":
+                self._as_made[name] = data.array.copy()
             shown.append(self._results[name])
             yield
         return shown
+
+    def _may_replace(self, old: Any, new: layers.LayerData) -> bool:
+        """Another scan's result stays, and so does what the user has painted on."""
+        if old is None or old not in self.viewer.layers or own_scan(old) != new.scan:
+            return False
+        return is_image(old) or self.is_as_made(old)
+
+    def is_as_made(self, labels: Any) -> bool:
+        """Whether these labels are a result of this panel's that nobody has painted on."""
+        return any(
+            self._results[name] == labels and np.array_equal(labels.data, as_made)
+            for name, as_made in self._as_made.items()
+        )
 
     def add_device_hint(self) -> None:
         """For a panel that could use a GPU: say so if one stands idle."""

@@ -37,6 +37,7 @@ class PixelSizeRow:
             for one in images:
                 if one.data.shape[-2:] == layer.data.shape[-2:] and _is_in_pixels(one):
                     layers.set_spacing(one, spacing_mm)
+        self.field.value = None  # it says nothing of the next image
         self._form.show_row(self.field, False)
         self._viewer.fit_to_view()
 

@@ -1,33 +1,147 @@
-"""Where layers lie: in the world, on each other, and along the sliders."""
+"""Where layers lie: in the world, on each other, and along the sliders.
+
+What lies together on the screen is measured together. So a layer whose place is only a default is
+first moved onto its image (`land`), and from then on the world decides.
+"""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..data.images import STACK_DIMS
-from ..data.overlays import warp_to
+from ..data.images import STACK_DIMS, has_spacing, pixel_size, pixels_to_mm
+from ..data.origin import has_default_origin, share_an_origin, whole_span
+from ..data.overlays import align_to
+from ..errors import InputError
 from ..reporting.subjects import Subject
-from .layer_record import read_record
-from .layers import image_dims, mm_per, to_image, to_measured
+from .layer_record import is_labels, read_record, update_record
+from .layers import PLACED_KEY, image_dims, to_image, to_measured
+from .ownership import Position, layer_positions, loans, scan_identity, serves
+from .transforms import is_turned, mm_per, resampled, transform_state
+
+_ROUNDING = 1e-6
+_LANDED_KEY = "qpat_landed"
+"""Of a layer that `land` moved: its own y and x, and the matrix of the place that it was given."""
 
 
 def to_overlay(layer: Any, base: Any) -> xr.DataArray:
     """Labels or a truth, as an image that can be laid on the layer `base`."""
     overlay, image = to_image(layer), to_image(base)
-    overlay = _as_stacked(overlay, image)
-    if not (_is_turned(layer) or _is_turned(base)):
+    if is_labels(layer):
+        overlay.attrs.setdefault("quantity", "labels")
+    is_unplaced = _is_unplaced(layer, overlay, image)
+    overlay = _on_lent_slices(_with_frame_numbers(overlay, image), image, layer, base)
+    if is_unplaced:
+        return overlay  # which `align_to` lays edge to edge, or refuses
+    both_stated = all(has_spacing(one) and not has_default_origin(one) for one in (overlay, image))
+    if both_stated and not any(is_turned(transform_state(one)) for one in (layer, base)):
         return overlay
-    matrix = pixels_between(base, layer)
-    if np.allclose(matrix, np.eye(3)) and overlay.shape[-2:] == image.shape[-2:]:
-        return overlay
-    return warp_to(overlay, image, matrix)
+    if not is_displaced(layer, base):
+        return overlay.assign_coords(_plane(image))
+    return resampled(overlay, image, pixels_between(base, layer))
 
 
-def _is_turned(layer: Any) -> bool:
-    """Whether more than its scale and translation place a layer in the plane."""
-    turns = (layer.rotate[-2:, -2:], layer.affine.affine_matrix[-3:, -3:])
-    return bool(layer.shear[-1]) or not all(np.allclose(one, np.eye(len(one))) for one in turns)
+def is_displaced(layer: Any, base: Any) -> bool:
+    """Whether a layer's pixels are not those of another, in the world."""
+    same_shape = layer.data.shape[-2:] == base.data.shape[-2:]
+    return not (same_shape and np.allclose(pixels_between(base, layer), np.eye(3), atol=_ROUNDING))
+
+
+def _plane(image: xr.DataArray) -> dict[str, Any]:
+    return {axis: image[axis].variable.to_base_variable() for axis in "yx" if axis in image.coords}
+
+
+def _with_frame_numbers(overlay: xr.DataArray, image: xr.DataArray) -> xr.DataArray:
+    """The planes of a layer from elsewhere are the frames at which the slider shows them."""
+    if "frame" in overlay.dims and "frame" not in overlay.coords and image.sizes.get("frame") == 1:
+        return overlay.assign_coords(frame=np.arange(overlay.sizes["frame"]))
+    return overlay
+
+
+def _on_lent_slices(
+    overlay: xr.DataArray, image: xr.DataArray, layer: Any, base: Any
+) -> xr.DataArray:
+    """An overlay that the user chose for other slices, which its own position must not refuse."""
+    scan = scan_identity(base)
+    if not loans(layer, scan):
+        return overlay
+    overlay = overlay.drop_vars("position", errors="ignore")
+    served = [serves(layer, scan, [position]) for position in layer_positions(base)]
+    if all(served) or overlay.sizes.get("frame", 1) > 1:
+        return overlay
+    plane = overlay.isel(frame=0, missing_dims="ignore")
+    plane = plane.drop_vars(["frame", "time"], errors="ignore")
+    elsewhere = overlay.dtype.type(0) if is_labels(layer) else np.nan
+    return plane.where(xr.DataArray(served, dims="frame"), elsewhere).transpose("frame", ...)
+
+
+def _is_unplaced(layer: Any, overlay: xr.DataArray, image: xr.DataArray) -> bool:
+    """Whether nobody has said where a layer lies on an image: not its file, we or the user."""
+    if layer.metadata.get(PLACED_KEY):
+        return False
+    if not has_spacing(overlay):
+        return np.allclose(pixels_to_world(layer), np.eye(3))
+    own = read_record(layer).plane
+    if own is None or not has_spacing(image) or is_turned(transform_state(layer)):
+        return False
+    is_unmoved = all(np.array_equal(overlay[axis], own[axis]) for axis in "yx")
+    return is_unmoved and not share_an_origin(overlay, image)
+
+
+def land(layer: Any, base: Any) -> bool:
+    """Move a layer with no place of its own onto an image; False if it does not fit that."""
+    overlay, image = to_image(layer), to_image(base)
+    if not _is_unplaced(layer, overlay, image):
+        return True
+    return _lay_edge_to_edge(layer, _plane(overlay), base)
+
+
+def land_again(layer: Any, base: Any) -> bool:
+    """Move a layer from the image that it landed on to another, unless the user has moved it."""
+    landed = layer.metadata.get(_LANDED_KEY)
+    if not landed or not np.allclose(landed["matrix"], pixels_to_world(layer)):
+        return False
+    return _lay_edge_to_edge(layer, landed["plane"], base)
+
+
+def _lay_edge_to_edge(layer: Any, own_plane: dict[str, Any], base: Any) -> bool:
+    image, shape = to_image(base), layer.data.shape[-2:]
+    outline = xr.DataArray(np.zeros(shape, bool), own_plane, ("y", "x"))
+    try:
+        align_to(outline, image[(0,) * (image.ndim - 2)], layer.name)
+    except InputError:  # whatever uses the layer will say why
+        return False
+    if not has_spacing(image):
+        return False
+    to_mm = _stretch(outline, image) @ pixels_to_mm(outline) if own_plane else pixels_to_mm(image)
+    (height, _, top), (_, width, left), _ = to_mm
+    lead, mm = layer.ndim - 2, mm_per(base.units[-1])
+    layer.units = [*layer.units[:lead], *base.units[-2:]]
+    layer.scale = [*layer.scale[:lead], height / mm, width / mm]
+    layer.translate = [*layer.translate[:lead], top / mm, left / mm]
+    layer.affine = np.diag([1 / mm, 1 / mm, 1]) @ moved_by(base) @ np.diag([mm, mm, 1])
+    if shape == image.shape[-2:] and has_default_origin(image):
+        update_record(layer, plane=_plane(image))
+    layer.metadata[PLACED_KEY] = True
+    layer.metadata[_LANDED_KEY] = {"plane": own_plane, "matrix": pixels_to_world(layer)}
+    return True
+
+
+def _stretch(overlay: xr.DataArray, image: xr.DataArray) -> np.ndarray:
+    """The matrix that takes an overlay's edges to an image's."""
+    matrix = np.eye(3)
+    for n, axis in enumerate("yx"):
+        own, theirs = (whole_span(one, axis, pixel_size(one)[n]) for one in (overlay, image))
+        matrix[n, n] = (theirs.end - theirs.start) / (own.end - own.start)
+        matrix[n, 2] = theirs.start - matrix[n, n] * own.start
+    return matrix
+
+
+def moved_by(layer: Any) -> np.ndarray:
+    """The matrix that takes the ``(y, x, 1)`` of a layer's image to the world's, in mm."""
+    if not is_turned(transform_state(layer)):
+        return np.eye(3)
+    return pixels_to_world(layer) @ np.linalg.inv(pixels_to_mm(to_image(layer)))
 
 
 def pixels_to_world(layer: Any) -> np.ndarray:
@@ -54,29 +168,30 @@ def pixel_at(layer: Any, point_mm: Any) -> np.ndarray:
 
 def to_subject(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -> Subject:
     """A layer to measure, with the layers that are to be laid on it."""
-    dims = image_dims(read_record(layer), layer.ndim)
+    record = read_record(layer)
+    stated = {*image_dims(record, layer.ndim), *record.coords}
 
     def overlay(other: Any) -> xr.DataArray | None:
         if other is None:
             return None
-        beyond = {dim: i for dim, i in current_plane(viewer, other).items() if dim not in dims}
-        return to_overlay(other, layer).isel(beyond, drop=True, missing_dims="ignore")
+        # The sliders choose only where the image does not say which frame or wavelength it is.
+        in_view = {dim: i for dim, i in current_plane(viewer, other).items() if dim not in stated}
+        return to_overlay(other, layer).isel(in_view, missing_dims="ignore")
 
     view, placed = current_plane(viewer, layer), pixels_to_world(layer)
     return Subject(layer.name, to_measured(layer), overlay(labels), overlay(truth), view, placed)
-
-
-def _as_stacked(overlay: xr.DataArray, image: xr.DataArray) -> xr.DataArray:
-    """Drop the stack's axes along which an overlay has one plane, and keep the image's frames."""
-    if "frame" in overlay.dims and image.sizes.get("frame") == 1 and overlay.sizes["frame"] > 1:
-        overlay = overlay.isel(frame=image["frame"].values)
-    return overlay.squeeze([dim for dim in overlay.dims[:-2] if overlay.sizes[dim] == 1], drop=True)
 
 
 def plane_index(viewer: Any, layer: Any) -> tuple[int, ...]:
     """Where the plane in view lies in a layer's array."""
     place = np.round(layer.world_to_data(viewer.dims.point)).astype(int)
     return tuple(np.clip(place, 0, np.array(layer.data.shape[: layer.ndim]) - 1)[:-2].tolist())
+
+
+def position_in_view(viewer: Any, layer: Any) -> Position:
+    """The position of the frame of a layer that the slider is at."""
+    positions = layer_positions(layer)
+    return positions[current_plane(viewer, layer).get("frame", 0) if len(positions) > 1 else 0]
 
 
 def current_plane(viewer: Any, layer: Any) -> dict[str, int]:

@@ -17,8 +17,10 @@ from ..settings.unmixing import UnmixSettings
 from . import placement
 from .fields import Menu
 from .jobs import Runner
+from .layer_choices import LayerChoice
 from .listener import LayerListener
-from .sketches import Role, find_sketch, start_drawing
+from .ownership import scan_identity
+from .sketches import Role, find_sketch, new_sketch, start_drawing
 from .table_view import TABLE_FILES
 from .widgets import ask_save, button, row
 
@@ -67,13 +69,14 @@ class PlotTab(QWidget):
         self,
         viewer: Any,
         jobs: Runner,
+        image: LayerChoice,
         subjects: Callable[[], list[Subject]],
         unmixing: Callable[[], UnmixSettings],
         output: Callable[[Any, tuple[str, ...]], Path],
     ) -> None:
         super().__init__()
         self._viewer, self._jobs, self._output = viewer, jobs, output
-        self._subjects, self._unmixing = subjects, unmixing
+        self._image, self._subjects, self._unmixing = image, subjects, unmixing
         self.runner = Runner()
         self.plot: Any = None
         act = jobs.guarded
@@ -96,6 +99,7 @@ class PlotTab(QWidget):
         self._listener = LayerListener(self._line_changed, "data")
         viewer.layers.events.inserted.connect(self._line_changed)
         viewer.layers.events.removed.connect(self._line_changed)
+        image.changed.connect(self._line_changed)
         self._line_changed()
 
     def resizeEvent(self, event: Any) -> None:
@@ -103,19 +107,26 @@ class PlotTab(QWidget):
             self.outdated.emit()
 
     def _line_changed(self, event: Any = None) -> None:
-        self._listener.follow([find_sketch(self._viewer, Role.PROFILE_LINE)])
+        self._listener.follow([self._line_layer()])
         self.outdated.emit()
+
+    def _line_layer(self) -> Any:
+        """The line that was drawn on the chosen image's scan."""
+        if (image := self._image.layer) is None:
+            return None
+        return find_sketch(self._viewer, Role.PROFILE_LINE, scan_identity(image))
 
     def draw_line(self) -> Any:
         """Let the user drag the profile's line."""
         self._subjects()  # which puts the image in mm, or says what is missing
-        layer = start_drawing(self._viewer, Role.PROFILE_LINE)
+        if (layer := self._line_layer()) is None:
+            layer = new_sketch(self._viewer, Role.PROFILE_LINE, scan_identity(self._image.layer))
         layer.data = []
-        return layer
+        return start_drawing(self._viewer, layer)
 
     def line_mm(self) -> Any:
         """The two ``(x, y)`` ends of the line that was drawn last, or None."""
-        if (layer := find_sketch(self._viewer, Role.PROFILE_LINE)) is None or not layer.data:
+        if (layer := self._line_layer()) is None or not layer.data:
             return None
         return tuple(placement.world_mm(layer, layer.data[-1][end])[::-1] for end in (0, -1))
 

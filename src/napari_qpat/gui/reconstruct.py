@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from magicgui.widgets import CheckBox
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 
 from ..acoustics.channels import in_ranges
@@ -30,15 +31,20 @@ from .curve import Curve
 from .fields import Menu
 from .forms import SettingsForm, make_field
 from .layer_choices import LayerChoice
-from .layer_record import layer_provenance, read_record
+from .layer_record import UNFINISHED_KEY, layer_provenance, read_record
+from .ownership import ONE_SLICE_KEY
 from .panel import Panel
+from .polarity import PolarityMenu
 from .probe_fields import ProbeMenu
 from .scan_sketches import ScanSketches
-from .sketches import Role, start_drawing
+from .sketches import Role
 from .speed_slider import SpeedSlider
 from .widgets import button, folded, note, row
 
 _NO_SCAN = "Open a scan first."
+_SETTLE_MS = 20
+_SKETCHED_KEY = "qpat_sketched"
+"""In the metadata of a scan's layer: the summary of the sketches that it was made with."""
 
 
 class ReconstructPanel(Panel):
@@ -56,7 +62,8 @@ class ReconstructPanel(Panel):
         self.method = Menu(list(METHODS), label="Method")
         self.speed, self.sample_speed = SpeedSlider(), SpeedSlider()
         self.spacing = make_field(GridSettings, "spacing_mm")
-        self.sketches = ScanSketches(self.viewer, self)
+        self.sketches = ScanSketches(self.viewer, self.scan, self)
+        self.polarity = PolarityMenu()
         self.probe = ProbeMenu()
         self.options = SettingsForm(METHODS.values(), skip=("sample_speed", "outline_mm"))
         self.options.insert_before("correct_energy", self.probe)
@@ -72,9 +79,12 @@ class ReconstructPanel(Panel):
             signal.connect(self._preview)
         self.spacing.changed.connect(self._preview)
         self.options.changed.connect(self._preview)
-        self.sketches.added.connect(self._show_sample_speed)
-        self.sketches.edited.connect(self._show_sample_speed)
-        self.sketches.edited.connect(self._preview)
+        self.polarity.changed.connect(self._preview)
+        # Not at once, since saved work adds a scan first, then its sketches, then its settings.
+        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._timer.timeout.connect(act(self._preview_if_outdated))
+        self.sketches.changed.connect(self._show_sample_speed)
+        self.sketches.changed.connect(self._timer.start)
         self.runner.progressed.connect(self._show_progress)
         self.viewer.dims.events.current_step.connect(self._describe)
         self._method_chosen()
@@ -89,9 +99,9 @@ class ReconstructPanel(Panel):
             "Give a file's probe, rate, start time or axes yourself",
         )
         focus = button("Auto", act(self.focus), "Find the speed of sound of the sharpest image")
-        field = button("Draw field", act(lambda: self.draw(Role.FIELD)), "Drag a rectangle")
+        field = button("Draw", act(lambda: self.draw(Role.FIELD)), "Drag a rectangle")
         outline = button(
-            "Draw outline", act(lambda: self.draw(Role.OUTLINE)), "For a second speed of sound"
+            "Draw", act(lambda: self.draw(Role.OUTLINE)), "For a second speed of sound"
         )
         self.form.add_field(self.scan, button("Open…", act(self._ask_scan)))
         self.form.addRow(self.facts)
@@ -100,7 +110,10 @@ class ReconstructPanel(Panel):
         self.form.addRow("Speed (m/s)", row(self.speed, focus))
         self.form.addRow("In the sample", self.sample_speed)
         self.form.add_field(self.spacing)
-        self.form.addRow(row(field, outline))
+        self.form.add_field(self.polarity)
+        self.form.add_field(self.sketches.menus[Role.FIELD], field)
+        self.form.add_field(self.sketches.menus[Role.OUTLINE], outline)
+        self.form.add_field(self.sketches.every_slice)
         self.form.addRow(folded("Options", self.options))
         self.form.addRow(row(self.all_frames, self.keep))
         self.form.addRow(button("Reconstruct", act(self.run)))
@@ -108,9 +121,11 @@ class ReconstructPanel(Panel):
         self.add_device_hint()
 
     def saved_fields(self) -> dict[str, Any]:
-        """The probe and the speeds are not among them, since the scan's layer holds those."""
+        """The probe, the speeds and the polarity are not among them: the scan's layer has those."""
         return {
             "scan": self.scan,
+            "field": self.sketches.menus[Role.FIELD],
+            "outline": self.sketches.menus[Role.OUTLINE],
             "method": self.method,
             "spacing_mm": self.spacing,
             "all_frames": self.all_frames,
@@ -172,6 +187,8 @@ class ReconstructPanel(Panel):
             self.probe.show_probe(scan.probe, layer.metadata.setdefault("probe", scan.probe))
             self.spacing.when_blank("automatic", scan.suggested_grid().spacing_mm)
             in_sample: Any = made and made.settings.get("sample_speed")
+            with self.polarity.changed.blocked():
+                self.polarity.value = scan.polarity
             self.speed.start_at(scan.speed_of_sound)
             self.sample_speed.start_at(in_sample or scan.speed_of_sound)
         self._describe()
@@ -202,13 +219,14 @@ class ReconstructPanel(Panel):
             summary.describe_plane(image.isel(plane)),
             f"Corrected for: {facts.get('corrections', 'none')}",
             facts.get("notes"),
+            *(menu.left_out() for menu in self.sketches.menus.values()),
         ]
         self.facts.setText("\n".join(filter(None, lines)))
 
     def draw(self, role: Role) -> Any:
         """Let the user draw the field as a rectangle, or the sample's outline as a polygon."""
         self.scan.required(_NO_SCAN)
-        return start_drawing(self.viewer, role)
+        return self.sketches.draw(role)
 
     def _job(
         self, step: type[Settings], probe: Probe | None = None
@@ -217,29 +235,39 @@ class ReconstructPanel(Panel):
         scan = self._required_scan()
         if not self.speed.shows(scan.speed_of_sound):
             scan = scan.at_speed(self.speed.value())
+        if self.polarity.value != scan.polarity:
+            scan = replace(scan, polarity=self.polarity.value)
         if probe is not None:
             scan = replace(scan, probe=probe)
         settings = self.options.values(step)
         if outline := self.sketches.outline_mm():
             if "outline_mm" not in step.model_fields:
                 raise InputError(
-                    "This method takes one speed of sound; delete the outline, or choose das."
+                    "This method takes one speed of sound; set Outline to none, or choose das."
                 )
             settings |= {"outline_mm": outline, "sample_speed": self.sample_speed.value()}
         spacing_mm = GridSettings(spacing_mm=self.spacing.value).spacing_mm
         return scan, grid_for(scan, *self.sketches.field_mm(), spacing_mm), settings
+
+    def _preview_if_outdated(self) -> None:
+        if (layer := self.scan.layer) is not None:
+            self._describe()
+            if layer.metadata.get(_SKETCHED_KEY, "") != self.sketches.summary():
+                self.preview()
 
     def preview(self, probe: Probe | None = None) -> None:
         """Redraw the scan's own layer with the current settings."""
         if (layer := self.scan.layer) is None or self.restoring:
             return
         scan, grid, settings = self._job(DasSettings, probe)
+        marks = {_SKETCHED_KEY: self.sketches.summary(), ONE_SLICE_KEY: self.sketches.only_at()}
 
         def work() -> layers.LayerData:
             image = run_method(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
             return layers.layer_data(image, layer.name, scan=scan)
 
         def show(data: layers.LayerData) -> None:
+            data.options["metadata"] |= marks
             layers.redraw(layer, data)
             self.runner.say("")
             self._describe()
@@ -249,11 +277,14 @@ class ReconstructPanel(Panel):
     def focus(self) -> None:
         """Move the slider to the sharpest speed; with an outline, the sample's slider."""
         scan, grid, settings = self._job(DasSettings)
-        frame = placement.current_plane(self.viewer, self.scan.layer).get("frame", 0)
+        layer = self.scan.layer
+        frame = placement.current_plane(self.viewer, layer).get("frame", 0)
         pulse = scan.single(min(frame * DasSettings(**settings).average, scan.frames - 1))
 
         def show(found: tuple[Scan, dict[str, Any]]) -> None:
             focused_scan, focused_settings = found
+            if self.scan.layer != layer:  # the sliders are another scan's by now
+                return
             if "outline_mm" in settings:
                 self.sample_speed.setValue(focused_settings["sample_speed"])
             else:
@@ -265,9 +296,16 @@ class ReconstructPanel(Panel):
         """Reconstruct the frame in view, or all frames, into a new layer."""
         method = self.method.value
         scan, grid, settings = self._job(METHODS[method])
-        self._name, self._unfinished = f"{self.scan.layer.name} {method}", None
-        in_view = placement.current_plane(self.viewer, self.scan.layer).get("frame")
+        layer = self.scan.layer
+        in_view = placement.current_plane(self.viewer, layer).get("frame")
         frame = None if self.all_frames.value else in_view
+        if frame is None and (position := self.sketches.only_at()) is not None:
+            raise InputError(
+                f"The field or outline is for the slice at {position:g} mm only; tick Use on "
+                "every slice, or untick All frames."
+            )
+        name, affine = f"{layer.name} {method}", placement.moved_by(layer)
+        self._name = name
 
         def work() -> xr.DataArray:
             if frame is None:
@@ -275,23 +313,27 @@ class ReconstructPanel(Panel):
             stack = run_method(scan, method, grid, lazy=True, **settings)
             return record_selection(only_frames(stack, [frame]).compute(scheduler="synchronous"))
 
-        self.runner.start(work, self._show)
+        self.runner.start(work, lambda image: self._show(image, name, affine))
 
     def _show_progress(self, progress: Progress, image: xr.DataArray | None) -> None:
         if image is None:
             return
         self.curve.show_values(self.runner.losses[-progress.done :])
         data = layers.layer_data(image, f"{self._name} (unfinished)")
-        if self._unfinished is None:
+        data.options["metadata"][UNFINISHED_KEY] = True
+        if self._unfinished is None or self._unfinished not in self.viewer.layers:
             (self._unfinished,) = layers.add(self.viewer, [data])
         else:
             layers.redraw(self._unfinished, data)
+            self._unfinished.name = data.options["name"]
 
-    def _show(self, image: xr.DataArray) -> Iterator[None]:
+    def _show(self, image: xr.DataArray, name: str, affine: np.ndarray) -> Iterator[None]:
         if self._unfinished is not None and self._unfinished in self.viewer.layers:
             self.viewer.layers.remove(self._unfinished)
             yield
         self.curve.show_values(self.runner.losses)
-        yield from self.show_results([layers.layer_data(image, self._name)])
+        data = layers.layer_data(image, name)
+        data.options["affine"] = affine
+        yield from self.show_results([data])
         device = describe_provenance(read_provenance(image))["device"]
         self.runner.say(f"{summary.describe_image(image)}. Made on {device}.")

@@ -15,6 +15,7 @@ from . import layers, placement
 from .forms import make_field
 from .layer_choices import LayerChoice
 from .layer_record import KEY, LayerRecord, is_image, layer_quantity
+from .ownership import Position, is_among, scan_identity
 from .panel import Panel
 from .widgets import ask_open, ask_save, button, note, row
 
@@ -49,6 +50,7 @@ class RegisterPanel(Panel):
         act = self.runner.guarded
         self.match: Any = None
         self._points: Any = None
+        self._matched_on: tuple[str, Position] | None = None
         self.image = LayerChoice(
             self.viewer,
             lambda one: is_image(one) and layer_quantity(one) not in (None, "photograph"),
@@ -166,6 +168,7 @@ class RegisterPanel(Panel):
         photo.scale, photo.translate, photo.rotate, photo.units = (1, 1), (0, 0), 0, "mm"
         photo.affine = placement.pixels_to_world(base) @ np.linalg.solve(to_mm, match.matrix)
         photo.opacity, photo.visible, self.match = 0.5, True, match
+        self._matched_on = scan_identity(base), placement.position_in_view(self.viewer, base)
         self.viewer.layers.move(self.viewer.layers.index(photo), len(self.viewer.layers))
         if self._points in self.viewer.layers:
             self.viewer.layers.remove(self._points)  # they lie where the photograph was
@@ -177,8 +180,8 @@ class RegisterPanel(Panel):
 
     def save(self, path: str) -> None:
         """Write the transform."""
-        self._required_match().save(path)
-        self.runner.say(f"Wrote {path}.")
+        match = self._required_match()
+        self.runner.write(lambda: match.save(path), path)
 
     def load(self, path: str) -> None:
         """Apply a saved transform to the chosen photograph."""
@@ -193,6 +196,13 @@ class RegisterPanel(Panel):
 
         match = self._required_match()
         base, photo, picture, plane = self._inputs()
+        scan, position = self._matched_on or ("", None)
+        in_view = placement.position_in_view(self.viewer, base)
+        if scan != scan_identity(base) or not is_among(in_view, [position]):
+            raise InputError(
+                f"{photo.name} was registered on another scan or slice; click Register, or load "
+                "its transform, to use it here."
+            )
         self.runner.start(
             lambda: Photograph.from_image(picture).warp_to(plane, match),
             lambda truth: self.show_results(

@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..data.history import read_provenance
 from ..reporting.display import reliable_only
+from .label_sources import one_for_all_frames
 from .layers import LayerData, layer_data
 
 SYMBOLS = {"hbo2": "HbO₂", "hb": "Hb", "so2": "sO₂", "thb": "THb"}
@@ -23,7 +24,8 @@ def result_layers(result: xr.Dataset, name: str, like: Any = None) -> list[Layer
     mask = result["mask"]
     first = mask[(0,) * (mask.ndim - 2)]
     if (mask == first).all():
-        mask = first  # one outline to correct, not one per frame
+        # One outline to correct, not one per frame.
+        mask = one_for_all_frames(mask.isel(wavelength=0, missing_dims="ignore", drop=True))
     what = "structure" if result["estimate"].attrs.get("quantity") == "structure" else "µa"
     hidden = [
         layer_data(image, f"{name} {variable}", like)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .hooks import scan_layer
+from .hooks import scan_layer, tie_together
 from .layers import LayerData, layer_data
 
 
@@ -18,7 +18,7 @@ def sample_layers(sample: Any) -> list[LayerData]:
     truth, labels = (layer_data(image, str(image.name)) for image in (sample.truth, sample.labels))
     truth.options["visible"] = False
     labels.options["opacity"] = 0.3
-    return [truth, scan_layer(sample.scan), labels]
+    return tie_together([truth, scan_layer(sample.scan), labels])
 
 
 def leaf() -> list[LayerData]:
@@ -32,7 +32,7 @@ def leaf() -> list[LayerData]:
     truth.options["visible"] = False
     image = run_method(sample.scan, "das", sample.grid, output="envelope", device="cpu")
     photo = photo_layer(sample.photo, "photograph", PHOTO_SPACING_MM, (4, 3.5))
-    return [truth, photo, layer_data(image, "leaf", scan=sample.scan)]
+    return tie_together([truth, photo, layer_data(image, "leaf", scan=sample.scan)])
 
 
 def body() -> list[LayerData]:

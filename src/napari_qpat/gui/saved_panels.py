@@ -7,6 +7,7 @@ and the texts of menus. Since version 2 each field has the key that `Panel.saved
 from typing import Any
 
 from ..errors import InputError
+from ..io.reading import entry
 from .panel import open_panels
 
 VERSION = 2
@@ -74,29 +75,32 @@ def capture_panels(viewer: Any) -> dict[str, Any]:
     return states | {"version": VERSION, "sliders": {"point": list(viewer.dims.point)}}
 
 
-def restore_panels(viewer: Any, states: dict[str, Any]) -> None:
-    """Fill in the open panels, and move the sliders, as `capture_panels` found them."""
-    for key, panel in open_panels(viewer).items():
-        panel.restore(states.get(key, {}))
-    point = states["sliders"]["point"]
+def restore_panels(viewer: Any, states: dict[str, Any], renamed: dict[str, str]) -> None:
+    """Move the sliders, and fill in the open panels, as `capture_panels` found them."""
+    point = states["sliders"].get("point", ())
     for axis in range(-min(len(point), viewer.dims.ndim), -2):  # counted from the last, x
         viewer.dims.set_point(axis, point[axis])
+    for key, panel in open_panels(viewer).items():
+        panel.restore(states.get(key, {}), renamed)
 
 
 def migrate_panels(states: dict[str, Any]) -> dict[str, Any]:
     """Saved states in today's format."""
-    version = states.get("version", 1)
+    version = entry(states, "version", int, 1)
     if version > VERSION:
         raise InputError(
             f"The work's panels have format version {version} and this release reads up to "
             f"{VERSION}; upgrade napari-qpat."
         )
-    if version == VERSION or not states:
+    if not states:
         return states
-    migrated = {"version": VERSION, "sliders": states["sliders"]}
+    sliders = entry(states, "sliders", dict)
+    if version == VERSION:
+        return states
+    migrated = {"version": VERSION, "sliders": sliders}
     for name, (key, keys) in _KEYS_OF_VERSION_1.items():
         if name in states:
-            migrated[key] = _migrate_fields(states[name], keys)
+            migrated[key] = _migrate_fields(entry(states, name, dict), keys)
     return migrated
 
 
@@ -117,5 +121,6 @@ def _migrate_fields(old: dict[str, Any], keys: dict[str, str]) -> dict[str, Any]
         if key in new:
             new[key] = new[key].strip() or meaning
     if "tissue" in new:  # as in "2: liver"
-        new["tissue"] = int(new["tissue"].partition(":")[0])
+        number = entry(new, "tissue", str).partition(":")[0]
+        new["tissue"] = int(number) if number.isdecimal() else 1
     return new

@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Any
 
+from .ownership import SCAN_KEY, own_scan
+
 ROLE_KEY = "qpat_role"
 _EDGE_WIDTH_MM = 0.08
 
@@ -24,25 +26,32 @@ _MODES = {
 }
 
 
-def find_sketch(viewer: Any, role: Role) -> Any:
-    """The topmost layer with this role, or None."""
-    found = [layer for layer in viewer.layers if layer.metadata.get(ROLE_KEY) == role]
+def has_role(layer: Any, role: Role) -> bool:
+    """Whether a layer is a sketch for this purpose."""
+    return layer.metadata.get(ROLE_KEY) == role
+
+
+def find_sketch(viewer: Any, role: Role, scan: str = "") -> Any:
+    """The topmost layer with this role, or None. It is not another scan's."""
+    found = [one for one in viewer.layers if has_role(one, role) and own_scan(one) in (scan, "")]
     return found[-1] if found else None
 
 
-def start_drawing(viewer: Any, role: Role) -> Any:
-    """Put a sketch under the mouse, adding its layer if there is none."""
-    layer = find_sketch(viewer, role)
-    if layer is None:
-        layer = viewer.add_shapes(
-            name=role.value,
-            metadata={ROLE_KEY: role.value},
-            ndim=2,
-            units="mm",
-            face_color="transparent",
-            edge_color="cyan",
-            edge_width=_EDGE_WIDTH_MM,
-        )
+def new_sketch(viewer: Any, role: Role, scan: str = "") -> Any:
+    """Add an empty layer to draw on."""
+    return viewer.add_shapes(
+        name=role.value,
+        metadata={ROLE_KEY: role.value, SCAN_KEY: scan},
+        ndim=2,
+        units="mm",
+        face_color="transparent",
+        edge_color="cyan",
+        edge_width=_EDGE_WIDTH_MM,
+    )
+
+
+def start_drawing(viewer: Any, layer: Any) -> Any:
+    """Put a sketch under the mouse."""
     viewer.layers.selection.active = layer
-    layer.visible, layer.mode = True, _MODES[role]
+    layer.visible, layer.mode = True, _MODES[layer.metadata[ROLE_KEY]]
     return layer

@@ -69,7 +69,7 @@ class TrainPanel(Panel):
 
             return train(data, out, **settings)
 
-        self.runner.start(work, lambda card: self._show(card, out))
+        self.runner.start_long_write(work, lambda card: self._show(card, out), out)
 
     def _show_progress(self, progress: Progress, _: Any) -> None:
         self.curve.show_values(self.runner.losses)

@@ -12,8 +12,8 @@ from ..quantification.result import hide_unstable
 from ..reporting.display import reliable_only
 from ..settings.selection import ThresholdSettings
 from . import layers, placement
-from .layer_choices import LayerChoice
 from .layer_record import is_image, update_record
+from .overlay_choice import OverlayChoice
 from .panel import Panel
 from .widgets import FormLayout, button, row
 
@@ -30,7 +30,7 @@ class UncertaintySection(QWidget):
         self.limit.setRange(0, 1)
         max_std = ThresholdSettings.model_fields["max_std"]
         self.limit.setToolTip(f"{max_std.description} The table leaves the others out too.")
-        self.truth = LayerChoice(panel.viewer, is_image, "choose a truth")
+        self.truth = OverlayChoice(panel.viewer, is_image, lambda: self._layer, "choose a truth")
         self._against_truth = row(self.truth, button("Show error", act(self.show_error)))
         layout = FormLayout(self)
         layout.addRow(max_std.title, self.limit)
@@ -46,6 +46,7 @@ class UncertaintySection(QWidget):
         self._layer = None
         self.limit.setValue(1)
         self._layer, self._result = layer, layers.to_measured(layer)
+        self.truth.follow()
         self._against_truth.setVisible(self._result["estimate"].attrs["quantity"] == "structure")
         self.show()
 
@@ -65,6 +66,8 @@ class UncertaintySection(QWidget):
             return result, reliable_only(result, "estimate").values
 
         def show(outcome: Any) -> None:
+            if self._result is not whole:  # the layer shows a newer estimate by now
+                return
             result, values = outcome
             update_record(layer, result=result)
             layer.data = values.reshape(layer.data.shape)

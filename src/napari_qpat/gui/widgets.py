@@ -8,10 +8,13 @@ from typing import Any
 from magicgui.widgets import CheckBox
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QApplication,
     QFileDialog,
     QFormLayout,
     QHBoxLayout,
     QLabel,
+    QLineEdit,
     QPushButton,
     QToolButton,
     QWidget,
@@ -41,8 +44,15 @@ def button(text: str, slot: Callable[..., None], tip: str = "") -> QPushButton:
     """A button that is connected."""
     made = QPushButton(text)
     made.setToolTip(tip)
+    made.clicked.connect(_end_typing)
     made.clicked.connect(slot)
     return made
+
+
+def _end_typing() -> None:
+    """On macOS a click on a button leaves the focus, and so an edit unfinished, where it was."""
+    if isinstance(typed_in := QApplication.focusWidget(), QLineEdit | QAbstractSpinBox):
+        typed_in.clearFocus()
 
 
 def ask_save(parent: QWidget, title: str, name: str, kinds: str, save: Callable[..., None]) -> None:

@@ -5,74 +5,92 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import napari
 import numpy as np
+from qtpy.QtCore import QTimer
 
 from ..data.tissues import attached_tissues
-from ..io.reading import reading
+from ..io.reading import decoding, entry
 from ..io.workspace import SUFFIX, can_store, read_workspace
 from .layer_record import KEY, LayerRecord
+from .layer_state import (
+    KINDS,
+    apply_settings,
+    colours_by_feature,
+    layer_contents,
+    layer_options,
+    layer_settings,
+    snapshot,
+)
 from .layers import LayerData
-from .saved_panels import migrate_panels
+from .panel import open_panels
+from .saved_panels import migrate_panels, restore_panels
 from .sketches import ROLE_KEY, Role
 from .tissue_layers import tissue_options
 
 AFTER = "qpat_after"
 """The key, in the metadata of a reopened layer, of what can only be set once it is in a viewer."""
-_COMMON = ("name", "scale", "translate", "rotate", "shear", "axis_labels")
-_LOOK = ("opacity", "blending", "visible")
-_OWN = {
-    "image": ("rgb", "contrast_limits", "gamma", "interpolation2d"),
-    "labels": (),
-    "points": ("ndim", "size", "symbol", "face_color", "border_color", "border_width"),
-    "shapes": ("ndim", "shape_type", "face_color", "edge_color", "edge_width"),
-}
-
-
-def can_save(layer: Any) -> bool:
-    """Whether saved work can hold a layer."""
-    return layer.as_layer_data_tuple()[2] in _OWN and not getattr(layer, "multiscale", False)
+_RECORD_FIELDS = tuple(field.name for field in fields(LayerRecord))
 
 
 def capture_workspace(
     layers: Iterable[Any], panels: dict[str, Any] | None = None
-) -> dict[str, Any]:
-    """Layers, and the states of panels, as `write_workspace` takes them."""
-    return {"layers": [_saved(layer) for layer in layers], "panels": panels or {}}
+) -> tuple[dict[str, Any], list[str]]:
+    """Layers and the states of panels as they are now, and all of them that cannot be saved.
+
+    The first is what `write_workspace` takes.
+    """
+    left_out: list[str] = []
+    saved = (_saved(layer, left_out) for layer in layers)
+    return {"layers": list(filter(None, saved)), "panels": panels or {}}, left_out
 
 
-def _saved(layer: Any) -> dict[str, Any]:
-    data, state, kind = layer.as_layer_data_tuple()
-    own = _OWN[kind] if len(data) else ("ndim",)
-    options = {key: state[key] for key in (*_COMMON, *_LOOK, *own)}
-    options |= {"affine": layer.affine.affine_matrix, "units": [str(u) for u in layer.units]}
-    if "symbol" in options:
-        options["symbol"] = [str(symbol) for symbol in options["symbol"]]
-    if kind == "image":
-        look = layer.colormap
-        options["colormap"] = {"name": look.name, "colors": look.colors, "controls": look.controls}
-    elif len(layer.features.columns):
-        options["features"] = {str(k): v.tolist() for k, v in layer.features.items()}
-    record = layer.metadata.get(KEY)
+def _saved(layer: Any, left_out: list[str]) -> dict[str, Any] | None:
+    kind, data, options = layer_contents(layer)
+    if kind not in KINDS or not can_store(data):
+        left_out.append(f"the layer {layer.name}")
+        return None
+
+    def storable(values: dict[Any, Any], what: str) -> dict[Any, Any]:
+        kept = {key: value for key, value in values.items() if can_store({key: value})}
+        left_out.extend(f"the {what} {key} of {layer.name}" for key in values if key not in kept)
+        return kept
+
+    if "features" in options:
+        features = options["features"] = storable(options["features"], "feature")
+        if "feature_defaults" in options:
+            options["feature_defaults"] = {
+                key: options["feature_defaults"][key] for key in features
+            }
+    if colours_by_feature(layer):
+        left_out.append(f"which feature colours {layer.name} (the colours themselves are kept)")
+    about = None
+    if record := layer.metadata.get(KEY):
+        about = {name: getattr(record, name) for name in _RECORD_FIELDS}
+        about["attrs"] = storable(record.attrs, "attribute")
+        about["coords"] = storable(record.coords, "coordinate")
+    metadata = {key: value for key, value in layer.metadata.items() if key not in (KEY, AFTER)}
     return {
         "kind": kind,
         "data": data,
-        "options": {key: value for key, value in options.items() if can_store(value)},
-        "about": record and {field.name: getattr(record, field.name) for field in fields(record)},
-        "metadata": {k: v for k, v in layer.metadata.items() if can_store({k: v})},
-        "contour": getattr(layer, "contour", None),
-        "colorbar": layer.colorbar.visible if kind == "image" else None,
+        "options": storable(options, "setting"),
+        "settings": storable(layer_settings(layer), "setting"),
+        "about": about,
+        "metadata": storable(snapshot(metadata), "metadata"),
     }
 
 
 def read_workspace_layers(path: str | Path) -> list[LayerData]:
     """The layers of saved work. The last one carries the panels' states."""
     work = read_workspace(path)
-    with reading(Path(path)):
-        found = [_reopened(saved) for saved in work["layers"]]
-        if found:
-            found[-1].options["metadata"][AFTER]["panels"] = migrate_panels(work["panels"])
-        if "version" not in work["panels"]:
+    with decoding(Path(path)):
+        found = [_reopened(saved) for saved in entry(work, "layers", list)]
+        panels = entry(work, "panels", dict)
+        if "version" not in panels:
             _name_roles(found)
+        if found:
+            found[-1].options["metadata"][AFTER]["panels"] = states = migrate_panels(panels)
+            _choose_sketches(entry(states, "reconstruct", dict, {}), found)
     return found
 
 
@@ -83,22 +101,61 @@ def _name_roles(found: list[LayerData]) -> None:
             options["metadata"][ROLE_KEY] = options["name"]
 
 
-def _reopened(saved: dict[str, Any]) -> LayerData:
-    kind, data = saved["kind"], saved["data"]
-    allowed = (*_COMMON, *_LOOK, *_OWN[kind], "affine", "units", "colormap", "features")
-    options = {key: value for key, value in saved["options"].items() if key in allowed}
-    options["metadata"] = saved["metadata"] | {
-        AFTER: {k: saved[k] for k in ("contour", "colorbar")}
-    }
-    if saved["about"]:
-        record = options["metadata"][KEY] = LayerRecord(**saved["about"])
-        if kind == "labels" and record.attrs.get("quantity") != "mask":
+def _choose_sketches(reconstruct: dict[str, Any], found: list[LayerData]) -> None:
+    """Work from before Reconstruct had menus for them used the topmost field and outline."""
+    for _, options, _ in reversed(found):
+        if (role := options["metadata"].get(ROLE_KEY)) in (Role.FIELD, Role.OUTLINE):
+            reconstruct.setdefault(role, options["name"])
+
+
+def _reopened(saved: Any) -> LayerData:
+    kind, data = entry(saved, "kind", str), entry(saved, "data", object)
+    options = layer_options(kind, entry(saved, "options", dict))
+    after = {"name": entry(options, "name", str), "settings": _settings(saved)}
+    options["metadata"] = entry(saved, "metadata", dict) | {AFTER: after}
+    if about := entry(saved, "about", dict, None):
+        for name, kinds in (("dims", tuple), ("coords", dict), ("attrs", dict)):
+            entry(about, name, kinds)
+        record = LayerRecord(**{name: about.get(name) for name in _RECORD_FIELDS})
+        options["metadata"][KEY] = record
+        is_coloured = "colormap" in options or record.attrs.get("quantity") == "mask"
+        if kind == "labels" and not is_coloured:
             options = tissue_options(attached_tissues(record)) | options
-    return LayerData(np.asarray(data) if kind == "labels" else data, options, kind)
+    can_be_painted = kind == "labels" and not options.get("multiscale")
+    return LayerData(np.asarray(data) if can_be_painted else data, options, kind)
+
+
+def _settings(saved: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3 of the format there were only two, each with an entry of its own."""
+    settings = entry(saved, "settings", dict, {})
+    if (contour := entry(saved, "contour", int, None)) is not None:
+        settings["contour"] = contour
+    if (colorbar := entry(saved, "colorbar", bool, None)) is not None:
+        settings["colorbar"] = {"visible": colorbar}
+    return settings
+
+
+def finish_opening(viewer: Any) -> None:
+    """Give reopened layers the rest of their settings, and fill in the panels that are open."""
+    renamed = {}
+    for layer in list(viewer.layers):
+        if not (after := layer.metadata.get(AFTER)):
+            continue
+        renamed[after["name"]] = layer.name  # napari numbers a name that is taken
+        apply_settings(layer, after.pop("settings", {}))
+        if open_panels(viewer):  # or else they wait for Measure
+            del layer.metadata[AFTER]
+            if states := after.get("panels"):
+                restore_panels(viewer, states, renamed)
+
+
+def _dropped(path: str) -> list[LayerData]:
+    found = read_workspace_layers(path)
+    if (viewer := napari.current_viewer()) is not None:
+        QTimer.singleShot(0, lambda: finish_opening(viewer))
+    return found
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
     """What napari calls for a file that is dropped on it."""
-    return (
-        read_workspace_layers if isinstance(path, str) and path.lower().endswith(SUFFIX) else None
-    )
+    return _dropped if isinstance(path, str) and path.lower().endswith(SUFFIX) else None

@@ -1,7 +1,7 @@
 """Saved work: one HDF5 file of arrays, and a JSON text that says what they are.
 
-Only numbers, text, lists, dictionaries, arrays, images, scans and probes can be stored, so
-opening a file runs no code from it.
+Only numbers, text, lists, dictionaries, arrays, categories, images, scans and probes can be
+stored, so opening a file runs no code from it.
 """
 
 import json
@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import h5py
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..data.migration import migrate_notes
@@ -27,7 +28,7 @@ from .versions import require_version
 from .writing import atomically, check_output
 
 SUFFIX = ".qpat"
-VERSION = 2
+VERSION = 3
 _SCAN_FIELDS = (
     *("rf", "probe", "sampling_rate_mhz", "speed_of_sound", "start_us", "wavelengths_nm"),
     *("times_s", "positions_mm", "pulse_energy", "water_transmission", "measured", "source"),
@@ -39,6 +40,7 @@ _MAKERS: dict[str, Any] = {
     "Variable": xr.Variable,
     "DataArray": xr.DataArray,
     "Dataset": xr.Dataset,
+    "Categorical": pd.Categorical.from_codes,
     "Scan": Scan,
     "ScanOrigin": ScanOrigin,
 }
@@ -116,8 +118,13 @@ def _pack(value: Any, arrays: Arrays) -> Any:
             "tuple" if isinstance(value, tuple) else "list",
             [_pack(v, arrays) for v in value],
         ]
-    if isinstance(value, dict):
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return ["dict", each(value)]
+    if isinstance(value, dict):  # JSON's keys are text
+        return ["pairs", [_pack(pair, arrays) for pair in value.items()]]
+    if isinstance(value, pd.Categorical):
+        order = {"categories": value.categories.to_numpy(), "ordered": value.ordered}
+        return ["Categorical", each({"codes": value.codes} | order)]
     if isinstance(value, xr.Variable):
         return ["Variable", each({"dims": value.dims, "data": value.data, "attrs": value.attrs})]
     if isinstance(value, xr.DataArray | xr.Dataset):
@@ -157,6 +164,10 @@ def _unpack(packed: Any, file: h5py.File, arrays: dict[str, Any], signals: bool 
     if kind in ("list", "tuple") and isinstance(contents, list):
         items = [_unpack(one, file, arrays) for one in contents]
         return items if kind == "list" else tuple(items)
+    if kind == "pairs" and isinstance(contents, list):
+        pairs = [_unpack(one, file, arrays) for one in contents]
+        with decoding(Path(file.filename), TypeError, ValueError):
+            return dict(pairs)
     if kind not in ("dict", "Probe", *_MAKERS) or not isinstance(contents, dict):
         raise DamageError(f"it holds a {kind}, which saved work cannot")
     parts = {key: _unpack(one, file, arrays, kind == "Scan") for key, one in contents.items()}
