@@ -42,9 +42,11 @@ def test_a_bare_array_is_asked_about_once(viewer, drop, qtbot, tmp_path):
     form.probe.reverse.value = True
     form.fields["sampling_rate_mhz"].value = 40
     form.fields["start_us"].value = 2
+    form.fields["polarity"].value = 1
     finish(form, 1)
     form = drop(foreign.write_mat(tmp_path / "NEXT.MAT", {"data": RF[::-1, 80:]}))
     form.load(tmp_path / "last.json")
+    assert form.answers().polarity == 1
     finish(form, 2)
 
 

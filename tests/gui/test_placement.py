@@ -99,6 +99,25 @@ def test_labels_from_fiji_land_on_their_image_until_moved(way, coarser, window, 
     assert window.wait()["mean"].item() == pytest.approx(100 * 0.5 + 1)
 
 
+@pytest.mark.filterwarnings("ignore:Inconsistent units")
+def test_labels_in_pixels_land_on_a_stack_that_was_turned(window, ramp):
+    image = window.show(ramp.expand_dims(frame=[0, 1]), "ramp")
+    image.affine = TURN
+    labels = window.viewer.add_labels(drawing())
+    assert window.wait()["mean"].item() == pytest.approx(-49)
+    assert labels.data_to_world((7, 9)) == pytest.approx(image.data_to_world((0, 0, 7, 9))[2:])
+
+
+@pytest.mark.parametrize("name", ["labels_fiji.tif", "labels_itk.nii.gz"])
+def test_other_programs_labels_lie_pixel_on_pixel(name, window, shared_data):
+    folder = shared_data / "other-programs"
+    image = window.viewer.open(folder / "image.nc", plugin="napari-qpat")[0]
+    (labels,) = window.viewer.open(folder / name, plugin="napari-qpat")
+    expected = qpat.tissue_table(layers.to_image(image), labels.data)
+    assert window.wait()["mean"].values == pytest.approx(expected["mean"].values)
+    assert labels.extent.world[:, -2:] == pytest.approx(image.extent.world[:, -2:])
+
+
 def test_labels_of_another_size_are_refused_and_wait_for_their_image(window, ramp, tmp_path):
     window.show(ramp.isel(x=slice(50)), "cropped")
     window.viewer.open(from_fiji(tmp_path / "labels.tif", drawing(), 0.1), plugin="napari-qpat")

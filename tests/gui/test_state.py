@@ -8,6 +8,7 @@ import napari_qpat as qpat
 from napari_qpat.data.history import read_provenance
 from napari_qpat.gui import layers
 from napari_qpat.gui.layer_record import read_record
+from napari_qpat.gui.results import result_layers
 from napari_qpat.gui.sketches import Role
 
 pytestmark = pytest.mark.filterwarnings("error:Inconsistent units")
@@ -62,7 +63,7 @@ def test_a_second_mouse_gets_nothing_of_the_first_until_it_is_chosen(window, mic
     assert result.data.shape[-2:] == mice[0].suggested_grid().shape
     assert not outline_used(result)
     assert (measure.labels.layer, measure.truth.layer, infer.labels.layer) == (None, None, None)
-    assert "tissues belongs to another scan" in measure.runner.message.text()
+    assert "“tissues” belongs to another scan" in measure.runner.message.text()
     paint(window)
     assert not infer.settings().known_mua
 
@@ -103,6 +104,7 @@ def test_an_outline_holds_for_its_slice_unless_it_is_used_on_every_one(window, m
     assert "Use on every slice" in window.run(window.infer)
     window.go_to(1)
     assert not outline_used(scan)
+    assert window.viewer.layers["outline"].mode == "pan_zoom"  # or this slice's would replace it
     window.go_to(0)
     reconstruct.all_frames.value = True
     assert "Use on every slice" in window.run(reconstruct)
@@ -142,9 +144,15 @@ def test_work_that_is_opened_beside_another_mouse_keeps_its_own_labels(window, m
     assert window.reconstruct.polarity.value == -1
 
 
-def test_a_drawing_beside_the_sample_is_named(window, demo):
-    from napari_qpat.gui.results import result_layers
+def test_the_polarity_menu_turns_the_scans_image_over(window, mice):
+    layer = window.open(mice[1])
+    upright = np.asarray(layer.data)
+    window.reconstruct.polarity.value = -1
+    window.wait()
+    np.testing.assert_allclose(layer.data, -upright, atol=1e-5 * upright.max())
 
+
+def test_a_drawing_beside_the_sample_is_named(window, demo):
     layers.add(window.viewer, result_layers(demo.result, "phantom"))
     labels = paint(window, label=3, place=(demo.image.y.values[5], demo.image.x.values[5]))
     assert "tissue 3 lies outside the sample" in window.measure.runner.message.text()

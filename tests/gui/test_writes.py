@@ -13,6 +13,7 @@ import napari_qpat as qpat
 from napari_qpat.errors import warn
 from napari_qpat.gui.layer_state import layer_contents, layer_settings
 from napari_qpat.gui.workspace import read_workspace_layers
+from napari_qpat.runtime.progress import Progress, report_progress
 
 
 @pytest.fixture
@@ -78,6 +79,23 @@ def test_closing_waits_or_asks(answer, window, labels, slow_disk, qtbot, tmp_pat
     if not path.exists():
         assert "work.qpat is not written" in window.measure.jobs.message.text()
         assert "work.qpat is not written" in notification_manager.records[-1].message
+
+
+def test_training_or_a_batch_outlives_its_panel_and_is_not_started_twice(window, qtbot, tmp_path):
+    go_on, path = threading.Event(), tmp_path / "model"
+
+    def work():
+        go_on.wait(60)
+        report_progress(Progress("Training", 1, 1))  # where a job that was stopped ends
+        path.touch()
+
+    window.infer.runner.start_long_write(work, print, path)
+    window.viewer.window.remove_dock_widget(window.infer)
+    with pytest.raises(qpat.InputError, match="still being written"):
+        window.reconstruct.runner.start_long_write(work, print, path)
+    go_on.set()
+    window.wait()
+    assert path.exists()
 
 
 def test_a_note_from_a_thread_is_shown(window):

@@ -192,6 +192,9 @@ class InferPanel(Panel):
         is_current = layers.to_image(source).coords.equals(image.coords)
         like = source if is_current and result["estimate"].shape == image.shape else None
         *maps, outline = result_layers(result, source.name, like)
+        if like is None:
+            for layer in (*maps, outline):
+                layer.options["affine"] = placement.moved_by(source)
         shown = yield from self.show_results(maps)
         message = _summary(result)
         if not mask_given and not result["mask"].all():

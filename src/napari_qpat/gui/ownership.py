@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from ..data.history import first_plane_checksum
 from ..data.positions import SAME_POSITION_MM
-from ..data.snapshot import plane_checksum
 from ..errors import InputError
 from .layer_record import layer_provenance, read_record
 
@@ -40,8 +41,7 @@ def scan_identity(image_layer: Any) -> str:
     if scan := own_scan(image_layer):
         return scan
     if _PICTURE_KEY not in image_layer.metadata:
-        first_plane = np.asarray(image_layer.data[(0,) * (image_layer.ndim - 2)])
-        image_layer.metadata[_PICTURE_KEY] = plane_checksum(first_plane)
+        image_layer.metadata[_PICTURE_KEY] = first_plane_checksum(xr.DataArray(image_layer.data))
     return image_layer.metadata[_PICTURE_KEY]
 
 
@@ -87,11 +87,11 @@ def end_loans(layer: Any, scan: str, position: Position = None) -> None:
 def describe_owner(layer: Any, scan: str) -> str:
     """What a layer belongs to, said to one who looks at a slice that it does not serve."""
     if own_scan(layer) not in (scan, ""):
-        return f"{layer.name} belongs to another scan"
+        return f"“{layer.name}” belongs to another scan"
     positions = layer_positions(layer)
     if len(set(positions)) == 1 and positions[0] is not None:
-        return f"{layer.name} belongs to the slice at {positions[0]:g} mm"
-    return f"{layer.name} belongs to other slices"
+        return f"“{layer.name}” belongs to the slice at {positions[0]:g} mm"
+    return f"“{layer.name}” belongs to other slices"
 
 
 def require_every_slice(name: str, metadata: dict[str, Any]) -> None:

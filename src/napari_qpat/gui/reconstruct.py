@@ -233,10 +233,10 @@ class ReconstructPanel(Panel):
     ) -> tuple[Scan, Grid, dict[str, Any]]:
         """The scan, grid and settings as the panel has them."""
         scan = self._required_scan()
-        if not self.speed.shows(scan.speed_of_sound):
-            scan = scan.at_speed(self.speed.value())
         if self.polarity.value != scan.polarity:
             scan = replace(scan, polarity=self.polarity.value)
+        if not self.speed.shows(scan.speed_of_sound):
+            scan = scan.at_speed(self.speed.value())
         if probe is not None:
             scan = replace(scan, probe=probe)
         settings = self.options.values(step)

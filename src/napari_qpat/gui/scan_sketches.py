@@ -53,6 +53,7 @@ class ScanSketches(QObject):
             text="Use on every slice",
             tooltip="Otherwise the field and the outline hold only where they were drawn",
         )
+        self._in_use: list[Any] = []
         self._listener = LayerListener(self._shapes_changed, "data", "affine")
         for menu in self.menus.values():
             menu.changed.connect(self._chosen)
@@ -75,7 +76,11 @@ class ScanSketches(QObject):
         return [menu.layer for menu in self.menus.values() if menu.layer is not None]
 
     def _chosen(self) -> None:
-        self._listener.follow(self._layers())
+        for sketch in self._in_use:
+            if sketch not in self._layers():  # a shape drawn here would count for its own slice
+                sketch.mode = "pan_zoom"
+        self._in_use = self._layers()
+        self._listener.follow(self._in_use)
         layer = self._scan.layer
         positions = () if layer is None else layer_positions(layer)
         has_slices = not all(is_among(position, positions[:1]) for position in positions)
