@@ -72,6 +72,15 @@ def test_an_image_keeps_its_place_in_a_tiff_and_other_formats_go_to_napari(windo
     )
 
 
+@pytest.mark.parametrize("name", ["plain.tif", "plain"])
+def test_a_layer_in_pixels_is_saved_as_napari_saves_it(name, viewer, dock, tmp_path):
+    dock("Infer")
+    save_as_the_dialog_does(viewer.add_labels(drawing()), tmp_path / name)
+    with tifffile.TiffFile(tmp_path / "plain.tif") as file:
+        assert not file.is_ome
+        assert np.array_equal(file.asarray(), drawing())
+
+
 def test_a_moved_result_is_saved_where_it_lies(viewer, demo, tmp_path):
     layers.add(viewer, result_layers(demo.result, "a"))
     viewer.layers["a µa"].affine = MOVES["dragged"]["affine"]
@@ -148,3 +157,13 @@ def test_a_truth_goes_by_its_wavelengths(window, ramp):
     window.show(mua, "estimate")
     window.viewer.dims.set_point(1, 0)
     assert window.wait()[["mean", "truth"]].values.tolist() == [[1, 1]]
+
+
+def test_our_formats_come_first_whichever_plugin_was_found_first(viewer, dock):
+    plugins = npe2.PluginManager.instance()
+    plugins.disable("napari-qpat")
+    plugins.enable("napari-qpat")
+    assert next(plugins.iter_compatible_writers(["labels"])).plugin_name == "napari"
+    dock("Infer")
+    assert next(plugins.iter_compatible_writers(["labels"])).plugin_name == "napari-qpat"
+    assert not plugins.is_disabled("napari")

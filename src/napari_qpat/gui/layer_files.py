@@ -92,7 +92,8 @@ def _is_ours(data: Any, state: dict[str, Any]) -> bool:
 
 def _write_with_napari(path: str, layers: list[Any]) -> list[str]:
     try:
-        return npe2.write(path, layers, plugin_name=_NAPARI)
+        # npe2 compares the start of each command's name, and ours start with "napari" too.
+        return npe2.write(path, layers, plugin_name=f"{_NAPARI}.")
     except ValueError as error:
         raise InputError(f"{path} cannot be written in that format; end it in .nc.") from error
 
