@@ -161,9 +161,7 @@ def test_a_truth_goes_by_its_wavelengths(window, ramp):
 
 def test_our_formats_come_first_whichever_plugin_was_found_first(viewer, dock):
     plugins = npe2.PluginManager.instance()
-    plugins.disable("napari-qpat")
-    plugins.enable("napari-qpat")
+    plugins._contrib._writers.sort(key=lambda entry: entry[-1].plugin_name != "napari")
     assert next(plugins.iter_compatible_writers(["labels"])).plugin_name == "napari"
     dock("Infer")
     assert next(plugins.iter_compatible_writers(["labels"])).plugin_name == "napari-qpat"
-    assert not plugins.is_disabled("napari")

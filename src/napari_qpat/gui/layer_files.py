@@ -28,13 +28,10 @@ def offer_writers_first() -> None:
     """Put our formats first in napari's Save dialog, since its own drop a layer's size and place.
 
     The dialog writes with its first entry, whatever suffix is typed, and lists plugins in the order
-    in which they were found or switched on.
+    in which they happened to be found. npe2 has no public way to set that order.
     """
-    plugins = npe2.PluginManager.instance()
-    first = next(plugins.iter_compatible_writers(["labels"]), None)
-    if first is not None and first.plugin_name == _NAPARI:
-        plugins.disable(_NAPARI)
-        plugins.enable(_NAPARI)
+    writers = npe2.PluginManager.instance()._contrib._writers
+    writers.sort(key=lambda entry: entry[-1].plugin_name == _NAPARI)
 
 
 @contextmanager
