@@ -107,10 +107,17 @@ def optional_factor(stated: object, wanted: str) -> float | None:
     return None if factor is None else float(f"{scale * factor:.{_DIGITS}g}")
 
 
+def in_plain_characters(text: str) -> str:
+    """Text with a hyphen for each dash that is typed for a minus, and with no superscripts."""
+    text = re.sub("[\u00af\u203e]", "-", text)  # overlines, which NFKC would make into spaces
+    text = unicodedata.normalize("NFKC", text)  # also µ to μ, ¹ to 1
+    return re.sub("[\u2010-\u2015\u2212\u02c9\u02d7]", "-", text).strip()
+
+
 def _plainly_spelt(unit: str) -> str:
     """A unit without superscripts, words for signs, or brackets that it can do without."""
-    text = unicodedata.normalize("NFKC", unit).replace("−", "-").strip()  # also µ to μ, ¹ to 1
-    text = re.sub(r"\bper\s", "/", text)
+    text = in_plain_characters(unit).replace("$", "")  # as in cm$^{-1}$
+    text = re.sub(r"\b(per|inverse|inv|reciprocal)\s", "/", text)
     text = re.sub(r"[({]([-+]?\d+)[)}]", r"\1", text)  # cm^{-1}
     return re.sub(r"/\s*\(([^()/]+)\)", _each_divided, text)
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...data.tissues import Tissue
-from ...data.units import LIGHT_NM
+from ...data.units import LIGHT_NM, in_plain_characters
+from ...errors import warn
 from ..reading import FileError, decoding
-from .headings import Heading
+from .headings import Heading, starts_with_length
 from .text import Table, read_table
 
 _WAVELENGTH = r"(wavelengths?|lambda|λ|wl)( .*)?|ref(erence)? wavelength"
@@ -23,8 +24,21 @@ _REFERENCE = (
     rf"({_KNOWN} )?((mu|μ|u) ?a|absorption( coeff?(icient)?)?)( {_KNOWN})?( at)?( \d+( ?nm)?)?"
     r"|reference|truth"
 )
-_NO_ABSORBER = r"(.* )?((mu|μ) ?s(p|'|′| .*)?|scattering( .*)?|anisotropy|sd|std|error)|g"
-"""Columns that stand beside µa in tables of optical properties."""
+_SPREAD = (
+    r"sd|std|st ?dev|std dev|(standard )?deviation|sem?|stderr|err(or)?"
+    r"|var(iance)?|ci( ?\d+)?|uncertainty"
+)
+_COUNTER = r"index|idx|id|n|no|nr|number|count|row|repeats|replicates|unnamed( \d+)?"
+_NO_ABSORBER = (
+    r"(.* )?((mu|μ) ?s(p|'|′| .*)?|scattering( .*)?|anisotropy)|us|g"
+    rf"|(.* )?({_SPREAD})|({_SPREAD}) .*|{_COUNTER}"
+)
+"""Columns that stand beside µa in tables of optical properties, and of measurements."""
+_DECADIC = re.compile(r"absorbance|optical[ _]density|(?<![a-z])od(?![a-z])", re.IGNORECASE)
+_NOT_ABSORPTION = re.compile(r"transmi(ttance|ssion)|reflect(ance|ion)", re.IGNORECASE)
+_OD_IN_UNIT = re.compile(r"^(od|abs|au)\s*", re.IGNORECASE)
+_UNIT_IN_REMARK = re.compile(r"(?:\bunits?\b\s*[:=]?|\bin\s|[,;:=]|\s[(\[])\s*", re.IGNORECASE)
+"""What stands before the unit in "# units: nm, 1/cm" and "Absorption in 1/cm"."""
 _AT_WAVELENGTH = re.compile(r"(?:\bat|@)?[\s_(]*(?<![\d.])(\d{3,4})\s*nm\b\)?", re.IGNORECASE)
 _CLAIMS_UNIT = re.compile(r"[/^%×]|\*\*|-\s*\d|^per\b|m-", re.IGNORECASE)
 """What sets a unit in an absorber's heading apart from a remark, such as "(in plasma)"."""
@@ -63,6 +77,10 @@ def read_spectra(path: str | Path) -> dict[str, Spectrum]:
             continue
         if re.fullmatch(_NO_ABSORBER, heading.name):
             continue
+        if _NOT_ABSORPTION.search(heading.name):
+            raise FileError(
+                f"{path}: {heading.text!r} is not in proportion to µa; give µa or absorbance."
+            )
         name = _absorber_name(table, heading)
         if not name or name in spectra:
             raise FileError(f"{path}: column {column + 1} has no name of its own; give it one.")
@@ -90,9 +108,21 @@ def _absorber_name(table: Table, heading: Heading) -> str:
 
 def _absorber_unit(table: Table, heading: Heading) -> tuple[float, str]:
     """What turns a column into µa in 1/mm for one unit of its absorber, and that unit."""
-    if not _CLAIMS_UNIT.search(heading.unit):
-        return 1, "a.u."
+    if not (_CLAIMS_UNIT.search(heading.unit) or starts_with_length(heading.unit)):
+        remarked = _unit_in_remarks(table)
+        if remarked is None:
+            return 1, "a.u."
+        heading = replace(remarked, text=f"{heading.text} {remarked.text}")
+    is_decadic = _DECADIC.search(heading.text) or _OD_IN_UNIT.match(heading.unit)
+    heading = replace(heading, unit=_OD_IN_UNIT.sub("", heading.unit))
     if factor := heading.factor("1/mm"):
+        if is_decadic:
+            return math.log(10) * factor, "fraction"
+        if "extinction" in heading.text.lower():
+            raise FileError(
+                f"{table.path}: {heading.text!r} could be to base 10 or to base e; call it "
+                "absorbance if it is the first, and mua if the second."
+            )
         return factor, "fraction"
     if factor := heading.factor_as_typed(_MOLAR):
         return math.log(10) * factor, "M"  # a molar extinction coefficient is decadic
@@ -100,6 +130,27 @@ def _absorber_unit(table: Table, heading: Heading) -> tuple[float, str]:
         f"{table.path}: the unit of {heading.text!r} is neither one of µa, such as 1/cm, nor of a "
         "molar extinction coefficient, such as cm-1/M; give one of those, or none."
     )
+
+
+def _unit_in_remarks(table: Table) -> Heading | None:
+    """The unit that a title or a comment states for all absorbers, with that line as its text."""
+    found = {}
+    for remark in table.remarks:
+        for part in _UNIT_IN_REMARK.split(in_plain_characters(remark).lstrip("# ")):
+            unit = part.strip(" .")
+            if unit.count(")") + unit.count("]") > unit.count("("):
+                unit = unit[:-1]
+            bare = Heading(remark, "", _OD_IN_UNIT.sub("", unit))
+            factors = bare.factor("1/mm"), bare.factor_as_typed(_MOLAR)
+            is_stated = re.match(r"[#\s]*units?\b", remark, re.IGNORECASE)
+            if any(factors) or (is_stated and _CLAIMS_UNIT.search(unit)):
+                found[factors] = replace(bare, unit=unit)
+    if len(found) > 1:
+        raise FileError(
+            f"{table.path} states several units above its columns; put each in its column's "
+            "heading, as in ICG (1/cm)."
+        )
+    return next(iter(found.values()), None)
 
 
 def _wavelength_column(table: Table) -> int | None:
@@ -162,6 +213,9 @@ def read_tissues(path: str | Path) -> dict[int, Tissue]:
                 f"{path}, line {line}: the wavelength is not the {headed_nm:g} nm in the heading "
                 "of µa; keep one of the two."
             )
+        if number and fields[line].get("reference") == 0:
+            del fields[line]["reference"]
+            warn(f"{path}, line {line}: a µa of 0 gives no relative error, so it is not scored.")
         if number:
             with decoding(table.path):
                 tissues[int(number)] = Tissue(**fields[line])

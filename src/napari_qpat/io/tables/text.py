@@ -52,6 +52,8 @@ class Table:
     decimal_marks: set[str]
     thousands_marks: set[str]
     """Those that some cell of the file proves to be such."""
+    remarks: tuple[str, ...] = ()
+    """The comments, and the titles above the header."""
 
     @property
     def width(self) -> int:
@@ -145,6 +147,7 @@ def read_table(path: str | Path) -> Table:
         above = [line for n, line in comments.items() if n < first]
         if not header and above:
             header = _header_in_comment(_cells(above[-1].lstrip("#"), separator))
+    titles = [lines[n] for n, cells in rows.items() if n < first and sum(map(bool, cells)) == 1]
     rows = {n: cells for n, cells in rows.items() if n >= first}
     if header:
         _require_headed(path, header, rows, separator)
@@ -161,6 +164,7 @@ def read_table(path: str | Path) -> Table:
         separator,
         decimal_marks(every_cell),
         thousands_marks(every_cell),
+        (*comments.values(), *titles),
     )
 
 
