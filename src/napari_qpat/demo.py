@@ -13,9 +13,12 @@ from .data.grid import Grid
 from .data.images import plane_coords, quantity_attrs
 from .data.probe import Probe
 from .data.scan import NOMINAL_SPEED, Scan
+from .errors import InputError
+from .io.checksums import quick_checksum
 from .io.images.files import write_images
 from .io.scans.ipasc import write_scan
 from .io.tables.text import write_table
+from .io.writing import atomically, check_output
 from .measure.table import tissue_table
 from .optics.directions import EDGES
 from .optics.transport import ROUGH
@@ -34,6 +37,8 @@ _TISSUES = (
     (0.3 + 0j, (1.1, 1.1), 0.08),
 )
 _BEAM_WIDTH_MM = 10.0
+_RECORD = ".qpat-demo"
+"""Beside the files: their checksums, by which the next run knows that nobody has edited them."""
 
 
 @dataclass(frozen=True)
@@ -95,15 +100,37 @@ def run_demo() -> Demo:
     return Demo(sample, image, result, tissue_table(result, sample.labels, sample.truth))
 
 
+def demo_paths(folder: Path) -> list[Path]:
+    """Where the scan, images, table and figure go. Only the demo's own, unedited, are replaced."""
+    paths = [check_output(folder / f"demo{suffix}") for suffix in (".hdf5", ".nc", ".csv", ".png")]
+    record = paths[0].with_name(_RECORD)
+    written = record.read_text("ascii", "replace").split() if record.exists() else []
+    for path in paths:
+        if path.exists() and quick_checksum(path) not in written:
+            raise InputError(
+                f"{path} is not as the demo wrote it, and would be lost; move it, or choose "
+                "another folder."
+            )
+    return paths
+
+
 def write_demo(demo: Demo, folder: Path) -> list[Path]:
     """Write the scan, the images, the table and a figure, and return their paths."""
+    paths = demo_paths(folder)
+    try:
+        _write_files(demo, *paths)
+    finally:  # also those of a run that was stopped
+        if checksums := [quick_checksum(path) for path in paths if path.exists()]:
+            with atomically(folder / _RECORD) as draft:
+                draft.write_text("\n".join(checksums), "ascii")
+    return paths
+
+
+def _write_files(demo: Demo, scan: Path, images: Path, table: Path, picture: Path) -> None:
     from matplotlib.figure import Figure
 
     from .reporting.figures import draw_against_truth, draw_image, save_figure
 
-    scan, images, table, picture = paths = [
-        folder / f"demo{suffix}" for suffix in (".hdf5", ".nc", ".csv", ".png")
-    ]
     write_scan(demo.sample.scan, scan)
     truth = demo.sample.truth
     write_images(
@@ -122,4 +149,3 @@ def write_demo(demo: Demo, folder: Path) -> list[Path]:
     )
     draw_against_truth(axes[4], demo.table)
     save_figure(figure, picture)
-    return paths

@@ -122,6 +122,7 @@ def test_demo_without_a_display_writes_files(run, tmp_path, monkeypatch):
         "demo.hdf5",
         "demo.csv",
         "demo.png",
+        ".qpat-demo",
     }
     assert "mre" in run(
         "measure",
@@ -131,6 +132,39 @@ def test_demo_without_a_display_writes_files(run, tmp_path, monkeypatch):
         "--truth",
         "qpat-demo/demo.nc:truth",
     )
+
+
+def test_the_demo_replaces_only_its_own_unedited_files(run, demo, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_qpat.demo.run_demo", lambda: demo)
+    run("demo", "--out", "shown")
+    run("demo", "--out", "shown")
+    (tmp_path / "shown/demo.csv").write_text("my edits")
+    assert "would be lost" in run("demo", "--out", "shown", status=2)
+    assert (tmp_path / "shown/demo.csv").read_text() == "my edits"
+
+
+def test_the_probe_that_answers_name_is_an_input(run, demo, tmp_path):
+    qpat.write_scan(demo.sample.scan, "scan.hdf5")
+    qpat.write_probe(demo.sample.scan.probe, "probe.json")
+    (tmp_path / "rig.json").write_text('{"qpat_answers": 1, "probe": "probe.json"}')
+    command = "reconstruct scan.hdf5 --answers rig.json --save-answers probe.json --out a.nc"
+    assert "probe.json is an input" in run(*command.split(), status=2)
+
+
+def test_an_outline_that_encloses_nothing_is_refused(run, demo, tmp_path):
+    qpat.write_scan(demo.sample.scan, "scan.hdf5")
+    (tmp_path / "line.csv").write_text("x_mm,y_mm\n0,0\n1,2\n2,4\n")
+    command = "reconstruct scan.hdf5 --outline line.csv --sample-speed 1600 --out a.nc"
+    assert "encloses nothing" in run(*command.split(), status=2)
+
+
+def test_empty_labels_are_named_and_unmix_takes_a_stack(run):
+    mua = qpat.as_image(np.ones((1, 2, 3, 4)), 0.5, "absorption")
+    qpat.write_images(mua.assign_coords(wavelength=[700, 850]), "mua.nc")
+    np.save("none.npy", np.zeros((3, 4), int))
+    assert "marks no region" in run("measure", "mua.nc", "--labels", "none.npy")
+    np.save("all.npy", np.ones((3, 4, 1), int))
+    assert "so2" in run("unmix", "mua.nc", "--labels", "all.npy", "--stack", "last")
 
 
 def test_a_file_alone_opens_in_the_viewer(run, tmp_path, monkeypatch):

@@ -52,6 +52,7 @@ def unmix(
     labels: Labels = None,
     table: Annotated[Path | None, Option(help="A .csv or .xlsx for the regions' sO₂.")] = None,
     spacing_mm: Spacing = None,
+    stack: Stack = None,
     **settings: Any,
 ) -> None:
     """Unmix pressure or µa into absorbers, with sO₂ and total haemoglobin."""
@@ -63,7 +64,7 @@ def unmix(
     options = UnmixSettings(**settings)
     for path, suffixes in ((out, writable_suffixes()), (table, SUFFIXES)):
         _check(path, suffixes, image, labels, options.spectra)
-    subject = read_subject(image, labels, spacing_mm=spacing_mm)
+    subject = read_subject(image, labels, spacing_mm=spacing_mm, stack=stack)
     if out:
         write_images(unmix(subject.measured, **options.model_dump()), out)
     regions = subject.unmixed(options)

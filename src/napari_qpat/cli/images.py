@@ -106,6 +106,7 @@ def calibrate(
     ),
     beam_width_mm: Annotated[float | None, Option(help="Across the imaging plane.")] = None,
     spacing_mm: Spacing = None,
+    stack: Stack = None,
 ) -> None:
     """Measure a scanner's light, and save it (.json) for qpat invert."""
     from ..io.images.choosing import read_one_image, split_variable
@@ -114,8 +115,8 @@ def calibrate(
 
     check_output(out, (".json",), [split_variable(one)[0] for one in (image, mua)])
     pressure, absorption = (
-        read_one_image(image, ["pressure"], spacing_mm=spacing_mm),
-        read_one_image(mua, ["absorption"]),
+        read_one_image(image, ["pressure"], spacing_mm=spacing_mm, stack=stack),
+        read_one_image(mua, ["absorption"], stack=stack),
     )
     light = calibrate_light(pressure, absorption, musp * (absorption > 0), g, beam_width_mm)
     write_light(light, out)

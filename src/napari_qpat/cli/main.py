@@ -53,13 +53,16 @@ def demo(
     out: Annotated[Path | None, typer.Option(help="Write files here and open no viewer.")] = None,
 ) -> None:
     """Take a simulated phantom from its scan to µa per tissue."""
-    from ..demo import run_demo, write_demo
+    from ..demo import demo_paths, run_demo, write_demo
 
+    folder = out or (None if _has_display() else Path("qpat-demo"))
+    if folder:
+        demo_paths(folder)  # refuses before the work
     with progress_bars():
         stages = run_demo()
     show_table(stages.table)
-    if out or not _has_display():
-        print("Wrote", ", ".join(map(str, write_demo(stages, out or Path("qpat-demo")))))
+    if folder:
+        print("Wrote", ", ".join(map(str, write_demo(stages, folder))))
     else:
         from ..gui.window import open_viewer
 

@@ -31,10 +31,13 @@ def _answers(saved: Path | None, settings: dict[str, Any]) -> Answers:
 
 
 def _check_outputs(
-    out: Path, suffixes: tuple[str, ...], keep: Path | None, inputs: list[Any]
+    out: Path, suffixes: tuple[str, ...], keep: Path | None, saved: Path | None, inputs: list[Any]
 ) -> None:
+    from ..io.answers import named_probe_file
     from ..io.writing import check_output
 
+    if saved:
+        inputs = [*inputs, saved, named_probe_file(saved)]
     check_output(out, suffixes, inputs)
     if keep:
         check_output(keep, (".json",), inputs)
@@ -76,8 +79,8 @@ def convert(
     from ..io.scans.opening import read_scan
     from ..reporting.summary import describe_image, describe_scan
 
-    inputs = [file, answers, settings.get("probe")]
-    _check_outputs(out, ipasc.SUFFIXES + writable_suffixes(), save_answers, inputs)
+    inputs = [file, settings.get("probe")]
+    _check_outputs(out, ipasc.SUFFIXES + writable_suffixes(), save_answers, answers, inputs)
     given = _answers(answers, settings)
     if out.suffix.lower() in ipasc.SUFFIXES:
         ipasc.write_scan(scan := read_scan(file, answers=given), out)
@@ -113,20 +116,20 @@ def reconstruct(
     from ..data.history import describe_provenance, read_provenance, with_provenance
     from ..data.images import plane_indices
     from ..io.images.files import writable_suffixes, write_images
-    from ..io.probes import read_positions
+    from ..io.probes import read_outline
     from ..io.scans.opening import read_scan
     from ..pipeline.reconstruction import apply_focus, grid_for, record_focus, run_method
     from ..pipeline.selection import only_frames, record_selection
     from ..reporting.summary import describe_image
 
     _check_outputs(
-        out, writable_suffixes(), save_answers, [scan, answers, settings.get("probe"), outline]
+        out, writable_suffixes(), save_answers, answers, [scan, settings.get("probe"), outline]
     )
     given = _answers(answers, settings)
     signals = read_scan(scan, answers=given)
     grid = grid_for(signals, x_mm, y_mm, spacing_mm)
     if outline:
-        settings["outline_mm"] = read_positions(outline)[:, :2].tolist()
+        settings["outline_mm"] = read_outline(outline).tolist()
     unfocused = signals
     if focus:
         signals, settings = apply_focus(signals, grid, settings)

@@ -1,6 +1,7 @@
 """Answers about a rig, saved as JSON for its next file."""
 
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_config_path
 
@@ -32,14 +33,26 @@ def with_probe(answers: Answers) -> Answers:
     return answers.updated(probe=read_probe(answers.probe))
 
 
-def read_answers(path: str | Path) -> Answers:
-    """Load answers. A probe that is named is a preset, or a file beside this one."""
-    path = existing(path)
+def _stored(path: Path) -> dict[str, Any]:
+    """A probe that is named is a preset, or a file beside this one."""
     with decoding(path):
         stored = versioned_json(path, "qpat_answers", VERSION, "save some with --save-answers")
-        if isinstance(probe := stored.get("probe"), str) and probe.lower() not in PRESETS:
-            stored["probe"] = path.parent / probe
-        return with_probe(Answers(**stored))
+    if isinstance(probe := stored.get("probe"), str) and probe.lower() not in PRESETS:
+        stored["probe"] = path.parent / probe
+    return stored
+
+
+def read_answers(path: str | Path) -> Answers:
+    """Load answers, with any probe that they name."""
+    path = existing(path)
+    with decoding(path):
+        return with_probe(Answers(**_stored(path)))
+
+
+def named_probe_file(path: str | Path) -> Path | None:
+    """The file that saved answers take their probe from, which is then an input too."""
+    probe = _stored(existing(path)).get("probe")
+    return probe if isinstance(probe, Path) else None
 
 
 def write_answers(answers: Answers, path: str | Path) -> None:

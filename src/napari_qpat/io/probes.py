@@ -17,6 +17,8 @@ from .versions import versioned_json
 from .writing import write_json
 
 VERSION = 1
+_FLAT_SHARE = 1e-3
+"""Of an outline's size. Along an axis on which it varies by less, it differs only by rounding."""
 _STORED_MM = {"positions_mm": 1.0, "positions_m": 1e3, "transducerPos": 1e3}
 """Arrays of positions whose name gives their unit, with the mm in it. The last is OADAT's."""
 
@@ -134,6 +136,21 @@ def _array_positions(path: Path, unit: str | None) -> np.ndarray:
     if len(fitting) != 1:
         raise FileError(f"{path} has no clear positions; name one array positions_mm.")
     return mm_per_unit(path, unit) * _points(fitting[0])
+
+
+def read_outline(path: str | Path) -> np.ndarray:
+    """A polygon as ``(corner, 2)`` in mm. Of three axes, the constant one is dropped."""
+    corners = read_positions(path)
+    if corners.shape[1] == 2:
+        return corners
+    extents = np.ptp(corners, axis=0)
+    flat = extents <= _FLAT_SHARE * extents.max()
+    if not flat.any():
+        raise FileError(
+            f"The outline in {path} varies along x, y and z; give its corners in the imaging "
+            "plane, as x_mm and y_mm."
+        )
+    return np.delete(corners, np.flatnonzero(flat)[-1], axis=1)
 
 
 def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:

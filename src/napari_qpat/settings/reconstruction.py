@@ -43,6 +43,13 @@ class SignalSettings(Settings):
         return self
 
 
+def _is_on_one_line(corners: tuple[tuple[float, float], ...]) -> bool:
+    """Whether no corner stands off the line from the first to the farthest, but by rounding."""
+    offsets = [complex(*corner) - complex(*corners[0]) for corner in corners]
+    farthest = max(offsets, key=abs)
+    return not farthest or all(abs((offset / farthest).imag) < 1e-6 for offset in offsets)
+
+
 class RaySettings(SignalSettings):
     """For methods that follow the sound from each pixel to each element."""
 
@@ -63,6 +70,11 @@ class RaySettings(SignalSettings):
             raise ValueError(
                 "Two speeds need both sample_speed and an outline of at least three corners; "
                 "give both or neither."
+            )
+        if self.outline_mm and _is_on_one_line(self.outline_mm):
+            raise ValueError(
+                "The outline's corners lie on one line, so it encloses nothing; give them as x "
+                "and y of the image."
             )
         return self
 

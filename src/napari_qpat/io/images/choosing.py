@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from ...errors import warn
 from ..reading import FileError
 from .files import read_images
 
@@ -32,7 +33,10 @@ def choose_image(
     fitting = [variable] if variable else _with_first_quantity(images, quantities) or names
     if len(fitting) != 1 or fitting[0] not in names:
         raise FileError(f"{path} holds {', '.join(names)}; name one, as in {path.name}:{names[0]}.")
-    return images[fitting[0]]
+    image = images[fitting[0]]
+    if "labels" in quantities and not image.chunks and not image.fillna(0).any():
+        warn(f"{path} marks no region: all of {fitting[0]} is 0.")
+    return image
 
 
 def _with_first_quantity(
