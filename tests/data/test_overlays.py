@@ -90,6 +90,19 @@ def test_a_drawing_of_one_slice_stays_on_that_slice():
         align_to(drawn(position=11), STACK, "labels")
 
 
+def test_one_slice_on_a_long_stack_is_kept_small_and_is_checked(monkeypatch):
+    def stack(frames):
+        values = np.broadcast_to(0.0, (frames, *GRID.shape))
+        coords = {**IMAGE.coords, "position": ("frame", np.arange(frames))}
+        return xr.DataArray(values, coords, ("frame", "y", "x"))
+
+    placed = align_to(drawn(position=10), stack(30_000), "labels")
+    assert (placed.itemsize, placed.sum(), placed[10].sum()) == (1, DRAWN.sum(), DRAWN.sum())
+    monkeypatch.setattr("napari_qpat.runtime.limits.available_memory", lambda: 10**6)
+    with pytest.raises(qpat.InputError, match="on every frame needs"):
+        align_to(drawn(position=10), stack(1_000_000), "truth", fill=np.nan)
+
+
 def test_a_bare_stack_that_fits_frames_and_wavelengths_alike_is_refused():
     with pytest.raises(qpat.InputError, match="frames or its wavelengths"):
         align_to(np.stack([DRAWN, DRAWN]), STACK[:2], "labels")

@@ -2,9 +2,10 @@
 
 A TIFF from Fiji, or an array with `as_image`, says how large its pixels are and not where they lie.
 Its coordinates start from a corner by default, and carry a mark, so that nothing is placed by them.
+Those that another program wrote carry another mark, since they need not count from the probe.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -14,16 +15,43 @@ _DEFAULT_AXIS = "default_axis"
 """An attribute of y and x: the first and last centre in mm, and their number, as first given."""
 _CHOSEN = "origin"
 """An attribute of y and x that `as_image` sets, whose caller chose the corner as the origin."""
+_FOREIGN_AXIS = {"listed": "foreign_axis", "origin": "foreign_origin"}
+"""As `_DEFAULT_AXIS`, where another program listed every centre, or gave an origin and a step."""
+_DEFAULT_POSITIONS = "default_positions"
+"""An attribute of positions that count from the first slice, for want of any origin."""
+UNITLESS = {"y": "y_without_unit", "x": "x_without_unit"}
+"""The coordinates that keep a file's y and x if it gave them no unit of length."""
 _ROUNDING_MM = 1e-6
 
 
 def default_coords(y_mm: ArrayLike, x_mm: ArrayLike) -> dict[str, Any]:
     """The coordinates of an image whose origin nobody has stated."""
+    return _marked_coords(y_mm, x_mm, _DEFAULT_AXIS)
+
+
+def foreign_coords(
+    y_mm: ArrayLike, x_mm: ArrayLike, given_as: Literal["listed", "origin"]
+) -> dict[str, Any]:
+    """Coordinates that another program wrote, as lists of centres or as an origin and steps."""
+    return _marked_coords(y_mm, x_mm, _FOREIGN_AXIS[given_as])
+
+
+def _marked_coords(y_mm: ArrayLike, x_mm: ArrayLike, mark: str) -> dict[str, Any]:
     coords = {}
     for axis, centres in (("y", np.asarray(y_mm)), ("x", np.asarray(x_mm))):
         whole = [float(centres[0]), float(centres[-1]), float(len(centres))]
-        coords[axis] = (axis, centres, {"units": "mm", _DEFAULT_AXIS: whole})
+        coords[axis] = (axis, centres, {"units": "mm", mark: whole})
     return coords
+
+
+def default_positions(positions_mm: ArrayLike) -> dict[str, Any]:
+    """The coordinate of slices whose distance is stated, and not their place."""
+    return {"position": ("frame", positions_mm, {"units": "mm", _DEFAULT_POSITIONS: 1})}
+
+
+def has_default_positions(image: xr.DataArray) -> bool:
+    """Whether the image's positions are `default_positions`."""
+    return "position" in image.coords and _DEFAULT_POSITIONS in image["position"].attrs
 
 
 def corner_coords(shape: tuple[int, ...], height_mm: float, width_mm: float) -> dict[str, Any]:
@@ -49,15 +77,24 @@ def share_an_origin(first: xr.DataArray, second: xr.DataArray) -> bool:
     return all(_CHOSEN in image["x"].attrs for image in defaults)
 
 
-def has_default_origin(image: xr.DataArray) -> bool:
+def has_default_origin(image: xr.DataArray | xr.Dataset) -> bool:
     """Whether the image's coordinates are still the default ones, or a crop of those.
 
     xarray keeps the mark through arithmetic, so coordinates that have been moved count as stated.
     """
+    return _has_mark(image, _DEFAULT_AXIS)
+
+
+def foreign_origin(image: xr.DataArray) -> str | None:
+    """How `foreign_coords` were given, if the image still has them or a crop of them."""
+    return next((kind for kind, mark in _FOREIGN_AXIS.items() if _has_mark(image, mark)), None)
+
+
+def _has_mark(image: xr.DataArray | xr.Dataset, mark: str) -> bool:
     for axis in "yx":
-        if axis not in image.coords or _DEFAULT_AXIS not in image[axis].attrs:
+        if axis not in image.coords or mark not in image[axis].attrs:
             return False
-        low, high = np.sort(image[axis].attrs[_DEFAULT_AXIS][:2])
+        low, high = np.sort(image[axis].attrs[mark][:2])
         centres = image[axis].values
         if centres.min() < low - _ROUNDING_MM or centres.max() > high + _ROUNDING_MM:
             return False
@@ -75,6 +112,11 @@ class Span(NamedTuple):
     def length(self) -> float:
         """In mm."""
         return abs(self.end - self.start)
+
+    @property
+    def step(self) -> float:
+        """The size of a pixel, in mm."""
+        return self.length / self.pixels
 
 
 def whole_span(image: xr.DataArray, axis: str, step_mm: float) -> Span:

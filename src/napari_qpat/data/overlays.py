@@ -10,6 +10,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..errors import InputError, warn
+from ..runtime.limits import require_memory
+from .foreign_origin import in_order_of_image, with_origin_settled
+from .frame_order import comparable_positions, frame_indices, require_same_count, stated
 from .images import (
     SAME_WAVELENGTH_NM,
     STACK_DIMS,
@@ -21,10 +24,14 @@ from .images import (
 from .origin import Span, has_default_origin, share_an_origin, whole_span
 from .positions import SAME_POSITION_MM
 
+UNTOLD_STACK = "untold_stack"
+"""An attribute of a stack whose file does not tell its frames from wavelengths."""
 _SAME_CENTRE = 1e-3
 """In pixels: centres this close are the same."""
 _SAME_SIZE = 0.01
 """Fields whose sizes differ by less than this share are the same: programs round a pixel's size."""
+_LARGE_BYTES = 2**24
+"""Labels that would take more over a stack are kept in the smallest type that holds them."""
 _HALF_PIXEL = 0.5001
 """With room for rounding, so that a centre on the edge between two pixels falls in one."""
 
@@ -48,6 +55,7 @@ def align_to(
     """
     if isinstance(overlay, xr.DataArray) and set(overlay.dims) <= {*STACK_DIMS, "y", "x"}:
         overlay = match_stack(overlay, image, name, spectral=spectral, fill=fill)
+        overlay = in_order_of_image(overlay, image, name)
         if has_spacing(overlay) and has_spacing(image):
             overlay = _match_plane(overlay.transpose(..., "y", "x"), image, name, fill)
         absent = [dim for dim in image.dims if dim not in overlay.dims]
@@ -64,17 +72,30 @@ def align_to(
             f"{name} has shape {np.shape(overlay)} and the image {image.shape}; "
             "give one that was drawn on this image."
         )
+    if fill == 0 and not spectral and values.dtype.kind == "f":
+        values = _without_nan(values)
     return np.broadcast_to(values, image.shape)
+
+
+def _without_nan(drawing: np.ndarray) -> np.ndarray:
+    """NaN is no region. Planes that only repeat another are not copied."""
+    distinct = drawing[tuple(slice(None) if step else slice(1) for step in drawing.strides)]
+    missing = np.isnan(distinct)
+    return np.where(missing, 0, distinct) if missing.any() else drawing
 
 
 def _with_both_stack_axes(values: np.ndarray, image: xr.DataArray, name: str) -> np.ndarray:
     """The first axis of a bare stack is the frame, as it is everywhere else."""
-    if len(values) > 1 and len(values) == image.shape[0] == image.shape[1]:
+    _require_one_fitting_axis(len(values), image, name)
+    return values[:, None]
+
+
+def _require_one_fitting_axis(planes: int, image: xr.DataArray, name: str) -> None:
+    if planes > 1 and image.shape[:-2] == (planes, planes):
         raise InputError(
-            f"{name} has {len(values)} planes, which could be the image's frames or its "
+            f"{name} has {planes} planes, which could be the image's frames or its "
             "wavelengths; give it both axes, as (frame, wavelength, y, x), with 1 for the other."
         )
-    return values[:, None]
 
 
 def match_stack(
@@ -87,13 +108,13 @@ def match_stack(
 ) -> xr.DataArray:
     """An overlay with the image's frames and wavelengths, less any axis that it is constant on."""
     is_plain_stack = overlay.dims[:-2] == ("frame",) and not stack_coords(overlay)
-    if is_plain_stack and image.sizes.get("frame", 1) == 1 and "wavelength" in image.dims:
+    only_wavelengths_fit = image.sizes.get("frame", 1) == 1 and "wavelength" in image.dims
+    if is_plain_stack and UNTOLD_STACK in overlay.attrs:
+        _require_one_fitting_axis(len(overlay), image, name)
+        only_wavelengths_fit = len(overlay) == image.sizes.get("wavelength")
+    if is_plain_stack and only_wavelengths_fit:
         overlay = overlay.rename(frame="wavelength")  # all that its planes can stand for
     return _match_wavelengths(_match_frames(overlay, image, name, fill), image, name, spectral)
-
-
-def _stated(image: xr.DataArray, coordinate: str) -> np.ndarray | None:
-    return np.ravel(image[coordinate].values) if coordinate in image.coords else None
 
 
 def _take(
@@ -107,18 +128,10 @@ def _take(
     return overlay.isel({dim: indices})
 
 
-def _require_same_count(overlay: xr.DataArray, image: xr.DataArray, name: str, dim: str) -> None:
-    if overlay.sizes[dim] != image.sizes.get(dim, 1):
-        raise InputError(
-            f"{name} has {overlay.sizes[dim]} {dim}s and the image {image.sizes.get(dim, 1)}, and "
-            f"nothing says which belong together; give one {dim}, or one for each of the image's."
-        )
-
-
 def _match_wavelengths(
     overlay: xr.DataArray, image: xr.DataArray, name: str, spectral: bool
 ) -> xr.DataArray:
-    own, wanted = _stated(overlay, "wavelength"), _stated(image, "wavelength")
+    own, wanted = stated(overlay, "wavelength"), stated(image, "wavelength")
     is_single = overlay.sizes.get("wavelength", 1) == 1
     if own is not None and wanted is not None and (spectral or not is_single):
         distances = abs(wanted[:, None] - own)
@@ -132,7 +145,7 @@ def _match_wavelengths(
             return _take(overlay, image, "wavelength", distances.argmin(axis=1))
     if is_single:
         return overlay.isel(wavelength=0, missing_dims="ignore")
-    _require_same_count(overlay, image, name, "wavelength")
+    require_same_count(overlay, image, name, "wavelength")
     return overlay
 
 
@@ -141,35 +154,31 @@ def _match_frames(
 ) -> xr.DataArray:
     if overlay.sizes.get("frame", 1) == 1:
         return _at_own_position(overlay.isel(frame=0, missing_dims="ignore"), image, name, fill)
-    own, wanted = _stated(overlay, "frame"), _stated(image, "frame")
-    if own is not None and wanted is not None:
-        index = {number: place for place, number in enumerate(own.tolist())}
-        if lacking := [number for number in wanted.tolist() if number not in index]:
-            raise InputError(
-                f"{name} has nothing for frame {lacking[0]} of the image; give one frame for all, "
-                "or one that was drawn on these frames."
-            )
-        overlay = _take(overlay, image, "frame", np.array([index[n] for n in wanted.tolist()]))
-    else:
-        _require_same_count(overlay, image, name, "frame")
-    drawn_at, taken_at = _stated(overlay, "position"), _stated(image, "position")
-    if drawn_at is None or taken_at is None:
+    indices = frame_indices(overlay, image, name)
+    if not np.array_equal(indices, np.arange(overlay.sizes["frame"])):
+        _require_room(overlay.nbytes / overlay.sizes["frame"] * len(indices), overlay, name)
+    overlay = _take(overlay, image, "frame", indices)
+    if "frame" not in overlay.coords:
         return overlay
-    if np.any(abs(drawn_at - taken_at) > SAME_POSITION_MM):
-        raise InputError(
-            f"The frames of {name} are at other positions than those of the image; give one "
-            "that was drawn on this scan."
-        )
+    # They are the image's frames now, under whatever numbers they came.
+    if "frame" in image.coords:
+        return overlay.assign_coords(frame=image["frame"].variable)
     return overlay
+
+
+def _require_room(size: float, overlay: xr.DataArray, name: str) -> None:
+    if not overlay.chunks:
+        require_memory(size, f"Laying {name} on every frame", "keep fewer frames of the image")
 
 
 def _at_own_position(
     overlay: xr.DataArray, image: xr.DataArray, name: str, fill: float
 ) -> xr.DataArray:
     """One slice's drawing says nothing of the next slice."""
-    drawn_at, taken_at = _stated(overlay, "position"), _stated(image, "position")
-    if drawn_at is None or taken_at is None:
+    positions = comparable_positions(overlay, image)
+    if positions is None:
         return overlay
+    drawn_at, taken_at = positions
     here = abs(taken_at - drawn_at[0]) <= SAME_POSITION_MM
     if here.all():
         return overlay
@@ -179,9 +188,20 @@ def _at_own_position(
             "give one that was drawn on this slice."
         )
     overlay = overlay.drop_vars(["frame", "position", "time"], errors="ignore")
-    overlay = _able_to_hold(overlay, fill)
-    placed = overlay.where(xr.DataArray(here, dims="frame"), overlay.dtype.type(fill))
-    return placed.transpose("frame", ...)
+    overlay = _able_to_hold(overlay, fill).compute()
+    if overlay.dtype.kind in "iu" and overlay.nbytes * len(here) > _LARGE_BYTES:
+        extremes = (overlay.values.min(), overlay.values.max(), int(fill))
+        narrowest = np.result_type(*map(np.min_scalar_type, extremes))
+        overlay = (
+            overlay.astype(narrowest) if narrowest.itemsize < overlay.dtype.itemsize else overlay
+        )
+    _require_room(overlay.nbytes * len(here), overlay, name)
+    values = np.zeros((len(here), *overlay.shape), overlay.dtype)  # untouched zeros take no memory
+    values[here] = overlay.values
+    if fill != 0:
+        values[~here] = fill
+    dims = ("frame", *overlay.dims)
+    return xr.DataArray(values, overlay.coords, dims, overlay.name, overlay.attrs)
 
 
 def _able_to_hold(overlay: xr.DataArray, fill: float) -> xr.DataArray:
@@ -191,11 +211,18 @@ def _able_to_hold(overlay: xr.DataArray, fill: float) -> xr.DataArray:
 def _match_plane(
     overlay: xr.DataArray, image: xr.DataArray, name: str, fill: float
 ) -> xr.DataArray:
-    if not share_an_origin(overlay, image):
-        overlay = _edge_to_edge(overlay, image, name)
+    overlay = in_coordinates_of(overlay, image, name)
     if _has_same_pixels(overlay, image):
         return overlay
     return _look_up(overlay, image, name, fill)
+
+
+def in_coordinates_of(overlay: xr.DataArray, image: xr.DataArray, name: str) -> xr.DataArray:
+    """The overlay on its own pixels, with the y and x at which those lie on the image."""
+    settled = with_origin_settled(overlay, image, name)
+    if settled is not overlay or share_an_origin(overlay, image):
+        return settled
+    return _edge_to_edge(overlay, image, name)
 
 
 def _edge_to_edge(overlay: xr.DataArray, image: xr.DataArray, name: str) -> xr.DataArray:
@@ -226,7 +253,7 @@ def _is_as_long(first: Span, second: Span) -> bool:
     if first.pixels == second.pixels:
         tolerance = _SAME_SIZE * second.length
     else:  # a crop by a few pixels is no resampling
-        tolerance = min(first.length / first.pixels, second.length / second.pixels) / 2
+        tolerance = min(first.step, second.step) / 2
     return abs(first.length - second.length) <= tolerance
 
 
@@ -240,6 +267,9 @@ def _has_same_pixels(overlay: xr.DataArray, image: xr.DataArray) -> bool:
 def _look_up(overlay: xr.DataArray, image: xr.DataArray, name: str, fill: float) -> xr.DataArray:
     """The overlay's value at each of the image's pixel centres."""
     placed = _able_to_hold(overlay, fill)
+    _require_room(
+        placed.nbytes * np.prod(image.shape[-2:]) / np.prod(placed.shape[-2:]), placed, name
+    )
     for axis, step in zip("yx", pixel_size(overlay, name), strict=True):
         wanted, own = image[axis].values, overlay[axis].values
         if wanted.max() < own.min() - step / 2 or wanted.min() > own.max() + step / 2:
@@ -261,7 +291,7 @@ def _note_lost_regions(overlay: xr.DataArray, placed: xr.DataArray, name: str) -
     """Name the labels of which no pixel is left, since a table would simply lack their rows."""
     if overlay.attrs.get("quantity") not in ("labels", "mask"):
         return
-    drawn, kept = (np.unique(one.values[one.values != 0]) for one in (overlay, placed))
+    drawn, kept = (np.unique(one.values[abs(one.values) > 0]) for one in (overlay, placed))
     if lost := np.setdiff1d(drawn, kept).tolist():
         listed = ", ".join(f"{label:.0f}" for label in lost)
         warn(

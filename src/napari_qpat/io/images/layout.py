@@ -17,7 +17,7 @@ from ...data.origin import corner_coords
 from ...errors import in_range
 from ...runtime.limits import require_size
 from ..containers.stored import Array, image_values
-from ..reading import FileError, decoding, entry
+from ..reading import DamageError, FileError, decoding, entry
 from ..versions import require_version
 
 VERSION = 2
@@ -50,13 +50,35 @@ def encode_layout(name: str, image: xr.DataArray) -> str:
     return json.dumps(layout, default=lambda value: np.asarray(value).tolist())
 
 
-def decode_layout(path: Path, values: np.ndarray, text: str) -> xr.DataArray:
-    """The image that `encode_layout` described."""
+def described_image(path: Path, text: str) -> xr.DataArray:
+    """The image that `encode_layout` described, with zeros that take no memory for its values."""
     layout = json.loads(text)
     require_version(path, entry(layout, "qpat_images", object), VERSION)
-    with decoding(path, KeyError, TypeError, ValueError):  # a layout that does not fit its values
-        values = values.reshape(layout["shape"]).astype(layout["dtype"], copy=False)
-        return xr.DataArray.from_dict(layout | {"data": values})
+    with decoding(path, KeyError, TypeError, ValueError):  # a layout that contradicts itself
+        blank = np.broadcast_to(np.zeros((), layout["dtype"]), layout["shape"])
+        return xr.DataArray.from_dict(layout | {"data": blank})
+
+
+def fits(values: Any, shape: tuple[int, ...]) -> bool:
+    """Whether an array has this shape, but for axes of length 1, which formats add and drop."""
+    return [n for n in values.shape if n != 1] == [n for n in shape if n != 1]
+
+
+def as_stored(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Values in the type that they were saved from, unless they were edited beyond its range."""
+    if values.dtype == dtype:
+        return values
+    with np.errstate(invalid="ignore", over="ignore"):
+        narrowed = values.astype(dtype)
+    return narrowed if np.array_equal(narrowed, values, equal_nan=True) else values
+
+
+def decode_layout(path: Path, values: np.ndarray, text: str) -> xr.DataArray:
+    """The image that `encode_layout` described, with its values."""
+    image = described_image(path, text)
+    if not fits(values, image.shape):
+        raise DamageError(f"an image of shape {image.shape} has the shape {values.shape}")
+    return image.copy(data=as_stored(values.reshape(image.shape), image.dtype))
 
 
 def has_pixel_size(image: xr.DataArray, height_mm: float, width_mm: float) -> bool:
@@ -121,6 +143,8 @@ def with_labels_marked(name: str, image: xr.DataArray) -> xr.DataArray:
     if "quantity" in image.attrs or image.chunks or image.attrs.get("version") or not image.size:
         return image
     values, named = image.values, _LABEL_NAMES.search(name)
+    if named and values.dtype.kind == "f":
+        values = np.where(np.isnan(values), 0, values)  # NaN is no region
     if not (named or values.dtype.kind in "biu") or not 0 <= values.min() <= values.max() < 2**31:
         return image
     if named:
@@ -128,7 +152,7 @@ def with_labels_marked(name: str, image: xr.DataArray) -> xr.DataArray:
     else:
         patchy = (values[..., 1:] == values[..., :-1]).sum() > _PATCHY * values.size
         labels = patchy and 1 < len(np.unique(values)) <= _MOST_LABELS
-    return image.assign_attrs(quantity="labels", units="") if labels else image
+    return image.copy(data=values).assign_attrs(quantity="labels", units="") if labels else image
 
 
 def in_order(image: xr.DataArray) -> xr.DataArray:

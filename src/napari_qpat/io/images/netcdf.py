@@ -12,27 +12,22 @@ import numpy as np
 import xarray as xr
 
 from ...data.images import STACK_DIMS
+from ...data.origin import UNITLESS
 from ...data.stored_array import Key, StoredArray
+from ...errors import warn
 from ...runtime.limits import require_memory, require_size
 from ...runtime.progress import track
 from ..containers import hdf5
 from ..containers.stored import READ_AT_ONCE, in_chunks
 from ..reading import DamageError, FileError, decoding
 from ..versions import require_version
+from .axes import with_our_names
 from .layout import VERSION, in_order, interpret_array, is_picture
-from .stated_units import with_our_values, with_plane_in_mm, with_stack_in_our_units
+from .stated_units import only_counts, with_our_values, with_plane_in_mm, with_stack_in_our_units
 
 _KEPT_ATTRS = ("quantity", "units")
-_KEPT_COORDS = (*STACK_DIMS, "y", "x", "position", "time")
+_KEPT_COORDS = (*STACK_DIMS, "y", "x", "position", "time", *UNITLESS.values())
 """All that is taken from another program's file. The rest could name a patient or a site."""
-_OTHER_NAMES = {
-    "x": ("x",),
-    "y": ("y", "z", "depth"),
-    "wavelength": ("wavelength", "wavelengths", "lambda", "wl"),
-    "position": ("position", "z"),
-    "time": ("time", "t"),
-}
-"""What other programs call our axes, in any letter case. z is depth only where there is no y."""
 _AS_NUMBERS: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
 
 
@@ -42,18 +37,55 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     require_version(path, data.attrs.get("qpat_images", VERSION), VERSION)
     ours = "qpat_images" in data.attrs
     if not ours:
-        data = _with_our_names(data)
-    data = with_stack_in_our_units(path, with_plane_in_mm(path, data), ours)
-    images = {}
+        data = with_our_names(data)
+    data = with_stack_in_our_units(path, with_plane_in_mm(path, data, ours), ours)
+    images, unnamed = {}, []
     for name, image in data.data_vars.items():
-        others = [dim for dim in image.dims if dim not in (*STACK_DIMS, "y", "x")]
-        free = [dim for dim in STACK_DIMS if dim not in image.dims]
-        if {"x", "y"} <= set(image.dims) and len(others) <= len(free):
-            images[str(name)] = in_order(image.swap_dims(dict(zip(others, free, strict=False))))
+        if {"x", "y"} <= set(image.dims) and image.ndim <= len(STACK_DIMS) + 2:
+            images[str(name)] = _with_stack_named(path, image)
+        elif is_picture(image) and _has_own_coordinates(image):
+            unnamed.append(
+                f"{path}: {name} has coordinates along {', '.join(map(str, image.dims))}, and "
+                "nothing says which are y and x; give them those names."
+            )
         elif is_picture(image):
             require_memory(image.nbytes, f"Reading {name}", "name its axes y and x")
-            images[str(name)] = interpret_array(path, image.values, stack).assign_attrs(image.attrs)
+            bare = interpret_array(path, image.values, stack).assign_attrs(image.attrs)
+            scalars = {key: one.variable for key, one in image.coords.items() if not one.ndim}
+            images[str(name)] = bare.assign_coords(
+                {k: scalars[k] for k in scalars.keys() - set(bare.dims)}
+            )
+    if unnamed and not images:
+        raise FileError(unnamed[0])
+    for reason in unnamed:
+        warn(f"{reason} It was left out.")
     return images if ours else {name: _foreign(image) for name, image in images.items()}
+
+
+def _has_own_coordinates(image: xr.DataArray) -> bool:
+    return any(one.ndim == 1 and not only_counts(one.values) for one in image.coords.values())
+
+
+def _with_stack_named(path: Path, image: xr.DataArray) -> xr.DataArray:
+    """An image whose axes beside y and x are the frame and the wavelength."""
+    if "wavelength" in image.coords and "wavelength" not in image.dims:
+        along = image["wavelength"].dims
+        if len(along) == 1 and along[0] not in ("frame", "y", "x"):
+            image = image.swap_dims({along[0]: "wavelength"})
+    others = [dim for dim in image.dims if dim not in (*STACK_DIMS, "y", "x")]
+    free = [dim for dim in STACK_DIMS if dim not in image.dims]
+    for dim in others:
+        told = any(image[name].dims == (dim,) for name in {"position", "time"} & set(image.coords))
+        values = image[dim].values
+        if told or values.dtype.kind not in "iuf" or np.all(values[1:] > values[:-1]):
+            continue
+        if not only_counts(np.sort(values)):
+            raise FileError(
+                f"{path} has its planes out of order along {dim}, and nothing says what that is; "
+                "name it position, time or wavelength, with its units."
+            )
+        image = image.sortby(dim)
+    return in_order(image.swap_dims(dict(zip(others, free, strict=False))))
 
 
 def _dataset(path: Path) -> xr.Dataset:
@@ -118,23 +150,13 @@ def _fetch_classic(path: Path, name: str, key: Key) -> np.ndarray:
         return np.array(stored.variables[name][key].values)
 
 
-def _with_our_names(data: xr.Dataset) -> xr.Dataset:
-    for ours, theirs in _OTHER_NAMES.items():
-        if ours in data.variables or ours in data.dims:
-            continue
-        found = [dim for name in theirs for dim in data.dims if str(dim).lower() == name]
-        if found:
-            data = data.rename({found[0]: ours})
-    return data
-
-
 def _foreign(image: xr.DataArray) -> xr.DataArray:
     image = image.drop_vars([name for name in image.coords if name not in _KEPT_COORDS])
     for name in {"position", "time"} & set(image.coords):
         if image[name].dims not in ((), ("frame",)):
             image = image.drop_vars(name)
     if "time" in image.coords:  # from the first frame, since a clock's time is a date
-        times_s = image["time"].values - image["time"].values.flat[0]
+        times_s = image["time"].values - image["time"].values.min()
         image = image.assign_coords(time=(image["time"].dims, times_s, {"units": "s"}))
     attrs = {key: str(image.attrs[key]) for key in _KEPT_ATTRS if key in image.attrs}
     return with_our_values(image.drop_attrs(deep=False).assign_attrs(attrs))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...data.images import STACK_DIMS, plane_coords
-from ...data.origin import corner_coords, has_default_origin
+from ...data.images import STACK_DIMS
+from ...data.origin import corner_coords, default_positions, foreign_coords, has_default_origin
 from ...data.units import optional_factor
 from ...errors import InputError, warn
 from ..reading import require_room
@@ -81,9 +81,11 @@ def volume_to_image(
         return image
     firsts = np.divide(steps_mm, 2) if firsts_mm is None else firsts_mm
     places = [firsts[a] + steps_mm[a] * np.arange(values.shape[a]) for a in (row, column, across)]
-    if values.shape[across] > 1:
+    if values.shape[across] > 1 and (firsts_mm is None or not firsts_mm[across]):
+        image = image.assign_coords(default_positions(places[2]))
+    elif values.shape[across] > 1:
         image = image.assign_coords(position=("frame", places[2], {"units": "mm"}))
     if firsts_mm is not None and firsts_mm[[row, column]].any():
-        return image.assign_coords(plane_coords(*places[:2]))
+        return image.assign_coords(foreign_coords(places[0], places[1], "origin"))
     height_mm, width_mm = abs(steps_mm[row]), abs(steps_mm[column])
     return image.assign_coords(corner_coords(image.shape, height_mm, width_mm))

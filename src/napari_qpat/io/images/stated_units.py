@@ -1,11 +1,15 @@
 """The units that a file of images states, for its values and its coordinates, turned into ours."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ...data.images import UNITS, has_spacing
+from ...data.origin import UNITLESS, foreign_coords, has_default_origin
 from ...data.units import LIGHT_NM, UnitError, optional_factor
 from ...errors import warn
 
@@ -14,6 +18,25 @@ _NO_LENGTH = ("", "1", "pixel", "pixels", "px")
 _PERCENT = ("%", "percent")
 _DECIMALS = 9
 """Kept of a converted coordinate, so that 0.76 µm is 760 nm and not a rounding beside it."""
+
+
+def stated_unit(attrs: Mapping[Any, Any]) -> str | None:
+    """The text under `units` or `unit`, in any letter case, or else the unit in a `long_name`."""
+    for key in sorted(attrs, key=lambda key: key != "units"):
+        if str(key).lower() in ("units", "unit") and (text := _text(attrs[key])):
+            return text
+    bracketed = re.search(r"[(\[](.+)[)\]]$", _text(attrs.get("long_name")))
+    if bracketed and any(optional_factor(bracketed[1], unit) for unit in ("1/mm", "mm")):
+        return bracketed[1]
+    return None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "replace")
+    return value.strip() if isinstance(value, str) else ""
 
 
 def pixel_unit_mm(path: Path, unit: object) -> float | None:
@@ -26,20 +49,35 @@ def pixel_unit_mm(path: Path, unit: object) -> float | None:
     return factor
 
 
-def with_plane_in_mm(path: Path, images: xr.Dataset) -> xr.Dataset:
+def with_plane_in_mm(path: Path, images: xr.Dataset, ours: bool) -> xr.Dataset:
     """The images with y and x in mm, or without either if they are no lengths."""
     if not has_spacing(images):
-        return images.drop_vars({"y", "x"} & set(images.coords))
+        return _without_plane(images)
     in_mm = {}
     for axis in "yx":
         centres = images.coords.variables[axis]
         is_numeric = centres.dims == (axis,) and centres.dtype.kind in "iuf"
         factor = pixel_unit_mm(path, centres.attrs.get("units")) if is_numeric else None
         if factor is None:
-            return images.drop_vars(["y", "x"])
+            return _without_plane(images)
         if centres.attrs["units"] != "mm" or centres.dtype.kind != "f":
             in_mm[axis] = (axis, factor * centres.values, centres.attrs | {"units": "mm"})
-    return images.assign_coords(in_mm) if in_mm else images
+    images = images.assign_coords(in_mm) if in_mm else images
+    # Coordinates that were copied from an image of ours may have a mark of their own.
+    if ours or not (images["y"].size and images["x"].size) or has_default_origin(images):
+        return images
+    return images.assign_coords(foreign_coords(images["y"].values, images["x"].values, "listed"))
+
+
+def _without_plane(images: xr.Dataset) -> xr.Dataset:
+    """Coordinates with no unit give no pixel size, but they still say which way an axis runs."""
+    for axis in {"y", "x"} & set(images.coords):
+        centres = images.coords.variables[axis]
+        images = images.drop_vars(axis)
+        is_numeric = centres.dims == (axis,) and centres.dtype.kind in "iuf"
+        if is_numeric and not only_counts(centres.values):
+            images = images.assign_coords({UNITLESS[axis]: (axis, centres.values.astype(float))})
+    return images
 
 
 def with_stack_in_our_units(path: Path, images: xr.Dataset, ours: bool) -> xr.Dataset:
@@ -52,7 +90,7 @@ def with_stack_in_our_units(path: Path, images: xr.Dataset, ours: bool) -> xr.Da
             continue
         values = _converted(path, images[name], wanted)
         images = images.assign_coords({name: (images[name].dims, values, {"units": wanted})})
-        if name == "wavelength" and stated is None and _only_counts(values):
+        if name == "wavelength" and stated is None and only_counts(values):
             images = images.drop_vars(name)
     return images
 
@@ -65,7 +103,7 @@ def _converted(path: Path, coordinate: xr.DataArray, wanted: str) -> np.ndarray:
     if stated is None:
         if name != "wavelength":
             warn(f"{path} states no unit for {name}; {wanted} was assumed.")
-        elif not (_only_counts(values) or LIGHT_NM[0] <= values.min() <= LIGHT_NM[1]):
+        elif not (only_counts(values) or LIGHT_NM[0] <= values.min() <= LIGHT_NM[1]):
             raise UnitError(f"Its wavelength of {values.min():g} has no unit; {remedy}.")
         return values
     unit, since, _ = str(stated).partition(" since ")
@@ -73,12 +111,12 @@ def _converted(path: Path, coordinate: xr.DataArray, wanted: str) -> np.ndarray:
     if factor is None:
         raise UnitError(f"Its {name} is in {stated!r}, which is no unit of {name}; {remedy}.")
     if since and values.size:  # a date, which could identify someone
-        values = values - values.flat[0]
+        values = values - values.min()
     # By way of text, since 0.76 in single precision is 0.75999999 in double.
     return np.round(factor * values.astype(str).astype(float), _DECIMALS)
 
 
-def _only_counts(values: np.ndarray) -> bool:
+def only_counts(values: np.ndarray) -> bool:
     """Whether the values number the planes, from 0 or from 1."""
     return any(np.array_equal(values, first + np.arange(values.size)) for first in (0, 1))
 

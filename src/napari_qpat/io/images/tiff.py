@@ -4,7 +4,6 @@ Only our own description states an origin. OME's stage positions and ImageJ's or
 wherever a stage or a person put their zero, which need not be the probe's.
 """
 
-import json
 import zlib
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,9 @@ import xarray as xr
 
 from ...data.images import STACK_DIMS, has_spacing, pixel_size
 from ...data.origin import corner_coords
-from ..reading import DamageError, FileError, decoding, entry, require_room
-from .layout import decode_layout, encode_layout, has_pixel_size, in_order
+from ...data.overlays import UNTOLD_STACK
+from ..reading import DamageError, FileError, entry, require_room
+from .layout import decode_layout, described_image, encode_layout, has_pixel_size, in_order
 from .stated_units import pixel_unit_mm
 
 _AXES = {"frame": "T", "wavelength": "C", "y": "Y", "x": "X"}
@@ -26,6 +26,18 @@ _BIG_TIFF_BYTES = 2**31
 """A plain TIFF ends at 4 GB, and some programs read only the first half."""
 _NO_CALIBRATION = ("inch", "pixel")
 """ImageJ's units for a picture that has only a printer's resolution, or none."""
+_TIFFFILE_IMAGEJ = "1.11a"
+"""The version that tifffile writes. By default it calls the planes of any stack channels."""
+_ORIENTATIONS = {
+    2: (False, "x"),
+    3: (False, "yx"),
+    4: (False, "y"),
+    5: (True, ""),
+    6: (True, "x"),
+    7: (True, "yx"),
+    8: (True, "y"),
+}
+"""By TIFF's tag Orientation: whether rows and columns change places, and what is then reversed."""
 _SOFTWARE = "napari-qpat, CRC-32 "
 """TIFF has no checksum. Ours is in a tag that a program which edits the file will replace."""
 
@@ -60,7 +72,13 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
                 image = decode_layout(path, values, layout)
             else:
                 size_mm = _pixel_size(path, file, entry(about, "Pixels", dict, {}))
-                image = _foreign(path, values, series.axes, size_mm)
+                orientation = series.keyframe.tags.valueof("Orientation", 1)
+                written_by = (file.imagej_metadata or {}).get("ImageJ")
+                is_untold = series.axes == "CYX" and written_by == _TIFFFILE_IMAGEJ
+                image = _foreign(path, values, "QYX" if is_untold else series.axes)
+                image = _upright(image, orientation, size_mm)
+                if is_untold:
+                    image.attrs[UNTOLD_STACK] = 1
                 if "qpat_images" in layout:
                     image = _saved_again(path, image, layout, size_mm)
             images[str(image.name or f"{path.name.partition('.')[0]}{index or ''}")] = image
@@ -81,9 +99,7 @@ def _signature(values: np.ndarray, layout: str) -> str:
     return f"{_SOFTWARE}{checksum:08x}"
 
 
-def _foreign(
-    path: Path, values: np.ndarray, axes: str, size: tuple[float, float] | None
-) -> xr.DataArray:
+def _foreign(path: Path, values: np.ndarray, axes: str) -> xr.DataArray:
     if axes.endswith("S") and values.dtype == np.uint8:
         raise FileError(f"{path} is a colour picture; give a grey image of measured values.")
     known = {"Y": "y", "X": "x", "C": "wavelength"}
@@ -93,7 +109,18 @@ def _foreign(
         raise DamageError(f"its axes {axes} do not fit the shape {values.shape}")
     if "" in dims:
         raise FileError(f"{path} has the axes {axes}; keep one beside its channels.")
-    image = in_order(xr.DataArray(values, dims=dims))
+    return in_order(xr.DataArray(values, dims=dims))
+
+
+def _upright(
+    image: xr.DataArray, orientation: Any, size: tuple[float, float] | None
+) -> xr.DataArray:
+    """The picture as its file says to show it, with the height and width of a stored pixel."""
+    is_transposed, reversed_axes = _ORIENTATIONS.get(orientation, (False, ""))
+    if is_transposed:
+        image = in_order(image.rename(y="x", x="y"))
+        size = size and (size[1], size[0])
+    image = image.isel({axis: slice(None, None, -1) for axis in reversed_axes})
     if size is None:
         return image
     return image.assign_coords(corner_coords(image.shape, *size))
@@ -106,10 +133,7 @@ def _saved_again(
 
     Fiji can keep the description of an image on a crop of it, and on labels that were drawn on it.
     """
-    with decoding(path, KeyError, TypeError, ValueError):
-        described = json.loads(layout)
-        blank = np.broadcast_to(np.zeros((), described["dtype"]), described["shape"])
-    ours = decode_layout(path, blank, layout)
+    ours = described_image(path, layout)
     is_rescaled = size_mm is not None and not has_pixel_size(ours, *size_mm)
     if image.shape[-2:] != ours.shape[-2:] or is_rescaled:
         return image
