@@ -111,7 +111,11 @@ def input_provenance(image: xr.DataArray, *companions: xr.DataArray) -> Provenan
     if before is None:
         return provenance
     now = take_snapshot(image)
-    if before.has_pixels_of(now) and before.has_planes_of(now) and all(map(_is_intact, companions)):
+    if (
+        before.matches_pixels(now)
+        and before.includes_planes(now)
+        and all(map(_is_intact, companions))
+    ):
         selection = _selection(image, before, now)
         if selection is not None:
             return (
@@ -133,12 +137,12 @@ def is_as_made(image: xr.DataArray) -> bool:
     if before is None:
         return True
     now = take_snapshot(image)
-    return before.pixels == now.pixels and before.has_planes_of(now)
+    return before.pixels == now.pixels and before.includes_planes(now)
 
 
 def _is_intact(image: xr.DataArray) -> bool:
     before = read_provenance(image).snapshot
-    return before is not None and before.has_planes_of(take_snapshot(image))
+    return before is not None and before.includes_planes(take_snapshot(image))
 
 
 def _selection(image: xr.DataArray, before: Snapshot, now: Snapshot) -> dict[str, Any] | None:
@@ -165,7 +169,7 @@ def _as_source(image: xr.DataArray, provenance: Provenance) -> Provenance:
     """The history of an image that no step has computed, with any pixel size that it was given."""
     settings = dict(provenance.steps[0].settings) if provenance.steps else {}
     snapshot, now = provenance.snapshot, take_snapshot(image)
-    as_read = snapshot is not None and snapshot.has_pixels_of(now)
+    as_read = snapshot is not None and snapshot.matches_pixels(now)
     if not as_read and (spacing := _given_spacing(image)):
         settings["spacing_mm"] = spacing
         if snapshot is not None:

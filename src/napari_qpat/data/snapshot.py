@@ -48,7 +48,7 @@ class Snapshot(Record):
     checksums: tuple[str, ...] = ()
     """One for each plane; none for a stack whose planes are made or read on demand."""
 
-    def has_pixels_of(self, other: "Snapshot") -> bool:
+    def matches_pixels(self, other: "Snapshot") -> bool:
         """Whether both have the same rows and columns, in the same place."""
         if self.pixels != other.pixels:
             return False
@@ -56,7 +56,7 @@ class Snapshot(Record):
             return self.extent_mm == other.extent_mm
         return np.allclose(self.extent_mm, other.extent_mm, rtol=0, atol=_SAME_PLACE_MM)
 
-    def has_planes_of(self, other: "Snapshot") -> bool:
+    def includes_planes(self, other: "Snapshot") -> bool:
         """Whether each plane of `other` is one of these, as far as both record their values."""
         if not set(other.wavelengths_nm) <= set(self.wavelengths_nm):
             return False

@@ -18,7 +18,7 @@ from ..io.writing import check_output
 from ..runtime.cluster import Job, Workers, outcomes, workers_at
 from ..settings.regions import MeasureSettings
 from . import execution
-from .ownership import find_owners
+from .earlier_results import find_owners
 from .recipe_files import read_recipe
 from .recipes import Recipe
 from .resuming import ResultFile, content_sample, fingerprint, stamp
