@@ -16,14 +16,16 @@ from napari_qpat.io.scans.opening import scan_format
 from napari_qpat.pipeline.study import find_inputs, scan_files
 
 
-def contribution(kind, command):
+def contributions(kind, command):
     manifest = yaml.safe_load((files("napari_qpat") / "napari.yaml").read_text("utf-8"))
-    (found,) = (one for one in manifest["contributions"][kind] if one["command"] == command)
+    found = [one for one in manifest["contributions"][kind] if one["command"] == command]
+    assert found
     return found
 
 
 def test_napari_offers_to_open_the_formats_of_the_table():
-    offered = contribution("readers", "napari-qpat.read")["filename_patterns"]
+    (reader,) = contributions("readers", "napari-qpat.read")
+    offered = reader["filename_patterns"]
     suffixes = all_suffixes(one for one in FORMATS if one.in_viewer)
     assert set(offered) == {f"*{suffix}" for suffix in suffixes}
 
@@ -32,12 +34,13 @@ def test_napari_offers_to_open_the_formats_of_the_table():
     ("command", "writer"),
     [("napari-qpat.write", "write_images"), ("napari-qpat.write_scan", "write_scan")],
 )
-def test_napari_offers_one_suffix_for_each_writer(command, writer):
-    offered = contribution("writers", command)["filename_extensions"]
+def test_napari_offers_every_writable_format_and_no_other(command, writer):
     writable = [one for one in FORMATS if getattr(one, writer)]
-    named = [one.name for suffix in offered for one in writable if suffix.endswith(one.suffixes)]
-    assert sorted(named) == sorted(one.name for one in writable)
-    assert len(named) == len(offered)
+    for entry in contributions("writers", command):
+        offered = entry["filename_extensions"]
+        named = [one.name for end in offered for one in writable if end.endswith(one.suffixes)]
+        assert set(named) == {one.name for one in writable}
+        assert len(named) == len(offered)
 
 
 @pytest.fixture
