@@ -141,13 +141,3 @@ def _arose_in_decoder(error: Exception) -> bool:
         elif module.startswith("napari_qpat."):
             in_decoder = False
     return in_decoder
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """`decoding` for a small record of ours, whose entries are looked up and converted unchecked.
-
-    There a `KeyError` or `ValueError` means that an entry is missing or malformed.
-    """
-    with decoding(path, KeyError, ValueError):
-        yield
