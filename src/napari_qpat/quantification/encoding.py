@@ -20,7 +20,7 @@ from ..learning.view import (
 )
 from ..runtime.threads import slices
 from .estimator import PlaneInput
-from .priors import log_pin_factor
+from .priors import log_pin_factor, without_rims
 
 _PIXELS_AT_A_TIME = {"cpu": 2**13, "gpu": 2**21}
 """For the predictor. On a CPU its layers then stay in the cache."""
@@ -95,9 +95,10 @@ class AugmentedEncoding:
         if self.plane.known_mua is None:
             return log_scale
         inferred = log_scale
+        known_mua = without_rims(self.plane.known_mua, self.plane.sample_mask)
         slope, last_log_scale, last_miss = 1.0, log_scale, 0.0
         for done in range(1, _MOST_PIN_ROUNDS + 1):
-            miss = log_pin_factor(np.exp(self.decode(log_scale).log_mua), self.plane.known_mua)
+            miss = log_pin_factor(np.exp(self.decode(log_scale).log_mua), known_mua)
             if abs(last_miss) > _PIN_TOLERANCE:
                 secant = (last_miss - miss) / (log_scale - last_log_scale)
                 slope = float(np.clip(secant, *_PIN_SLOPES))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from ..data.history import read_provenance
 from ..data.images import SAME_WAVELENGTH_NM
@@ -148,6 +149,16 @@ def require_quantitative(image: xr.DataArray) -> None:
         raise InputError(
             f"{NOT_QUANTITATIVE} Undo that gain in the signals, or estimate structure."
         )
+
+
+def without_rims(known_mua: np.ndarray, sample_mask: np.ndarray) -> np.ndarray:
+    """Known µa in only the inner half of each region, since its neighbours blur into its rim."""
+    cores = np.zeros_like(known_mua)
+    for value in np.unique(known_mua[sample_mask & (known_mua > 0)]):
+        region = sample_mask & (known_mua == value)
+        depth = ndimage.distance_transform_cdt(np.pad(region, 1), "taxicab")[1:-1, 1:-1]
+        cores[depth >= np.median(depth[region])] = value
+    return cores
 
 
 def log_pin_factor(mua: np.ndarray, known_mua: np.ndarray) -> float:
