@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from monte_carlo import follow_photons
+from scipy import ndimage
 from truths import acquired
 
 import napari_qpat as qpat
@@ -98,7 +99,9 @@ def test_grueneisen_and_scattering_by_wavelength():
 
 
 def test_noise_is_not_reliable(rng):
-    assert not qpat.invert(MUA.copy(data=MUSP * rng.random((64, 64))), MUSP, ALL).reliable.any()
+    with pytest.warns(qpat.InputWarning, match="too noisy.*no µa there is reliable"):
+        result = qpat.invert(MUA.copy(data=MUSP * rng.random((64, 64))), MUSP, ALL)
+    assert not result.reliable.any()
 
 
 @pytest.mark.parametrize(
@@ -169,3 +172,16 @@ def test_a_map_that_is_cropped_to_the_water_round_its_sample_is_whole():
     musp = MUA.copy(data=MUSP)
     cropped = qpat.fluence((10 * MUA).assign_attrs(units="1/cm"), musp[1:, :-1], ALL)
     assert np.mean(abs(cropped.values / fluence() - 1)[LABELS > 0]) < 0.025
+
+
+def test_a_pin_is_not_misled_by_what_blurs_into_its_region():
+    blurred = pressure().copy(data=ndimage.gaussian_filter(pressure().values, 1))
+    result = qpat.invert(blurred, MUSP, ALL, labels=LABELS, known_mua={1: 0.02})
+    centre = ndimage.binary_erosion(LABELS == 3, iterations=3)
+    assert result.estimate.values[centre].mean() == pytest.approx(0.06, rel=0.05)
+
+
+def test_a_reversed_sign_is_noted(rng):
+    noise = rng.normal(0, 0.1 * float(pressure().max()), MUA.shape)
+    with pytest.warns(qpat.InputWarning, match="mostly negative.*polarity"):
+        assert not qpat.invert(noise - pressure(), MUSP, ALL).reliable.any()

@@ -191,7 +191,6 @@ def test_skin_recovers_vessels_under_an_epidermis():
 @pytest.mark.parametrize(
     ("outlier", "model"), [*product(["noise", "photograph"], ["disc", "ring"]), ("skin", "disc")]
 )
-@pytest.mark.filterwarnings("ignore:.*may be biased:napari_qpat.InputWarning")
 def test_images_unlike_any_in_training_are_not_reliable(outlier, model, rng):
     values = {
         "noise": lambda: rng.random((256, 256)),
@@ -204,12 +203,12 @@ def test_images_unlike_any_in_training_are_not_reliable(outlier, model, rng):
     }[outlier]()
     # With water round it, since a sample that runs off the image is not reliable in any case.
     image, mask = qpat.as_image(np.pad(values, 4), 0.08), np.pad(np.ones(values.shape), 4)
-    result = qpat.load_model(model).predict(image, mask)
-    assert result.reliable.mean() < 0.05
+    with pytest.warns(qpat.InputWarning, match=f"unlike any that the model {model} was trained"):
+        result = qpat.load_model(model).predict(image, mask)
+    assert not result.reliable.any()
 
 
 # The network takes the haze round this mouse for part of it, and must not overrule the true mask.
-@pytest.mark.filterwarnings("ignore:The mask leaves out:napari_qpat.InputWarning")
 def test_the_measured_mouse_is_reliable_and_no_darker_inside(shared_data):
     file = loadmat(shared_data / "eapnet" / "mouse.mat")
     first, mirror = (

@@ -16,6 +16,8 @@ ALL = ("top", "bottom", "left", "right")
 Y, X = (np.indices((40, 40)) - 19.5) * 0.5
 LABELS = 1 * (np.hypot(X, Y) < 9) + (np.hypot(X - 3, Y) < 2.5)
 SLOPING = {"top": [1.0, 0.5], "left": [0.2, 0.4, 0.3]}
+# Light other than the true one shows that it was recorded, and does not explain the image.
+pytestmark = pytest.mark.filterwarnings("ignore:.*light is not as given:napari_qpat.InputWarning")
 
 
 @pytest.fixture(scope="module")

@@ -150,7 +150,8 @@ def test_an_image_with_too_little_in_it_is_refused(estimator, case, cause):
     ],
 )
 def test_an_image_that_no_lit_tissue_gives_is_not_reliable(estimator, case):
-    assert not odd_result(estimator, case).reliable.any()
+    with pytest.warns(qpat.InputWarning, match="no µa there is reliable; "):
+        assert not odd_result(estimator, case).reliable.any()
 
 
 @pytest.mark.parametrize(
@@ -165,6 +166,8 @@ def test_no_veins_are_invented_in_an_image_that_has_none(case):
 
 @pytest.mark.parametrize("estimator", SUITED)
 @pytest.mark.parametrize("change", ["u1", "i2", ">u2", "f2", 1e30, 1e-30])
+# Rounding to whole numbers flattens the deep part of the skin.
+@pytest.mark.filterwarnings("ignore:.*unlike any that the model skin:napari_qpat.InputWarning")
 def test_the_type_and_size_of_the_numbers_do_not_matter(change, estimator):
     values = abs(SUITED[estimator][0]())
     values = np.ceil(250 * values / values.max())
@@ -241,9 +244,9 @@ def test_the_signals_unit_does_not_matter(gain, method):
     assert np.allclose(scaled / gain, plain, atol=0.02 * float(plain.max()))
 
 
-@pytest.mark.filterwarnings("ignore:.*may be biased:napari_qpat.InputWarning")
 def test_a_scan_of_reversed_polarity_is_not_trusted(demo):
-    result = qpat.load_model("ring").predict(-demo.image, demo.result["mask"])
+    with pytest.warns(qpat.InputWarning, match="mostly negative.*polarity"):
+        result = qpat.load_model("ring").predict(-demo.image, demo.result["mask"])
     assert not result.reliable.any()
 
 

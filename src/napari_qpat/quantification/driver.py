@@ -21,8 +21,8 @@ from ..errors import InputError, warn
 from ..optics.coefficients import distinct_planes
 from ..runtime.limits import within_memory
 from ..runtime.progress import track
+from .doubt import TOO_UNCERTAIN, Doubt
 from .estimator import Estimator, PlaneEstimate, PlaneInput
-from .outline import Doubt
 from .priors import OpticalPriors
 from .result import FEWER_FRAMES, ResultBuilder
 
@@ -61,6 +61,8 @@ def estimate_stack(
         doubts = [doubt for doubt in estimate.doubts if doubt]
         if any(doubt.withholds for doubt in doubts):
             variables["reliable"] = np.zeros_like(estimate.reliable)
+        elif estimator.quantity == "absorption" and not estimate.reliable.any():
+            doubts.append(TOO_UNCERTAIN)
         doubted.update(doubts)
         estimated += 1
         if (known_mua := priors.known_mua(plane)) is not None:

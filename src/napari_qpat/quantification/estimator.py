@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..data.provenance import Scale
-from .outline import Doubt
+from .doubt import Doubt
 
 MOST_RELATIVE_STD = 1.0
 """A µa whose standard deviation exceeds this share of it says nothing."""
@@ -41,7 +41,7 @@ class PlaneEstimate:
     refined: str = ""
     """What was done beyond the method's usual estimate, in words."""
     doubts: tuple[Doubt | None, ...] = ()
-    """What each check of the outline found. The driver withholds values and tells the user."""
+    """What each check found. The driver withholds values and tells the user."""
 
     def variables(self) -> dict[str, np.ndarray]:
         """The arrays that there are."""

@@ -15,10 +15,11 @@ from ..learning.card import AbsorptionCard, Range
 from ..learning.out_of_distribution import is_in_distribution, looks_like_pressure
 from ..settings.absorption import InferSettings
 from .changes import Baseline
+from .doubt import REVERSED_SIGN, Doubt
 from .encoding import AugmentedEncoding
 from .estimator import MOST_RELATIVE_STD, PlaneEstimate, PlaneFunction, PlaneInput
 from .newton import PlaneOptics, Solution, StackScale, median_scale, solve_plane
-from .outline import Doubt, doubt_field, doubt_surface
+from .outline import doubt_field, doubt_found, doubt_surface
 from .pooling import pool_over_tissues
 from .priors import require_quantitative
 from .sample_mask import doubt_given_mask, find_sample_mask
@@ -87,7 +88,7 @@ class NetworkEstimator:
         if scale is None and plane.known_mua is not None:
             scale = self._mean_scale([encoding])
         result = self._decode(encoding, scale.log_for_network if scale else None)
-        result = replace(result, doubts=self._doubt_outline(plane))
+        result = replace(result, doubts=self._doubts(encoding))
 
         solution = None
         if scale is None and self._refines:
@@ -97,17 +98,33 @@ class NetworkEstimator:
         if solution is None:
             return result
         physical = solution.as_estimate(plane.sample_mask, result.reliable)
-        return replace(
-            physical, attention=result.attention, refined="by physics", doubts=result.doubts
+        doubts = (*result.doubts, *physical.doubts)
+        return replace(physical, attention=result.attention, refined="by physics", doubts=doubts)
+
+    def _doubts(self, encoding: AugmentedEncoding) -> tuple[Doubt | None, ...]:
+        view = encoding.view
+        if not looks_like_pressure(view.values[view.window.cut(encoding.plane.sample_mask)]):
+            return (REVERSED_SIGN,)  # the checks of the outline need the sign to be right
+        doubts = self._doubt_outline(encoding.plane)
+        if is_in_distribution(encoding.features, self._card, self._reconstructed):
+            return doubts
+        unfamiliar = Doubt(
+            f"The image is unlike any that the model {self._name} was trained on",
+            "check its sign, its mask and its pixel size, and that the sample and its light are "
+            "as the model assumes, or else choose or train another model",
+            withholds=True,
         )
+        return (*doubts, unfamiliar)
 
     def _doubt_outline(self, plane: PlaneInput) -> tuple[Doubt | None, ...]:
         values, mask = np.nan_to_num(plane.values), plane.sample_mask
         if self._card.lit_from_top:
             return (doubt_surface(values, mask, self._spacing),)
         if plane.mask_is_given:
-            return doubt_field(values, mask), doubt_given_mask(self._network, values, mask)
-        return (doubt_field(values, mask),)
+            of_mask = doubt_given_mask(self._network, values, mask, self._spacing)
+        else:
+            of_mask = doubt_found(values, mask, self._spacing)
+        return doubt_field(values, mask), of_mask
 
     def _encode(self, plane: PlaneInput) -> AugmentedEncoding:
         if (pixels := plane.sample_mask.sum()) < _FEWEST_PIXELS:
@@ -153,21 +170,14 @@ class NetworkEstimator:
         if self._refines:
             log_mua = pool_over_tissues(log_mua, std, self._spacing).astype(np.float32)
         mua = np.exp(log_mua)
-        trusted = self._is_in_distribution(encoding)
         return PlaneEstimate(
             estimate=mua,
             uncertainty=mua * std,
             shared_uncertainty=mua * shared_std,
-            reliable=(std < MOST_RELATIVE_STD) & np.isfinite(plane.values) & trusted,
+            reliable=(std < MOST_RELATIVE_STD) & np.isfinite(plane.values),
             mask=plane.sample_mask,
             attention=encoding.enlarge(inferred.attention) if self._settings.attention else None,
         )
-
-    def _is_in_distribution(self, encoding: AugmentedEncoding) -> bool:
-        view = encoding.view
-        if not looks_like_pressure(view.values[view.window.cut(encoding.plane.sample_mask)]):
-            return False
-        return is_in_distribution(encoding.features, self._card, self._reconstructed)
 
     def _solve_ideal(
         self, encoding: AugmentedEncoding, scale: StackScale | None

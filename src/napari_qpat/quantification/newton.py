@@ -17,9 +17,10 @@ from ..errors import InputError
 from ..optics.diffusion import Diffusion
 from ..optics.transport import FINE, ROUGH, Accuracy, Light, transport
 from ..runtime.progress import track, watch
+from .doubt import Doubt
 from .estimator import MOST_RELATIVE_STD, PlaneEstimate
 from .light_calibration import as_light, single_sources
-from .priors import log_pin_factor
+from .priors import log_pin_factor, without_rims
 
 _MOST_ROUNDS, _CONVERGED = 14, 7e-4
 """The rounds end when the fluence changes by less than this share, on average."""
@@ -54,6 +55,16 @@ _MOST_CELLS, _MOST_CELLS_WITH_BEAM, _MOST_SUBPIXELS, _DIFFUSION_CELLS = 256, 64,
 """Along a side. They keep a plane to a few seconds."""
 _LEAST_EXTINCTION = 0.1
 """In 1/mm. It bounds the loss out of the plane where diffusion does not hold."""
+_UNEXPLAINED = Doubt(
+    "The image is too noisy or distorted for the inversion, or its light is not as given",
+    "check musp and light, or use a network: ring for a real scan, disc for a simulated one",
+    withholds=True,
+)
+_NO_SHADE = Doubt(
+    "The image shows no shade from which to read the level of µa",
+    "check musp and light, and give scale or known_mua",
+    withholds=True,
+)
 
 
 @dataclass(frozen=True)
@@ -91,14 +102,19 @@ class Solution:
     def as_estimate(self, sample_mask: np.ndarray, usable: np.ndarray) -> PlaneEstimate:
         """One plane of a result, in which only `usable` pixels can be reliable."""
         mua = np.where(sample_mask, self.mua, np.nan)
-        trusted = (self.std < MOST_RELATIVE_STD) & (self.roughness < _MOST_ROUGHNESS)
+        doubt = None
+        if not self.roughness < _MOST_ROUGHNESS:
+            doubt = _UNEXPLAINED
+        elif self.scale.std >= MOST_RELATIVE_STD:
+            doubt = _NO_SHADE
         return PlaneEstimate(
             estimate=mua,
             uncertainty=mua * self.std,
             shared_uncertainty=mua * self.shared_std,
-            reliable=sample_mask & usable & trusted,
+            reliable=sample_mask & usable & (self.std < MOST_RELATIVE_STD),
             mask=sample_mask,
             fluence=self.fluence,
+            doubts=(doubt,),
         )
 
 
@@ -125,6 +141,9 @@ def solve_plane(
     pressure = (np.maximum(pressure, 0) / level).astype(np.float32)
     musp, spacing, beam_width = optics.musp.astype(np.float32), optics.spacing, optics.beam_width
     infers_scale = scale is None and known_mua is None
+    if known_mua is not None:
+        scatters = musp > 0
+        known_mua = without_rims(known_mua, scatters if scatters.any() else pressure > 0)
     accuracy = _accuracy(musp, spacing, beam_width)
     sources, shares = _fitted_sources(optics, musp, pressure > 0)
     strengths = np.ones(len(sources))

@@ -4,23 +4,32 @@ Light is taken to enter at the mask's outline, so an outline in the wrong place 
 everywhere. The limits come from simulated bodies; the manual's page on absorption has the errors.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
+from .doubt import Doubt
+from .surface import surface_share
+
 _CUT_OFF_NOTED, _CUT_OFF_WITHHELD = 0.005, 0.03
 """Shares of the sample's area that lie beyond the image's edge."""
-_LEFT_OUT_NOTED, _LEFT_OUT_WITHHELD = 0.08, 0.2
-"""Shares of the sample's area that a mask leaves out."""
-_WATER_NOTED, _WATER_WITHHELD = 0.12, 0.5
-"""Shares of a mask that lie in the water."""
+_LEFT_OUT_NOTED, _WATER_NOTED = 0.08, 0.12
+"""The share of the found sample that a mask leaves out, and the share of a mask beyond it."""
+_MISMATCH_WITHHELD, _MISMATCH_BEYOND_HAZE = 0.2, 0.5
+"""Shares of the found sample by which a mask differs. Haze seldom explains more than the second."""
+_FOUND_NOTED, _FOUND_WITHHELD = 0.9, 0.85
+"""Shares of a found outline that show a surface. A right one shows it nearly all round."""
+_GIVEN_SEEN, _GIVEN_NOTED, _GIVEN_UNSEEN = 0.6, 0.5, 0.25
+"""Shares of a given outline that show a surface: like a right one, doubtful, and like a cut."""
+_UNCORRECTED = 0.02
+"""A mask that differs from the found sample by under this share of it is that same outline."""
+_ABOVE_WATER = 0.25
+"""What has over this share of a mask's contrast against the water is not water. Empirical."""
 _OPEN_NOTED, _OPEN_WITHHELD = 0.1, 0.25
 """Shares of an outline across which the sample goes on."""
 _ALIKE = 0.5
 """Two places hold the same kind of thing if one has over this share of the other's signal."""
-_ABOVE_WATER = 5
-"""Times the signal in the water: less than this may be haze, or a holder. Empirical."""
 _BLUR_MM, _LEAST_BLUR_PIXELS = 0.5, 2
 """The two sides of an outline are compared this far from it, beyond the blur of a good image."""
 _CELLS, _RIM_CELLS = 80, 5
@@ -33,20 +42,7 @@ _SURFACE_STEP = 0.4
 """The share of the rim's contrast against the water that shows a surface. Empirical."""
 _WHOLE_FIELD = "reconstruct a field that holds the whole sample, with water round it"
 _WHOLE_MASK = "give a mask that follows the sample's surface"
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """Something wrong with the outline of one plane."""
-
-    cause: str
-    remedy: str
-    withholds: bool
-    """Whether it is bad enough to leave no pixel reliable."""
-
-    def __str__(self) -> str:
-        effect = "no µa there is reliable" if self.withholds else "µa may be biased throughout"
-        return f"{self.cause}, so {effect}; {self.remedy}."
+_CHECK_MASK = "check that the mask follows the sample's surface"
 
 
 def doubt_field(values: np.ndarray, mask: np.ndarray) -> Doubt | None:
@@ -115,28 +111,64 @@ def _span(line: np.ndarray) -> int:
     return int(np.ptp(np.flatnonzero(line))) + 1 if line.any() else 0
 
 
-def doubt_against_found(values: np.ndarray, mask: np.ndarray, found: np.ndarray) -> Doubt | None:
+def doubt_found(values: np.ndarray, found: np.ndarray, spacing_mm: float) -> Doubt | None:
+    """Whether the image fails to show a surface along the outline that a network found."""
+    if not values[~found].any():
+        return None
+    seen = surface_share(values, found, spacing_mm)
+    if seen is None or seen >= _FOUND_NOTED:
+        return None
+    cause = "The image shows no surface along part of the outline, which may take in haze"
+    return Doubt(cause, _WHOLE_MASK, withholds=seen < _FOUND_WITHHELD)
+
+
+def doubt_against_found(
+    values: np.ndarray, mask: np.ndarray, found: np.ndarray, spacing_mm: float
+) -> Doubt | None:
     """Whether a given mask differs from the outline that a network found.
 
-    A mask is often given because that outline is wrong, so values are withheld only where the
-    image's own `values` bear the network out.
+    A mask is often given because that outline is wrong. So where the two are apart, the image is
+    asked which of them follows a surface.
     """
-    left_out, added, water = found & ~mask, mask & ~found, ~(found | mask)
+    left_out, added = found & ~mask, mask & ~found
     left_out_share, added_share = left_out.sum() / found.sum(), added.sum() / mask.sum()
-    water_signal = abs(values[water]).mean() if water.any() else 0.0
-    if added_share > _WATER_WITHHELD:
-        if _ALIKE * abs(values[added]).mean() <= water_signal:
-            return Doubt("The mask lies mostly in the water", _WHOLE_MASK, withholds=True)
-    elif left_out_share > _LEFT_OUT_WITHHELD:
-        least_of_tissue = max(_ALIKE * np.median(values[mask]), _ABOVE_WATER * water_signal)
-        if np.median(values[left_out]) > least_of_tissue:
-            return Doubt("The mask cuts through the sample", _WHOLE_MASK, withholds=True)
-    remedy = "check that the mask follows the sample's surface"
+    mismatch = np.sum(mask ^ found) / found.sum()
+    if mismatch < _LEFT_OUT_NOTED:
+        doubt = doubt_found(values, found, spacing_mm)
+        if doubt is None or mismatch < _UNCORRECTED:
+            return doubt
+        # Whoever has corrected the outline may know where a faint surface lies.
+        return replace(doubt, withholds=False)
+
+    given_seen = surface_share(values, mask, spacing_mm, other=found) or 0.0
+    found_seen = surface_share(values, found, spacing_mm, other=mask)
+    found_is_sound = found_seen is None or found_seen >= _FOUND_WITHHELD
+
+    if given_seen >= _GIVEN_SEEN:
+        # An organ has a surface too, but tissue round it, where a holder has water.
+        leaves_out_most = found_is_sound and left_out_share > _MISMATCH_BEYOND_HAZE
+        is_wrong = leaves_out_most and _leaves_out_tissue(values, mask, found)
+    elif found_is_sound or given_seen < _GIVEN_UNSEEN:
+        is_wrong = mismatch > _MISMATCH_WITHHELD
+    else:
+        is_wrong = mismatch > _MISMATCH_BEYOND_HAZE
+    if is_wrong:
+        fault = "cuts through the sample" if left_out.sum() > added.sum() else "runs through water"
+        return Doubt(f"The mask {fault}", _WHOLE_MASK, withholds=True)
+    if not found_is_sound:
+        cause = "The image shows no surface along much of the mask's outline"
+        return Doubt(cause, _CHECK_MASK, False) if given_seen < _GIVEN_NOTED else None
     if left_out_share > _LEFT_OUT_NOTED:
-        return Doubt("The mask leaves out part of what looks like the sample", remedy, False)
+        return Doubt("The mask leaves out part of what looks like the sample", _CHECK_MASK, False)
     if added_share > _WATER_NOTED:
-        return Doubt("The mask takes in what looks like water", remedy, False)
+        return Doubt("The mask takes in what looks like water", _CHECK_MASK, False)
     return None
+
+
+def _leaves_out_tissue(values: np.ndarray, mask: np.ndarray, found: np.ndarray) -> bool:
+    water = np.median(values[~(mask | found)])
+    left_out, kept = np.median(values[found & ~mask]), np.median(values[mask])
+    return bool(left_out - water > _ABOVE_WATER * abs(kept - water))
 
 
 def doubt_surface(values: np.ndarray, mask: np.ndarray, spacing_mm: float) -> Doubt | None:

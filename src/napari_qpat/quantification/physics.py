@@ -13,6 +13,7 @@ from ..data.stacks import evenly_sampled, read_plane
 from ..errors import InputError
 from ..optics.transport import Light
 from ..settings.absorption import InvertSettings
+from .doubt import REVERSED_SIGN
 from .estimator import PlaneEstimate, PlaneInput
 from .newton import PlaneOptics, Solution, StackScale, median_scale, solve_plane
 from .outline import doubt_surface
@@ -62,8 +63,12 @@ class PhysicsEstimator:
         if solution is None:
             return None
         inside = _solved_pixels(plane)
-        doubt = doubt_surface(np.nan_to_num(plane.values), inside, self._spacing)
-        return replace(solution.as_estimate(inside, usable=plane.values > 0), doubts=(doubt,))
+        result = solution.as_estimate(inside, usable=plane.values > 0)
+        values = np.nan_to_num(plane.values)
+        if values[inside].sum() < 0:
+            return replace(result, doubts=(REVERSED_SIGN,))
+        of_mask = doubt_surface(values, inside, self._spacing)
+        return replace(result, doubts=(of_mask, *result.doubts))
 
     def _solve(self, plane: PlaneInput, scale: StackScale | None) -> Solution | None:
         inside, settings = _solved_pixels(plane), self._settings

@@ -16,7 +16,8 @@ from ..learning.view import (
     symmetric_views,
     undo_symmetries,
 )
-from .outline import Doubt, doubt_against_found
+from .doubt import Doubt
+from .outline import doubt_against_found, doubt_found
 
 _MARGIN = 0.3
 """The second look takes in this share more than what the first one found."""
@@ -53,7 +54,9 @@ def find_sample_mask(network: EAPNet, images: Iterable[np.ndarray]) -> np.ndarra
     return mask
 
 
-def doubt_given_mask(network: EAPNet, values: np.ndarray, mask: np.ndarray) -> Doubt | None:
+def doubt_given_mask(
+    network: EAPNet, values: np.ndarray, mask: np.ndarray, spacing_mm: float
+) -> Doubt | None:
     """What speaks against a user's mask, given the sample that the network finds."""
     image = np.nan_to_num(values)
     if np.array_equal(image != 0, mask):
@@ -61,12 +64,13 @@ def doubt_given_mask(network: EAPNet, values: np.ndarray, mask: np.ndarray) -> D
     image = image / abs(image).max()
     try:
         glance = _outline(network, image, Window.around(mask, FINDER_SHAPE, _MARGIN), symmetries=1)
-        if np.sum(glance ^ mask) < _CLOSE_AGREEMENT * mask.sum():
+        agrees = np.sum(glance ^ mask) < _CLOSE_AGREEMENT * mask.sum()
+        if agrees and doubt_found(image, mask, spacing_mm) is None:
             return None
     except _NoSample:
         pass  # it may lie elsewhere in the image
     try:
-        return doubt_against_found(image, mask, find_sample_mask(network, [image]))
+        return doubt_against_found(image, mask, find_sample_mask(network, [image]), spacing_mm)
     except _NoSample:
         return None
 
