@@ -201,6 +201,7 @@ WEIGHTS = {
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.filterwarnings("ignore:.*no µa there is reliable:napari_qpat.InputWarning")
 def test_the_table_is_pythons_after_every_step(seed, window, mice, tmp_path):
     session = Session(window, mice, seed, tmp_path)
     steps = session.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS)

@@ -27,6 +27,7 @@ def outline_used(layer):
     return bool(read_provenance(layers.to_image(layer)).reconstruction.settings["outline_mm"])
 
 
+@pytest.mark.filterwarnings("ignore:.*no µa there is reliable:napari_qpat.InputWarning")
 def test_the_next_slice_gets_its_own_mask_and_a_painted_one_is_kept(window, mice):
     window.open(mice[0])
     window.go_to(0), window.run(window.reconstruct), window.run(window.infer)

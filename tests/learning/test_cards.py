@@ -21,6 +21,7 @@ FIRST = Path(__file__).parent / "stored" / "1"
         ("paper-unet", "structure", "mse", 0.0, 0.00252718),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no µa there is reliable:napari_qpat.InputWarning")
 def test_the_papers_networks_give_what_the_release_gave(name, task, loss, mean, mean_std):
     model = qpat.load_model(FIRST / f"{name}.safetensors", "cpu")
     assert (model.card.task, model.card.loss) == (task, loss)

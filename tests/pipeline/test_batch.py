@@ -72,6 +72,7 @@ def test_splitting_changes_no_reconstruction(tmp_path, out, made, method, settin
     ("step", "settings"),
     [("invert", InvertSettings(musp=1)), ("infer", InferSettings(model="disc", samples=1))],
 )
+@pytest.mark.filterwarnings("ignore:.*no µa there is reliable:napari_qpat.InputWarning")
 def test_splitting_changes_no_estimate_from_images(tmp_path, out, made, step, settings):
     y, x = np.mgrid[-12:12, -12:12]
     frames = [(np.hypot(x, y) < 11) * (1 + n * (np.hypot(x - n, y) < 4)) for n in range(1, 4)]
@@ -166,6 +167,7 @@ def test_a_changed_probe_file_or_a_cut_result_is_run_again(tmp_path, out, settin
     assert statuses(run_recipe(steps, path, out)) == {"a": "done"}
 
 
+@pytest.mark.filterwarnings("ignore:.*no µa there is reliable:napari_qpat.InputWarning")
 def test_a_changed_model_is_run_again(tmp_path, out):
     y, x = np.mgrid[-32:32, -32:32]
     qpat.write_images(qpat.as_image(1.0 * (np.hypot(x, y) < 28), 0.35), tmp_path / "a.nc")

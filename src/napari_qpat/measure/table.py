@@ -13,7 +13,7 @@ from ..data.images import SAME_WAVELENGTH_NM, pixel_size, plane_indices
 from ..data.overlays import align_to
 from ..data.tissues import Tissue, Tissues, attached_tissues, tissue_name
 from ..data.units import optional_factor
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..runtime.limits import require_memory, within_memory
 from ..runtime.progress import track
 from .scores import mre, ncc, psnr_db, sssim
@@ -138,6 +138,8 @@ def tissue_table(
                 row |= _similarity_scores(flat, pixels, image.shape[-2:], quick)
             rows.append(row)
     strays.note()
+    if not rows and not quick:
+        warn("The labels mark no pixel of the image, so the table has no rows.")
 
     columns = ["label", "name"] if tissues else ["label"]
     columns += [*plane_columns(image, plane_indices(image)[0]), "area_mm2", "mean"]
