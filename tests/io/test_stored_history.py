@@ -1,4 +1,4 @@
-"""Format version 1 kept a history as prose. It must become today's records, and act as they do."""
+"""Histories as each version stored them. Version 1 kept prose, which must act as records do."""
 
 from pathlib import Path
 
@@ -8,10 +8,12 @@ import xarray as xr
 import napari_qpat as qpat
 from napari_qpat.data.history import read_provenance
 from napari_qpat.io.workspace import read_workspace
+from napari_qpat.learning.card import read_card
 from napari_qpat.reporting.methods import methods_text
 from napari_qpat.reporting.subjects import read_subject
 
 FIRST = Path(__file__).with_name("stored") / "1"
+SECOND = FIRST.with_name("2")
 
 
 def remade(recipe, source, tmp_path):
@@ -73,3 +75,24 @@ def test_an_image_of_uneven_gain_still_gives_no_absorption():
     assert read_provenance(image).acquisition.summary.aperture_mm == pytest.approx(0.9)
     with pytest.raises(qpat.InputError, match="not quantitative"):
         qpat.invert(image, 1.0, ["top"])
+
+
+def test_version_2_remakes_an_image_with_its_whole_probe(tmp_path):
+    stored = qpat.read_images(SECOND / "pressure.nc")
+    again = remade(qpat.recipe_of(stored), FIRST / "signals.hdf5", tmp_path)
+    xr.testing.assert_allclose(again.pressure, stored.pressure, 1e-4, 1e-2)
+
+
+@pytest.mark.filterwarnings("ignore::napari_qpat.InputWarning")  # the image is a toy
+def test_a_recipe_of_version_2_holds_its_mask_and_light(tmp_path):
+    stored = qpat.read_images(SECOND / "estimate.mat")
+    assert qpat.read_recipe(SECOND / "recipe.yaml") == qpat.recipe_of(stored)
+    again = remade(SECOND / "recipe.yaml", FIRST / "ideal.mat", tmp_path)
+    xr.testing.assert_equal(again["mask"], stored.estimate.notnull())
+
+
+def test_a_scan_and_a_model_of_version_2():
+    scan = qpat.read_scan(SECOND / "scan.hdf5")
+    assert (scan.polarity, scan.quantitative) == (-1, False)
+    assert scan.speed_note == scan.notes[1]
+    assert read_card(SECOND / "model.safetensors") == read_card(FIRST / "model.safetensors")

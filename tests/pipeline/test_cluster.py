@@ -122,7 +122,8 @@ def test_a_job_has_one_core_and_gives_the_rest_back(scheduler):
         import torch
 
         choose_device("cpu")
-        return max(cores(), torch.get_num_threads(), *(p["num_threads"] for p in threadpool_info()))
+        blas = [one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"]
+        return max(cores(), torch.get_num_threads(), *blas)
 
     before = torch.get_num_threads()
     assert {n for _, n in each_result(threads, 2 * cores(), "", scheduler)} == {1}
