@@ -27,7 +27,7 @@ from .layer_record import (
 from .listener import LayerListener
 from .overlay_choice import OverlayChoice
 from .ownership import layer_positions, require_every_slice, scan_identity, serves
-from .panel import Panel
+from .panel import Panel, is_unpainted
 from .pins import Pins
 from .pixel_size import PixelSizeRow
 from .results import result_layers
@@ -114,7 +114,7 @@ class InferPanel(Panel):
 
     def _image_redrawn(self, event: Any) -> None:
         """A mask that was found, and not corrected, is found again in the new image."""
-        if self.mask.layer is not None and self.is_as_made(self.mask.layer):
+        if self.mask.layer is not None and is_unpainted(self.mask.layer):
             self.mask.offer(None)
 
     def _open_model(self) -> None:
@@ -189,7 +189,8 @@ class InferPanel(Panel):
         self, source: Any, image: xr.DataArray, mask_given: bool, result: xr.Dataset
     ) -> Iterator[None]:
         # The layer may show another slice or field by now.
-        is_current = layers.to_image(source).coords.equals(image.coords)
+        now = layers.to_image(source)
+        is_current = now.coords.equals(image.coords)
         like = source if is_current and result["estimate"].shape == image.shape else None
         *maps, outline = result_layers(result, source.name, like)
         if like is None:
@@ -199,7 +200,8 @@ class InferPanel(Panel):
         message = _summary(result)
         if not mask_given and not result["mask"].all():
             (mask,) = yield from self.show_results([outline])
-            if is_current and self.image.layer == source:
+            is_redrawn = read_provenance(now) != read_provenance(image)
+            if is_current and not is_redrawn and self.image.layer == source:
                 self.mask.offer(mask.name)
             message += " If its outline is wrong, paint on the mask and estimate again."
         self.uncertainty.follow(shown[-1])

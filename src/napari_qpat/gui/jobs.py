@@ -129,14 +129,15 @@ class Runner(QWidget):
         """Run `work` on a thread, then `show` its result on the window's.
 
         `show` may be a generator: the window answers at each of its yields. With `queue`, a
-        running job may finish first, as suits a slider that is being dragged.
+        running job may finish first, as suits a slider that is being dragged. Such work gives way
+        only to more of its kind, or the slider would be left saying what no layer shows.
         """
         job = _Job(work, show, is_live=queue)
         if self._job is None:
             self._begin(job)
             return
         self._waiting = [*(one for one in self._waiting if one.is_live != queue), job]
-        if not (queue or self._job.output):
+        if not (queue or self._job.output or self._job.is_live):
             self._stop.set()
 
     def start_long_write(
@@ -198,7 +199,11 @@ class Runner(QWidget):
         timer.start(0)
 
     def stop(self) -> None:
-        """End the job at its next report of progress."""
+        """End the job at its next report of progress. What follows a slider is still done."""
+        self._waiting = [job for job in self._waiting if job.is_live]
+        self._stop.set()
+
+    def _stop_all(self) -> None:
         self._waiting = []
         self._stop.set()
 
@@ -207,11 +212,11 @@ class Runner(QWidget):
         if self._job is not None and self._job.output is not None:
             notifications.show_info(f"{self._job.output.path} is still being written.")
         else:
-            self.stop()
+            self._stop_all()
 
     def wait(self) -> None:
         """Stop, and block until the job has ended."""
-        self.stop()
+        self._stop_all()
         if self._thread:
             self._thread.join()
 

@@ -55,6 +55,11 @@ class LayerChoice(Menu):
         if value in self.choices:
             self.value = value
 
+    def take_as_new(self, layer: Any) -> None:
+        """Turn to a layer that shows a new result in place of its old one, as to a new layer."""
+        if self._prefers(layer):
+            self.offer(layer.name)
+
     def _refresh(self, event: Any = None) -> None:
         before, listed = self.layer, list(self._layers.values())
         fitting = [layer for layer in self._viewer.layers if self._accepts(layer)]

@@ -15,7 +15,7 @@ from ..errors import InputError, collecting_warnings
 from ..io.images.files import writable_suffixes, write_images
 from ..io.scans.ipasc import write_scan
 from ..io.writing import check_output
-from .layer_record import KEY, UNFINISHED_KEY
+from .layer_record import UNFINISHED_KEY, record_in, shown_result
 from .layers import image_from
 from .ownership import SCAN_ATTRIBUTE, SCAN_KEY, require_every_slice
 from .transforms import in_world, is_turned, mm_per, state_to_world
@@ -49,7 +49,7 @@ def _aloud() -> Iterator[None]:
 @_aloud()
 def write_scan_layer(path: str, data: Any, state: dict[str, Any]) -> list[str]:
     """Save the signals behind a scan's layer as IPASC, with its present probe and speed."""
-    scan = getattr(state["metadata"].get(KEY), "scan", None)
+    scan = record_in(state["metadata"], data.ndim).scan
     if scan is None:
         raise InputError(f"{state['name']} has no signals; choose a scan's own layer, or save .nc.")
     write_scan(scan, check_output(path, inputs=[state["metadata"].get("path")]))
@@ -105,13 +105,14 @@ def _images(
     if kind == "labels" and (scan := state["metadata"].get(SCAN_KEY)):
         image = image.assign_attrs({SCAN_ATTRIBUTE: scan})
     images = {name.replace("/", "_"): image}
-    result = getattr(state["metadata"].get(KEY), "result", None)
+    record = record_in(state["metadata"], data.ndim)
+    result = shown_result(record, image)
     if with_result and result is not None:
         if has_spacing(image):
             result = result.assign_coords(y=image["y"].variable, x=image["x"].variable)
         images = {str(variable): one for variable, one in result.items()}
     if has_spacing(image) and is_turned(state):
-        made_on = getattr(state["metadata"].get(KEY), "plane", None) or image
+        made_on = record.plane or image
         to_world = state_to_world(state)
         return {key: in_world(one, to_world, name, made_on) for key, one in images.items()}
     return images

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from napari.layers import Image, Labels
 
@@ -36,7 +37,30 @@ class LayerRecord:
 
 def read_record(layer: Any) -> LayerRecord:
     """A layer's record. That of a layer from elsewhere is empty."""
-    return layer.metadata.get(KEY) or LayerRecord(default_dims(layer.ndim), {}, {})
+    return record_in(layer.metadata, layer.ndim)
+
+
+def record_in(metadata: dict[str, Any], ndim: int) -> LayerRecord:
+    """The record in a layer's metadata, as far as it holds for an array of so many dimensions.
+
+    napari's projections and Split Stack drop the first axis, and copy the metadata as it is.
+    """
+    record = metadata.get(KEY) or LayerRecord(default_dims(ndim), {}, {})
+    if len(record.dims) <= ndim:
+        return record
+    dims = record.dims[-ndim:]
+    coords = {key: one for key, one in record.coords.items() if set(one.dims) <= set(dims)}
+    return replace(record, dims=dims, coords=coords, scan=None, result=None)
+
+
+def shown_result(record: LayerRecord, image: xr.DataArray) -> xr.Dataset | None:
+    """A record's result, unless its layer's image is no longer that estimate, as after a filter."""
+    if record.result is None or record.result["estimate"].shape != image.shape:
+        return None
+    first = (0,) * (image.ndim - 2)
+    shown, estimate = (np.asarray(one.data[first]) for one in (image, record.result["estimate"]))
+    has_value = np.isfinite(shown)
+    return record.result if np.array_equal(shown[has_value], estimate[has_value]) else None
 
 
 def update_record(layer: Any, **fields: Any) -> None:

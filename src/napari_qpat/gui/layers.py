@@ -25,7 +25,15 @@ from ..data.images import (
 from ..data.tissues import attached_tissues
 from ..errors import InputError
 from ..reporting.display import choose_colormap, contrast_limits
-from .layer_record import KEY, LayerRecord, layer_quantity, read_record, update_record
+from .layer_record import (
+    KEY,
+    LayerRecord,
+    layer_quantity,
+    read_record,
+    record_in,
+    shown_result,
+    update_record,
+)
 from .ownership import SCAN_ATTRIBUTE, SCAN_KEY, scan_identity
 from .tissue_layers import tissue_options
 from .transforms import is_turned, mm_per, state_to_world, transform_state
@@ -134,7 +142,7 @@ def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
     if placed.get("rgb") or placed.get("multiscale") or not 2 <= data.ndim <= 4:
         raise InputError(f"{name} is not a grey image or stack at one scale; choose another layer.")
     data = data.data if isinstance(data, xr.DataArray) else data
-    record = placed["metadata"].get(KEY) or LayerRecord(default_dims(data.ndim), {}, {})
+    record = record_in(placed["metadata"], data.ndim)
     dims = image_dims(record, data.ndim)
     if len(dims) < data.ndim:
         data = data[:, 0] if "frame" in dims else data[0]
@@ -169,7 +177,8 @@ def to_image(layer: Any) -> xr.DataArray:
 
 def to_measured(layer: Any) -> xr.DataArray | xr.Dataset:
     """A layer as an image, or as the whole result that it is the estimate of."""
-    image, result = to_image(layer), read_record(layer).result
+    image = to_image(layer)
+    result = shown_result(read_record(layer), image)
     if result is not None and has_spacing(image):
         return result.assign_coords(y=image["y"], x=image["x"])
     return image
@@ -191,11 +200,15 @@ def add(viewer: Any, layers: list[LayerData]) -> list[Any]:
     for layer in added:
         if layer_quantity(layer) == "mask":
             layer.contour = 1
-    if any(_has_colour_bar(layer) and layer.visible for layer in added):
-        for layer in filter(_has_colour_bar, viewer.layers):
-            layer.colorbar.visible = layer in added
+    _take_colour_bar(viewer, added)
     viewer.canvas.overlays.scale_bar.visible = True
     return added
+
+
+def _take_colour_bar(viewer: Any, newest: list[Any]) -> None:
+    if any(_has_colour_bar(layer) and layer.visible for layer in newest):
+        for layer in filter(_has_colour_bar, viewer.layers):
+            layer.colorbar.visible = layer in newest
 
 
 def _has_colour_bar(layer: Any) -> bool:
@@ -209,6 +222,15 @@ def bring_up(viewer: Any, layer: Any) -> None:
     if any(hasattr(other, "colorbar") and other.visible for other in above):
         viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
     layer.visible, viewer.layers.selection.active = True, layer
+
+
+def uncover(viewer: Any, layer: Any) -> None:
+    """Show an image just above the images that hide it, and under the drawings on those."""
+    shown = [n for n, one in enumerate(viewer.layers) if isinstance(one, Image) and one.visible]
+    if shown and shown[-1] > viewer.layers.index(layer):
+        viewer.layers.move(viewer.layers.index(layer), shown[-1] + 1)
+    layer.visible = True
+    _take_colour_bar(viewer, [layer])
 
 
 def redraw(layer: Any, layer_data: LayerData) -> None:

@@ -15,7 +15,8 @@ from ..data.overlays import align_to
 from ..data.tissues import tissue_name
 from ..io.tables.absorption import read_tissues
 from ..io.writing import check_output
-from ..measure.table import PLACE_COLUMNS, is_comparable, plane_columns, result_variables
+from ..measure.table import PLACE_COLUMNS, plane_columns, result_variables
+from ..measure.truths import is_comparable
 from ..reporting.subjects import Subject, join_tables, mean_errors
 from ..runtime.device import describe_device
 from . import layers, placement
@@ -269,7 +270,7 @@ class MeasurePanel(Panel):
         parts = [f"{first.name} is in {unit.rstrip('.')}." if unit else "", mean_errors(table)]
         if truth not in (None, self.image.layer) and first.truth is None:
             parts.append(f"It is not scored, since {truth.name} is in another unit.")
-        parts += [self._other_frame(), self.labels.left_out(), self.truth.left_out()]
+        parts += [*self._other_frames(), self.labels.left_out(), self.truth.left_out()]
         parts += [*self._misses(table, first), self._turned_away(first)]
         if self.labels.layer is None:
             parts.append("Click New to mark tissues.")
@@ -277,15 +278,13 @@ class MeasurePanel(Panel):
             parts.append("Mark a tissue on the image.")
         return " ".join(filter(None, parts))
 
-    def _other_frame(self) -> str:
+    def _other_frames(self) -> Iterator[str]:
         """A result for one frame is measured wherever the slider is, though it shows only there."""
-        layer = self.image.layer
-        if layer is None or layer.ndim < 4 or layers.to_image(layer).sizes.get("frame") != 1:
-            return ""
-        frame = round(layer.translate[0])
-        if frame == round(self.viewer.dims.point[-4]):
-            return ""
-        return f"It is of frame {frame}, which is not the one in view."
+        for layer in dict.fromkeys([self.image.layer, *self.also.layers]):
+            if layer is None or layer.ndim < 4 or layers.to_image(layer).sizes.get("frame") != 1:
+                continue
+            if (frame := round(layer.translate[0])) != round(self.viewer.dims.point[-4]):
+                yield f"{layer.name} is of frame {frame}, which is not the one in view."
 
     def _turned_away(self, first: Subject) -> str:
         """Name the tissues that a layer's transform has taken off the image."""

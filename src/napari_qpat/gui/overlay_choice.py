@@ -79,6 +79,9 @@ class OverlayChoice(LayerChoice):
                 self._lend()
             self._lay_on_base()
 
+    def take_as_new(self, layer: Any) -> None:
+        """Leave the choice as it is: running again says nothing of where a layer belongs."""
+
     def left_out(self) -> str:
         """Why the chosen layer, or else the newest, is not used for the slice in view."""
         base = self._base()

@@ -1,5 +1,6 @@
 """What every panel has: a form that scrolls, and a runner that stays in sight."""
 
+import zlib
 from collections.abc import Generator, Mapping
 from typing import Any, ClassVar
 
@@ -18,6 +19,18 @@ from .layer_record import is_image
 from .ownership import own_scan
 from .wheel import WheelGuard
 from .widgets import FormLayout, note
+
+_AS_MADE_KEY = "qpat_as_made"
+"""In the metadata of labels that are a result: the checksum that they had before any painting."""
+
+
+def is_unpainted(labels: Any) -> bool:
+    """Whether these labels are a result that nobody has painted on."""
+    return labels.metadata.get(_AS_MADE_KEY) == _checksum(labels.data)
+
+
+def _checksum(labels: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(labels).data)
 
 
 def open_panels(viewer: Any) -> dict[str, Any]:
@@ -49,7 +62,8 @@ class Panel(QWidget):
         self.restoring = False
         """Whether the fields are being filled in from saved work, which must start no job."""
         self._results: dict[str, Any] = {}
-        self._as_made: dict[str, np.ndarray] = {}
+        self._shown_as: dict[str, str] = {}
+        """The name that each result's layer got. napari numbers one that is taken."""
         offer_writers_first()
         self._wheel = WheelGuard(self)
 
@@ -112,29 +126,35 @@ class Panel(QWidget):
             if self.keep.value or not self._may_replace(old, data):
                 old = None
             elif is_image(old) and old.ndim == data.array.ndim:
-                layers.redraw(old, data)
+                self._redraw_result(old, data)
             else:  # new data under an old undo history would be undone into
                 self.viewer.layers.remove(old)
                 old = None
             self._results[name] = layers.add(self.viewer, [data])[0] if old is None else old
+            self._shown_as[name] = self._results[name].name
             if data.kind == "labels":
-                self._as_made[name] = data.array.copy()
+                self._results[name].metadata[_AS_MADE_KEY] = _checksum(data.array)
             shown.append(self._results[name])
             yield
         return shown
 
+    def _redraw_result(self, layer: Any, new: layers.LayerData) -> None:
+        """A result in an old layer comes into sight, and into the menus, as a new layer would."""
+        layers.redraw(layer, new)
+        if not new.options.get("visible", True):
+            return
+        layers.uncover(self.viewer, layer)
+        for panel in open_panels(self.viewer).values():
+            for field in panel.saved_fields().values():
+                if isinstance(field, LayerChoice):
+                    field.take_as_new(layer)
+
     def _may_replace(self, old: Any, new: layers.LayerData) -> bool:
-        """Another scan's result stays, and so does what the user has painted on."""
+        """Another scan's result stays, and so does what the user has renamed or painted on."""
         if old is None or old not in self.viewer.layers or own_scan(old) != new.scan:
             return False
-        return is_image(old) or self.is_as_made(old)
-
-    def is_as_made(self, labels: Any) -> bool:
-        """Whether these labels are a result of this panel's that nobody has painted on."""
-        return any(
-            self._results[name] == labels and np.array_equal(labels.data, as_made)
-            for name, as_made in self._as_made.items()
-        )
+        is_renamed = old.name != self._shown_as[new.options["name"]]
+        return not is_renamed and (is_image(old) or is_unpainted(old))
 
     def add_device_hint(self) -> None:
         """For a panel that could use a GPU: say so if one stands idle."""

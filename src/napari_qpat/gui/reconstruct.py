@@ -1,6 +1,6 @@
 """The Reconstruct panel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -42,9 +42,12 @@ from .speed_slider import SpeedSlider
 from .widgets import button, folded, note, row
 
 _NO_SCAN = "Open a scan first."
+_TAKEN_OVER = "{} now has the pixel size and the options that were filled in."
 _SETTLE_MS = 20
 _SKETCHED_KEY = "qpat_sketched"
 """In the metadata of a scan's layer: the summary of the sketches that it was made with."""
+_PREVIEWED_KEY = "qpat_previewed"
+"""In the metadata of a scan's layer: the pixel size and the options that it was made with."""
 
 
 class ReconstructPanel(Panel):
@@ -57,6 +60,8 @@ class ReconstructPanel(Panel):
         act = self.runner.guarded
         self._unfinished: Any = None
         self._signals: Any = None
+        self._probe: Probe | None = None
+        """One that was chosen for this scan. The scan's layer may not show it yet."""
         self.scan = LayerChoice(self.viewer, lambda one: read_record(one).scan, label="Scan")
         self.facts = note()
         self.method = Menu(list(METHODS), label="Method")
@@ -69,6 +74,12 @@ class ReconstructPanel(Panel):
         self.options.insert_before("correct_energy", self.probe)
         self.all_frames = CheckBox(text="All frames")
         self.curve = Curve("Residual")
+        self._preview_fields = {"spacing_mm": self.spacing} | {
+            name: field
+            for name, field in self.options.fields.items()
+            if name in DasSettings.model_fields and name != "device"
+        }
+        self._as_opened = self._preview_values()
         self._lay_out()
 
         self._preview = act(self.preview)
@@ -132,6 +143,15 @@ class ReconstructPanel(Panel):
             "keep": self.keep,
         } | self.options.fields
 
+    def restore(self, state: Mapping[str, Any], renamed: Mapping[str, str] | None = None) -> None:
+        """Where saved work does not say how a scan's layer was made, it was with these fields."""
+        super().restore(state, renamed)
+        if "scan" in state and (layer := self.scan.layer) is not None:
+            layer.metadata.setdefault(_PREVIEWED_KEY, self._preview_values())
+
+    def _preview_values(self) -> dict[str, Any]:
+        return {name: field.value for name, field in self._preview_fields.items()}
+
     def _ask_path(self) -> str:
         return QFileDialog.getOpenFileName(self, "Open a scan (for iThera, its .msot)")[0]
 
@@ -182,11 +202,15 @@ class ReconstructPanel(Panel):
 
     def _scan_chosen(self) -> None:
         self._show_sample_speed()
+        self._probe = None
         if (layer := self.scan.layer) is not None:
             scan, made = self._required_scan(), layer_provenance(layer).reconstruction
             self.probe.show_probe(scan.probe, layer.metadata.setdefault("probe", scan.probe))
             self.spacing.when_blank("automatic", scan.suggested_grid().spacing_mm)
             in_sample: Any = made and made.settings.get("sample_speed")
+            for name, value in layer.metadata.get(_PREVIEWED_KEY, {}).items():
+                with self._preview_fields[name].changed.blocked():
+                    self._preview_fields[name].value = value
             with self.polarity.changed.blocked():
                 self.polarity.value = scan.polarity
             self.speed.start_at(scan.speed_of_sound)
@@ -202,8 +226,9 @@ class ReconstructPanel(Panel):
     def _probe_chosen(self) -> None:
         layer = self.scan.required(_NO_SCAN)
         own = layer.metadata["probe"]
-        self.probe.show_probe(chosen := self.probe.ask(own) or self._required_scan().probe, own)
-        self.preview(chosen)
+        self._probe = self.probe.ask(own) or self._probe or self._required_scan().probe
+        self.probe.show_probe(self._probe, own)
+        self.preview()
 
     def _describe(self, event: Any = None) -> None:
         if (layer := self.scan.layer) is None or layer not in self.viewer.layers:
@@ -228,17 +253,15 @@ class ReconstructPanel(Panel):
         self.scan.required(_NO_SCAN)
         return self.sketches.draw(role)
 
-    def _job(
-        self, step: type[Settings], probe: Probe | None = None
-    ) -> tuple[Scan, Grid, dict[str, Any]]:
+    def _job(self, step: type[Settings]) -> tuple[Scan, Grid, dict[str, Any]]:
         """The scan, grid and settings as the panel has them."""
         scan = self._required_scan()
         if self.polarity.value != scan.polarity:
             scan = replace(scan, polarity=self.polarity.value)
         if not self.speed.shows(scan.speed_of_sound):
             scan = scan.at_speed(self.speed.value())
-        if probe is not None:
-            scan = replace(scan, probe=probe)
+        if self._probe is not None and self._probe != scan.probe:
+            scan = replace(scan, probe=self._probe)
         settings = self.options.values(step)
         if outline := self.sketches.outline_mm():
             if "outline_mm" not in step.model_fields:
@@ -252,15 +275,22 @@ class ReconstructPanel(Panel):
     def _preview_if_outdated(self) -> None:
         if (layer := self.scan.layer) is not None:
             self._describe()
-            if layer.metadata.get(_SKETCHED_KEY, "") != self.sketches.summary():
+            if layer.metadata.get(_PREVIEWED_KEY, self._as_opened) != self._preview_values():
+                is_taken_over = _PREVIEWED_KEY not in layer.metadata
+                self.preview(_TAKEN_OVER.format(layer.name) if is_taken_over else "")
+            elif layer.metadata.get(_SKETCHED_KEY, "") != self.sketches.summary():
                 self.preview()
 
-    def preview(self, probe: Probe | None = None) -> None:
-        """Redraw the scan's own layer with the current settings."""
+    def preview(self, message: str = "") -> None:
+        """Redraw the scan's own layer with the current settings, and then show a message."""
         if (layer := self.scan.layer) is None or self.restoring:
             return
-        scan, grid, settings = self._job(DasSettings, probe)
-        marks = {_SKETCHED_KEY: self.sketches.summary(), ONE_SLICE_KEY: self.sketches.only_at()}
+        scan, grid, settings = self._job(DasSettings)
+        marks = {
+            _SKETCHED_KEY: self.sketches.summary(),
+            _PREVIEWED_KEY: self._preview_values(),
+            ONE_SLICE_KEY: self.sketches.only_at(),
+        }
 
         def work() -> layers.LayerData:
             image = run_method(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
@@ -269,7 +299,7 @@ class ReconstructPanel(Panel):
         def show(data: layers.LayerData) -> None:
             data.options["metadata"] |= marks
             layers.redraw(layer, data)
-            self.runner.say("")
+            self.runner.say(message)
             self._describe()
 
         self.runner.start(work, show, queue=True)
