@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,3 +115,21 @@ def test_a_found_mask_of_saved_work_is_found_again_in_a_new_image(window, mice, 
     assert window.infer.mask.value == "second mask"
     window.reconstruct.speed.setValue(1450), window.wait()
     assert window.infer.mask.value is None
+
+
+def test_a_recipe_holds_the_mask_only_once_it_is_corrected(window, mice):
+    window.open(mice[1]), window.run(window.infer), window.run(window.infer)
+    estimate = window.viewer.layers["second µa"]
+    assert "medium" not in qpat.recipe_of(layers.to_measured(estimate)).steps
+    window.infer.mask.layer.data[:24] = 0
+    window.run(window.infer)
+    assert "medium" in qpat.recipe_of(layers.to_measured(estimate)).steps
+
+
+def test_the_releases_labels_serve_the_scan_and_all_that_was_made_of_it(window):
+    """Its window saved this after Reconstruct, Estimate and a stroke on the estimate."""
+    window.measure.autosave.reopen(Path(__file__).parent / "stored" / "1" / "estimate.qpat")
+    assert "mean_uncertainty" in window.wait()
+    for name in ("disc", "disc das", "disc das µa"):
+        table = window.choose(window.measure.image, window.viewer.layers[name])
+        assert (window.measure.labels.value, table["label"].tolist()) == ("tissues", [3])

@@ -94,13 +94,14 @@ class Session:
         panel = self.window.infer
         if (entry := self.pick(panel.image, "scan", "das")) is None:
             return
-        source, mask = panel.image.value, self.books.get(panel.mask.value)
+        source, given = panel.image.value, panel.mask.value
+        mask = self.books.get(given)
         if mask is not None:
             assert all(mask.serves(entry.scan, position) for position in entry.positions)
         result = self.model.predict(entry.image, None if mask is None else mask.image, samples=2)
         assert "made on" in self.window.run(panel)
         self.enter_result(panel, Entry("µa", entry.scan, entry.positions, result), "µa", source)
-        if mask is None and panel.mask.value is not None:
+        if panel.mask.value not in (None, given):
             found = result["mask"].isel(wavelength=0, drop=True).copy()
             self.books[panel.mask.value] = Entry("mask", entry.scan, entry.positions, found)
 

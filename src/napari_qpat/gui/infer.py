@@ -1,5 +1,6 @@
 """The Infer panel."""
 
+import zlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -39,6 +40,8 @@ PHYSICS = "physics"
 trained_models: list[str] = []
 """Models that were trained since napari started, for an Infer panel that opens later."""
 _INPUT_QUANTITIES = ("pressure", "modulated", "envelope")
+_FOUND_IN_KEY = "qpat_found_in"
+"""In the metadata of a mask that was found: the `_fingerprint` of the image."""
 
 
 class InferPanel(Panel):
@@ -161,7 +164,7 @@ class InferPanel(Panel):
         self.labels.follow()
         settings = self.settings()
         image, scan = layers.to_image(layer), read_record(layer).scan
-        mask = _overlay_now(self.mask.layer, layer)
+        mask = _overlay_now(self._given_mask(layer), layer)
         names_labels = settings.known_mua or settings.grueneisen
         labels = _overlay_now(self.labels.layer, layer) if names_labels else None
         notes = self._notes(layer)
@@ -179,6 +182,17 @@ class InferPanel(Panel):
 
         self.runner.start(work, partial(self._show, layer, image, mask is not None))
 
+    def _given_mask(self, layer: Any) -> Any:
+        """The chosen mask, unless it is just as it was found in this layer.
+
+        That one is found again, or a recipe would hold this animal's outline for the whole study.
+        """
+        mask = self.mask.layer
+        if mask is None or not is_unpainted(mask) or placement.is_displaced(mask, layer):
+            return mask
+        is_its_own = mask.metadata.get(_FOUND_IN_KEY) == _fingerprint(layer, layers.to_image(layer))
+        return None if is_its_own else mask
+
     def _notes(self, layer: Any) -> list[str]:
         mask, scan = self.mask.layer, scan_identity(layer)
         if mask is None or all(serves(mask, scan, [one]) for one in set(layer_positions(layer))):
@@ -189,7 +203,7 @@ class InferPanel(Panel):
         self, source: Any, image: xr.DataArray, mask_given: bool, result: xr.Dataset
     ) -> Iterator[None]:
         # The layer may show another slice or field by now.
-        now = layers.to_image(source)
+        now, made_from = layers.to_image(source), _fingerprint(source, image)
         is_current = now.coords.equals(image.coords)
         like = source if is_current and result["estimate"].shape == image.shape else None
         *maps, outline = result_layers(result, source.name, like)
@@ -200,8 +214,10 @@ class InferPanel(Panel):
         message = _summary(result)
         if not mask_given and not result["mask"].all():
             (mask,) = yield from self.show_results([outline])
-            is_redrawn = read_provenance(now) != read_provenance(image)
-            if is_current and not is_redrawn and self.image.layer == source:
+            mask.metadata[_FOUND_IN_KEY] = made_from
+            is_wanted = self.mask.layer is None or is_unpainted(self.mask.layer)
+            is_same_image = is_current and _fingerprint(source, now) == made_from
+            if is_wanted and is_same_image and self.image.layer == source:
                 self.mask.offer(mask.name)
             message += " If its outline is wrong, paint on the mask and estimate again."
         self.uncertainty.follow(shown[-1])
@@ -210,6 +226,12 @@ class InferPanel(Panel):
 
 def _is_input(layer: Any) -> bool:
     return is_image(layer) and layer_quantity(layer) in (None, *_INPUT_QUANTITIES)
+
+
+def _fingerprint(layer: Any, image: xr.DataArray) -> str:
+    """A text that tells one image of a layer from any other, without computing a plane."""
+    made = zlib.crc32(read_provenance(image).model_dump_json().encode())
+    return f"{scan_identity(layer)} {made}"
 
 
 def _overlay_now(layer: Any, base: Any) -> xr.DataArray | None:

@@ -9,6 +9,7 @@ import napari
 import numpy as np
 from qtpy.QtCore import QTimer
 
+from ..data.history import read_provenance
 from ..data.tissues import attached_tissues
 from ..io.reading import decoding, entry
 from ..io.workspace import SUFFIX, can_store, read_workspace
@@ -23,6 +24,7 @@ from .layer_state import (
     snapshot,
 )
 from .layers import LayerData
+from .ownership import SCAN_KEY
 from .panel import open_panels
 from .saved_panels import migrate_panels, restore_panels
 from .sketches import ROLE_KEY, Role
@@ -88,6 +90,7 @@ def read_workspace_layers(path: str | Path) -> list[LayerData]:
         panels = entry(work, "panels", dict)
         if "version" not in panels:
             _name_roles(found)
+        _tie_to_scans(found)
         if found:
             found[-1].options["metadata"][AFTER]["panels"] = states = migrate_panels(panels)
             _choose_sketches(entry(states, "reconstruct", dict, {}), found)
@@ -99,6 +102,18 @@ def _name_roles(found: list[LayerData]) -> None:
     for _, options, kind in found:
         if kind == "shapes" and options["name"] in (Role.FIELD, Role.OUTLINE, Role.PROFILE_LINE):
             options["metadata"][ROLE_KEY] = options["name"]
+
+
+def _tie_to_scans(found: list[LayerData]) -> None:
+    """In the first release's work, a result names its scan only by the name of that scan's file."""
+    ours = [options["metadata"] for _, options, _ in found if KEY in options["metadata"]]
+    scans = [metadata[KEY].scan for metadata in ours if metadata[KEY].scan is not None]
+    for metadata in ours:
+        if SCAN_KEY not in metadata:
+            source = read_provenance(metadata[KEY]).acquisition.source
+            namesakes = {scan.checksum for scan in scans if source and scan.source == source}
+            if len(namesakes) == 1:
+                metadata[SCAN_KEY] = namesakes.pop()
 
 
 def _choose_sketches(reconstruct: dict[str, Any], found: list[LayerData]) -> None:
