@@ -28,6 +28,7 @@ def test_two_panels_work_at_once(viewer, dock, settle, demo):
 def test_200_runs_in_one_window_keep_nothing(viewer, dock, qtbot):
     viewer.open_sample("napari-qpat", "phantom")
     reconstruct, _ = dock("Reconstruct"), dock("Measure")
+    reconstruct.options.blockSignals(True)  # previews would fill napari's own cache, to its limit
     images, memory = [], []
     for run in range(200):
         reconstruct.options["high_mhz"].value = 5 + run / 100

@@ -133,3 +133,25 @@ def test_the_releases_labels_serve_the_scan_and_all_that_was_made_of_it(window):
     for name in ("disc", "disc das", "disc das µa"):
         table = window.choose(window.measure.image, window.viewer.layers[name])
         assert (window.measure.labels.value, table["label"].tolist()) == ("tissues", [3])
+
+
+def test_a_corrected_mask_comes_back_with_its_image(window, mice):
+    first = window.open(mice[1])
+    window.run(window.infer)
+    corrected = window.infer.mask.layer
+    corrected.data[:24] = 0
+    window.open(mice[0])
+    assert window.infer.mask.layer is None
+    window.choose(window.infer.image, first), window.run(window.infer)
+    result = read_record(window.viewer.layers["second µa"]).result
+    assert np.array_equal(result["mask"].squeeze(), corrected.data)
+
+
+def test_stacks_that_start_with_a_blank_frame_are_told_apart(window):
+    for seed in (1, 2):
+        stack = np.random.default_rng(seed).random((2, 8, 8))
+        stack[0] = 0
+        window.viewer.add_image(stack, scale=(1, 0.1, 0.1), units=("pixel", "mm", "mm"))
+        window.wait()
+        assert window.measure.labels.layer is None
+        window.measure.new_labels()

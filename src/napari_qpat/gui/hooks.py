@@ -4,10 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import xarray as xr
-
 from ..acoustics.channels import channels
-from ..data.history import first_plane_checksum
 from ..data.scan import Scan
 from ..errors import InputError, warn
 from ..io.containers.members import container_kind
@@ -19,7 +16,7 @@ from ..settings.answers import Unanswered
 from .layer_files import offer_writers_first
 from .layer_record import KEY
 from .layers import LayerData, layer_data
-from .ownership import SCAN_KEY
+from .ownership import SCAN_KEY, picture_identity
 from .results import find_result, result_layers
 
 _MOST_WITH_MAPS = 256
@@ -127,7 +124,7 @@ def tie_together(layers: list[LayerData]) -> list[LayerData]:
     scan = next((layer.scan for layer in layers if layer.kind == "image" and layer.scan), "")
     for array, options, _ in layers:
         if not scan and options["metadata"][KEY].attrs.get("quantity") == "pressure":
-            scan = first_plane_checksum(xr.DataArray(array))
+            scan = picture_identity(array)
     for layer in layers:
         if not layer.scan:
             layer.options["metadata"][SCAN_KEY] = scan

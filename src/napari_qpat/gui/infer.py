@@ -40,8 +40,8 @@ PHYSICS = "physics"
 trained_models: list[str] = []
 """Models that were trained since napari started, for an Infer panel that opens later."""
 _INPUT_QUANTITIES = ("pressure", "modulated", "envelope")
-_FOUND_IN_KEY = "qpat_found_in"
-"""In the metadata of a mask that was found: the `_fingerprint` of the image."""
+_MASK_FOR_KEY = "qpat_mask_for"
+"""Of a mask: the `_fingerprint` of the image that it was found in or, if painted, last used for."""
 
 
 class InferPanel(Panel):
@@ -109,7 +109,7 @@ class InferPanel(Panel):
         self.form.show_row(self.quantity, layer is not None and layer_quantity(layer) is None)
         self.quantity.value = None
         self.mask.offer(None)  # one image's outline must not be used for the next
-        self.mask.follow()
+        self._take_own_mask()
         self._redrawn.follow([layer])
         probe = None if layer is None else layer_provenance(layer).acquisition.summary
         if probe and self.model.value in ("ring", "visibility"):
@@ -119,6 +119,17 @@ class InferPanel(Panel):
         """A mask that was found, and not corrected, is found again in the new image."""
         if self.mask.layer is not None and is_unpainted(self.mask.layer):
             self.mask.offer(None)
+        self._take_own_mask()
+
+    def _take_own_mask(self) -> None:
+        """Go back to the image's newest mask, so that a correction outlasts a look elsewhere."""
+        self.mask.follow()
+        if (layer := self.image.layer) is None or self.mask.layer is not None:
+            return
+        fingerprint = _fingerprint(layer, layers.to_image(layer))
+        own = [one for one in self.viewer.layers if one.metadata.get(_MASK_FOR_KEY) == fingerprint]
+        if own:
+            self.mask.offer(own[-1].name)
 
     def _open_model(self) -> None:
         patterns = " ".join(f"*{suffix}" for suffix in (SUFFIX, *CHECKPOINT_SUFFIXES))
@@ -164,7 +175,10 @@ class InferPanel(Panel):
         self.labels.follow()
         settings = self.settings()
         image, scan = layers.to_image(layer), read_record(layer).scan
-        mask = _overlay_now(self._given_mask(layer), layer)
+        given = self._given_mask(layer)
+        if given is not None and not is_unpainted(given):
+            given.metadata[_MASK_FOR_KEY] = _fingerprint(layer, image)
+        mask = _overlay_now(given, layer)
         names_labels = settings.known_mua or settings.grueneisen
         labels = _overlay_now(self.labels.layer, layer) if names_labels else None
         notes = self._notes(layer)
@@ -190,7 +204,7 @@ class InferPanel(Panel):
         mask = self.mask.layer
         if mask is None or not is_unpainted(mask) or placement.is_displaced(mask, layer):
             return mask
-        is_its_own = mask.metadata.get(_FOUND_IN_KEY) == _fingerprint(layer, layers.to_image(layer))
+        is_its_own = mask.metadata.get(_MASK_FOR_KEY) == _fingerprint(layer, layers.to_image(layer))
         return None if is_its_own else mask
 
     def _notes(self, layer: Any) -> list[str]:
@@ -214,7 +228,7 @@ class InferPanel(Panel):
         message = _summary(result)
         if not mask_given and not result["mask"].all():
             (mask,) = yield from self.show_results([outline])
-            mask.metadata[_FOUND_IN_KEY] = made_from
+            mask.metadata[_MASK_FOR_KEY] = made_from
             is_wanted = self.mask.layer is None or is_unpainted(self.mask.layer)
             is_same_image = is_current and _fingerprint(source, now) == made_from
             if is_wanted and is_same_image and self.image.layer == source:

@@ -41,8 +41,18 @@ def scan_identity(image_layer: Any) -> str:
     if scan := own_scan(image_layer):
         return scan
     if _PICTURE_KEY not in image_layer.metadata:
-        image_layer.metadata[_PICTURE_KEY] = first_plane_checksum(xr.DataArray(image_layer.data))
+        image_layer.metadata[_PICTURE_KEY] = picture_identity(image_layer.data)
     return image_layer.metadata[_PICTURE_KEY]
+
+
+def picture_identity(array: Any) -> str:
+    """A checksum of the first plane that shows anything. Many stacks start with a blank one."""
+    for index in np.ndindex(array.shape[:-2]):
+        plane = np.asarray(array[index])
+        values = plane[np.isfinite(plane)]
+        if values.size and values.min() < values.max():
+            break
+    return first_plane_checksum(xr.DataArray(plane))
 
 
 def layer_positions(layer: Any) -> tuple[Position, ...]:
