@@ -155,3 +155,16 @@ def test_stacks_that_start_with_a_blank_frame_are_told_apart(window):
         window.wait()
         assert window.measure.labels.layer is None
         window.measure.new_labels()
+
+
+def test_fista_and_estimate_of_the_next_slice_are_pythons_and_lie_in_order(window, mice):
+    window.open(mice[0])
+    window.reconstruct.method.value, window.reconstruct.options["iterations"].value = "fista", 3
+    for frame in (0, 1):
+        window.go_to(frame), window.run(window.reconstruct), window.run(window.infer)
+    image = qpat.fista(mice[0], iterations=3).isel(frame=[1])
+    expected = qpat.load_model("ring").predict(image, samples=2)
+    result = layers.to_measured(window.measure.image.layer)
+    np.testing.assert_allclose(result["estimate"], expected["estimate"], rtol=1e-2)
+    height = window.viewer.layers.index
+    assert height("first fista") < min(height("first fista µa std"), height("first fista µa"))

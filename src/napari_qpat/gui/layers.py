@@ -225,11 +225,10 @@ def bring_up(viewer: Any, layer: Any) -> None:
 
 
 def uncover(viewer: Any, layer: Any) -> None:
-    """Show an image just above the images that hide it, and under the drawings on those."""
+    """Move an image just above the images that hide it, and under the drawings on those."""
     shown = [n for n, one in enumerate(viewer.layers) if isinstance(one, Image) and one.visible]
     if shown and shown[-1] > viewer.layers.index(layer):
         viewer.layers.move(viewer.layers.index(layer), shown[-1] + 1)
-    layer.visible = True
     _take_colour_bar(viewer, [layer])
 
 

@@ -141,9 +141,11 @@ class Panel(QWidget):
     def _redraw_result(self, layer: Any, new: layers.LayerData) -> None:
         """A result in an old layer comes into sight, and into the menus, as a new layer would."""
         layers.redraw(layer, new)
-        if not new.options.get("visible", True):
-            return
+        starts_visible = new.options.get("visible", True)
+        layer.visible |= starts_visible
         layers.uncover(self.viewer, layer)
+        if not starts_visible:
+            return
         for panel in open_panels(self.viewer).values():
             for field in panel.saved_fields().values():
                 if isinstance(field, LayerChoice):
