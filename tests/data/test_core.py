@@ -153,3 +153,10 @@ def test_nested_and_concurrent_spreading_does_each_part_once():
 def test_positions_that_jitter_are_one_place_and_a_slow_sweep_is_not():
     assert number_positions(np.array([5.004, 6, 5.006, 4.999])).tolist() == [0, 1, 0, 0]
     assert len(set(number_positions(0.015 * np.arange(100)))) == 50
+
+
+def test_scans_that_start_with_a_blank_pulse_are_told_apart(rng):
+    first, second = (
+        qpat.Scan(np.stack([np.zeros((64, 9)), rng.random((64, 9))]), LINE, 40) for _ in range(2)
+    )
+    assert first.checksum != second.checksum

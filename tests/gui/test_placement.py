@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+import xarray as xr
 
 import napari_qpat as qpat
 from napari_qpat.gui import layers
+from napari_qpat.gui.pixel_size import PixelSizeRow
 from napari_qpat.gui.results import result_layers
 
 TURN = np.array([[0.8, -0.6, 0.33], [0.6, 0.8, -0.21], [0, 0, 1]])
@@ -165,3 +167,35 @@ def test_our_formats_come_first_whichever_plugin_was_found_first(viewer, dock):
     assert next(plugins.iter_compatible_writers(["labels"])).plugin_name == "napari"
     dock("Infer")
     assert next(plugins.iter_compatible_writers(["labels"])).plugin_name == "napari-qpat"
+
+
+def test_labels_that_count_from_the_pictures_corner_land_on_it(window, ramp, tmp_path):
+    window.show(ramp, "ramp")
+    centres = {"y": (0.1 * np.arange(60)), "x": (0.1 * np.arange(80))}
+    coords = {axis: (axis, values, {"units": "mm"}) for axis, values in centres.items()}
+    labels = xr.DataArray(drawing(), coords, ("y", "x"), "labels")
+    labels.to_netcdf(tmp_path / "labels.nc", engine="h5netcdf")
+    window.measure.load(tmp_path / "labels.nc")
+    assert window.wait()["mean"].item() == pytest.approx(-49)
+    assert window.viewer.layers[-1].get_value((-0.5, 1), world=True) == 1
+
+
+@pytest.mark.filterwarnings("ignore:Inconsistent units")
+def test_labels_upside_down_with_no_unit_go_by_their_coordinates(window, ramp, tmp_path):
+    window.show(ramp, "ramp")
+    coords = {"y": ramp.y.values[::-1], "x": ramp.x.values}
+    labels = xr.DataArray(drawing()[::-1], coords, ("y", "x"), "labels")
+    labels.to_netcdf(tmp_path / "labels.nc", engine="h5netcdf")
+    window.measure.load(tmp_path / "labels.nc")
+    assert window.wait()["mean"].item() == pytest.approx(-49)
+
+
+@pytest.mark.filterwarnings("ignore:Inconsistent units")
+def test_a_typed_pixel_size_is_not_given_to_another_image(window):
+    first, second = (
+        window.viewer.add_image(np.random.default_rng(n).random((9, 9))) for n in (0, 1)
+    )
+    row = PixelSizeRow(window.viewer, window.measure.form)
+    row.field.value = 0.2
+    row.apply(first)
+    assert [layer.scale[-1] for layer in (first, second)] == [0.2, 1]

@@ -18,7 +18,7 @@ from ..version import __version__
 from .embedded import MOST_CHARACTERS, embed_array
 from .migration import migrate_attributes
 from .provenance import VERSION, Provenance, Step
-from .snapshot import Snapshot, plane_checksum, take_snapshot
+from .snapshot import Snapshot, identifying_checksum, take_snapshot
 
 ATTRIBUTE = "provenance"
 _SCALES = {
@@ -195,7 +195,7 @@ def _given_spacing(image: xr.DataArray) -> float | None:
 
 def first_plane_checksum(image: xr.DataArray) -> str:
     """What tells an image that came from no scan from any other."""
-    return plane_checksum(np.asarray(image.data[(0,) * (image.ndim - 2)]))
+    return identifying_checksum(np.asarray(image.data[i]) for i in np.ndindex(image.shape[:-2]))
 
 
 def as_read(image: xr.DataArray, settings: dict[str, Any]) -> xr.DataArray:

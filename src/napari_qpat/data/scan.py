@@ -12,7 +12,7 @@ from .default_field import NOMINAL_SPEED as NOMINAL_SPEED
 from .default_field import default_grid
 from .grid import Grid
 from .probe import Probe
-from .snapshot import plane_checksum
+from .snapshot import identifying_checksum
 from .stored_array import StoredArray
 from .survey import Survey
 
@@ -281,7 +281,8 @@ class Scan:
         """A hash of the first pulse, which tells this scan from others under any file name."""
         if self.origin and self.origin.checksum:
             return self.origin.checksum
-        return plane_checksum(self.pulse(0, 0))
+        places = np.ndindex(self.frames, self.wavelengths)
+        return identifying_checksum(self.pulse(*place) for place in places)
 
     @cached_property
     def has_signals_as_read(self) -> bool:

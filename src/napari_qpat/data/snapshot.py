@@ -5,7 +5,8 @@ an image that was cropped, averaged or painted on.
 """
 
 import math
-from itertools import cycle
+from collections.abc import Iterable
+from itertools import cycle, islice
 
 import numpy as np
 import xarray as xr
@@ -16,6 +17,7 @@ from .acquisition import Record
 
 _MOST_CHECKSUMS = 4096
 """Planes. The values of a longer stack are not recorded, since its history would be too large."""
+_MOST_BLANKS = 64
 _SAME_PLACE_MM = 1e-4
 """Far below any pixel, and above the rounding of a viewer's scale and translation."""
 
@@ -25,6 +27,15 @@ def plane_checksum(plane: ArrayLike) -> str:
     with np.errstate(over="ignore"):
         values = np.ascontiguousarray(plane, np.float32)
     return xxh3_64_hexdigest(values.data)[:10]
+
+
+def identifying_checksum(planes: Iterable[ArrayLike]) -> str:
+    """That of the first plane or pulse that shows anything, since many stacks start blank."""
+    for plane in islice(planes, _MOST_BLANKS):
+        values = np.nan_to_num(np.asarray(plane))
+        if values.min() != values.max():
+            break
+    return plane_checksum(plane)
 
 
 def positions_checksum(image: xr.DataArray) -> str:

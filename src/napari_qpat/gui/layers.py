@@ -22,6 +22,7 @@ from ..data.images import (
     plane_coords,
     stack_coords,
 )
+from ..data.origin import UNITLESS
 from ..data.tissues import attached_tissues
 from ..errors import InputError
 from ..reporting.display import choose_colormap, contrast_limits
@@ -64,6 +65,8 @@ class LayerData(NamedTuple):
 def layer_data(image: xr.DataArray, name: str, like: Any = None, **record: Any) -> LayerData:
     """An image as napari takes it. It lies exactly on the layer that it is `like`."""
     coords = stack_coords(image)
+    # By these, `align_to` tells which way up a file without units lies.
+    coords |= {name: image[name].variable for name in UNITLESS.values() if name in image.coords}
     if has_spacing(image):
         record["plane"] = {axis: image[axis].variable.to_base_variable() for axis in "yx"}
     attrs = dict(image.attrs)

@@ -9,10 +9,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from ..data.history import first_plane_checksum
 from ..data.positions import SAME_POSITION_MM
+from ..data.snapshot import identifying_checksum
 from ..errors import InputError
 from .layer_record import layer_provenance, read_record
 
@@ -46,13 +45,8 @@ def scan_identity(image_layer: Any) -> str:
 
 
 def picture_identity(array: Any) -> str:
-    """A checksum of the first plane that shows anything. Many stacks start with a blank one."""
-    for index in np.ndindex(array.shape[:-2]):
-        plane = np.asarray(array[index])
-        values = plane[np.isfinite(plane)]
-        if values.size and values.min() < values.max():
-            break
-    return first_plane_checksum(xr.DataArray(plane))
+    """What tells an image's array from any other."""
+    return identifying_checksum(np.asarray(array[index]) for index in np.ndindex(array.shape[:-2]))
 
 
 def layer_positions(layer: Any) -> tuple[Position, ...]:

@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..settings.reading import ImageSettings
 from . import layers
 from .forms import make_field
-from .layer_record import is_image, is_labels
+from .layer_record import is_labels
 from .widgets import FormLayout
 
 
@@ -25,16 +25,21 @@ class PixelSizeRow:
         self._form.show_row(self.field, layer is not None and _is_in_pixels(layer))
 
     def apply(self, layer: Any) -> None:
-        """Give a layer in pixels the size that was typed, and so the layers that lie on it."""
+        """Give the size that was typed to a layer in pixels, its labels and its file's images."""
         if not _is_in_pixels(layer):
             return
         spacing_mm = ImageSettings(spacing_mm=self.field.value).spacing_mm
         if spacing_mm is None:
             raise InputError(f"{layer.name} states no pixel size; type it under Pixel size.")
-        images = [one for one in self._viewer.layers if is_image(one) or is_labels(one)]
+        file = layer.metadata.get("path")
+        companions = [
+            one
+            for one in self._viewer.layers
+            if one is layer or is_labels(one) or (file and one.metadata.get("path") == file)
+        ]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Inconsistent units")  # only until the loop ends
-            for one in images:
+            for one in companions:
                 if one.data.shape[-2:] == layer.data.shape[-2:] and _is_in_pixels(one):
                     layers.set_spacing(one, spacing_mm)
         self.field.value = None  # it says nothing of the next image

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.images import STACK_DIMS, has_spacing, pixel_size, pixels_to_mm
-from ..data.origin import has_default_origin, share_an_origin, whole_span
-from ..data.overlays import align_to
+from ..data.images import STACK_DIMS, has_spacing, pixels_to_mm
+from ..data.origin import foreign_origin, has_default_origin, share_an_origin
+from ..data.overlays import align_to, in_coordinates_of
 from ..errors import InputError
 from ..reporting.subjects import Subject
 from .layer_record import is_labels, read_record, update_record
@@ -85,7 +85,8 @@ def _is_unplaced(layer: Any, overlay: xr.DataArray, image: xr.DataArray) -> bool
     if own is None or not has_spacing(image) or is_turned(transform_state(layer)):
         return False
     is_unmoved = all(np.array_equal(overlay[axis], own[axis]) for axis in "yx")
-    return is_unmoved and not share_an_origin(overlay, image)
+    is_uncertain = foreign_origin(overlay) is not None or not share_an_origin(overlay, image)
+    return is_unmoved and is_uncertain
 
 
 def land(layer: Any, base: Any) -> bool:
@@ -93,7 +94,7 @@ def land(layer: Any, base: Any) -> bool:
     overlay, image = to_image(layer), to_image(base)
     if not _is_unplaced(layer, overlay, image):
         return True
-    return _lay_edge_to_edge(layer, _plane(overlay), base)
+    return _lay_on(layer, _plane(overlay), base)
 
 
 def land_again(layer: Any, base: Any) -> bool:
@@ -101,10 +102,10 @@ def land_again(layer: Any, base: Any) -> bool:
     landed = layer.metadata.get(_LANDED_KEY)
     if not landed or not np.allclose(landed["matrix"], pixels_to_world(layer)):
         return False
-    return _lay_edge_to_edge(layer, landed["plane"], base)
+    return _lay_on(layer, landed["plane"], base)
 
 
-def _lay_edge_to_edge(layer: Any, own_plane: dict[str, Any], base: Any) -> bool:
+def _lay_on(layer: Any, own_plane: dict[str, Any], base: Any) -> bool:
     image, shape = to_image(base), layer.data.shape[-2:]
     outline = xr.DataArray(np.zeros(shape, bool), own_plane, ("y", "x"))
     try:
@@ -113,28 +114,18 @@ def _lay_edge_to_edge(layer: Any, own_plane: dict[str, Any], base: Any) -> bool:
         return False
     if not has_spacing(image):
         return False
-    to_mm = _stretch(outline, image) @ pixels_to_mm(outline) if own_plane else pixels_to_mm(image)
+    to_mm = pixels_to_mm(in_coordinates_of(outline, image, layer.name) if own_plane else image)
     (height, _, top), (_, width, left), _ = to_mm
     lead, mm = layer.ndim - 2, mm_per(base.units[-1])
     layer.units = [*layer.units[:lead], *base.units[-2:]]
     layer.scale = [*layer.scale[:lead], height / mm, width / mm]
     layer.translate = [*layer.translate[:lead], top / mm, left / mm]
     layer.affine = np.diag([1 / mm, 1 / mm, 1]) @ moved_by(base) @ np.diag([mm, mm, 1])
-    if shape == image.shape[-2:] and has_default_origin(image):
+    if has_default_origin(image) and not is_displaced(layer, base):
         update_record(layer, plane=_plane(image))
     layer.metadata[PLACED_KEY] = True
     layer.metadata[_LANDED_KEY] = {"plane": own_plane, "matrix": pixels_to_world(layer)}
     return True
-
-
-def _stretch(overlay: xr.DataArray, image: xr.DataArray) -> np.ndarray:
-    """The matrix that takes an overlay's edges to an image's."""
-    matrix = np.eye(3)
-    for n, axis in enumerate("yx"):
-        own, theirs = (whole_span(one, axis, pixel_size(one)[n]) for one in (overlay, image))
-        matrix[n, n] = (theirs.end - theirs.start) / (own.end - own.start)
-        matrix[n, 2] = theirs.start - matrix[n, n] * own.start
-    return matrix
 
 
 def moved_by(layer: Any) -> np.ndarray:

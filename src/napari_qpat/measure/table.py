@@ -19,7 +19,6 @@ from ..runtime.progress import track
 from .scores import mre, ncc, psnr_db, sssim
 from .strays import StrayLabels
 from .truths import has_no_scale, place_truth
-from .truths import is_comparable as is_comparable
 
 _CORRELATED_MM2 = 1.0
 """About the area over which a pixel's own error stays the same."""
