@@ -1,5 +1,6 @@
 """The `qpat` command. Each command imports what it needs when it runs, so help is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -14,6 +15,9 @@ from ..runtime.limits import within_memory
 from ..version import __version__
 from . import analysis, batch, images, models, photos, scans
 from .terminal import progress_bars, show_table
+
+_OBJECTS_PER_COLLECTION = 50_000
+"""At Python's 700, searching the libraries for garbage while they load slows every command."""
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -76,6 +80,8 @@ for module in (scans, images, photos, models, analysis, batch):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. What the user can put right is one message and exit status 2."""
+    if arguments is None:  # the process is ours
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe would refuse µs′ and sO₂
         sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():

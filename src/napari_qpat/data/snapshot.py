@@ -32,8 +32,7 @@ def plane_checksum(plane: ArrayLike) -> str:
 def identifying_checksum(planes: Iterable[ArrayLike]) -> str:
     """That of the first plane or pulse that shows anything, since many stacks start blank."""
     for plane in islice(planes, _MOST_BLANKS):
-        values = np.nan_to_num(np.asarray(plane))
-        if values.min() != values.max():
+        if np.fmin.reduce(plane, axis=None) < np.fmax.reduce(plane, axis=None):  # past any NaN
             break
     return plane_checksum(plane)
 
@@ -83,13 +82,14 @@ class Snapshot(Record):
 
 def take_snapshot(image: xr.DataArray) -> Snapshot:
     """Describe an image. A lazy stack is not computed."""
+    coords = image.coords.variables
     extent = None
-    if "y" in image.coords and "x" in image.coords:
-        y, x = (image.coords.variables[axis].values for axis in "yx")
+    if "y" in coords and "x" in coords:
+        y, x = coords["y"].values, coords["x"].values
         extent = (y[0], y[-1], x[0], x[-1])
     wavelengths_nm = []
-    if "wavelength" in image.coords and image.coords["wavelength"].dtype.kind in "iuf":
-        wavelengths_nm = np.ravel(image.coords.variables["wavelength"].values).tolist()
+    if "wavelength" in coords and coords["wavelength"].dtype.kind in "iuf":
+        wavelengths_nm = np.ravel(coords["wavelength"].values).tolist()
     checksums = []
     if image.chunks is None and math.prod(image.shape[:-2]) <= _MOST_CHECKSUMS:
         values = image.values

@@ -208,8 +208,10 @@ class _SpectralStack:
     def __init__(self, image: xr.DataArray | xr.Dataset, settings: UnmixSettings) -> None:
         variables = result_variables(image)
         chosen = _chosen_wavelengths(variables["estimate"], settings.wavelengths_nm)
+        if len(chosen) < variables["estimate"].sizes["wavelength"]:  # choosing makes a copy
+            variables = {name: one.isel(wavelength=chosen) for name, one in variables.items()}
         self._variables = {
-            name: variable.isel(wavelength=chosen).transpose(..., "wavelength", "y", "x")
+            name: variable.transpose(..., "wavelength", "y", "x")
             for name, variable in variables.items()
         }
         self._settings, self.image = settings, self._variables["estimate"]
