@@ -89,8 +89,11 @@ def unmix(image: xr.DataArray | xr.Dataset, **settings: Any) -> xr.Dataset:
     maps = {name: np.full(like.shape, np.nan, np.float32) for name in stack.columns}
     for frame in track("Unmixing", plane_indices(like)):
         spectra, usable = stack.read(frame)
+        # Unlike an index, `compress` keeps each wavelength's pixels together, which sums faster.
         spectra = replace(
-            spectra, values=spectra.values[:, usable], variance=spectra.variance[:, usable]
+            spectra,
+            values=spectra.values.compress(usable, axis=1),
+            variance=spectra.variance.compress(usable, axis=1),
         )
         for name, values in stack.fit.solve(spectra).items():
             maps[name][frame].reshape(-1)[usable] = values

@@ -12,8 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
-from scipy.ndimage import maximum_filter
-from skimage.segmentation import find_boundaries
+from scipy.ndimage import generate_binary_structure, maximum_filter, morphological_gradient
 
 from ..data.images import pixels_to_mm
 from ..data.tissues import Tissues, tissue_colour, tissue_name
@@ -67,7 +66,8 @@ def draw_outlines(axes: Axes, image: xr.DataArray, labels: np.ndarray, tissues: 
     numbers = np.where(labels != 0, numbers.reshape(labels.shape) + 1, 0)
     repeats = math.ceil(_OUTLINES_ACROSS / max(labels.shape))
     numbers = numbers.repeat(repeats, 0).repeat(repeats, 1)
-    outlines = numbers * find_boundaries(numbers, mode="inner")
+    at_edge = morphological_gradient(numbers, footprint=generate_binary_structure(2, 1)) > 0
+    outlines = numbers * at_edge
     outlines = maximum_filter(outlines, round(max(outlines.shape) / _OUTLINES_ACROSS))
     palette = np.round(255 * np.vstack([np.zeros(4), colours])).astype(np.uint8)
     axes.imshow(palette[outlines], extent=_extent(image), interpolation="nearest")
