@@ -100,3 +100,12 @@ def test_against_mcx(name, light, shared_data):
 def test_bad_input_is_refused(mua, light, cause):
     with pytest.raises(qpat.InputError, match=cause):
         qpat.fluence(qpat.as_image(np.full((20, 20), mua), 0.1), 1.0, light)
+
+
+def test_a_mask_of_a_pressure_image_gives_scattering_and_the_image_itself_does_not():
+    mua = qpat.as_image(np.full((16, 16), 0.02), 0.3)
+    pressure = qpat.as_image(np.triu(np.arange(256.0).reshape(16, 16)) / 256, 0.3, "pressure")
+    musp = (1.2 * (pressure > 0)).assign_attrs(pressure.attrs)
+    assert np.array_equal(qpat.fluence(mua, musp, ["top"]), qpat.fluence(mua, musp.values, ["top"]))
+    with pytest.raises(qpat.InputError, match=r"musp is in a\.u\."):
+        qpat.fluence(mua, pressure, ["top"])

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from ..data.images import SAME_WAVELENGTH_NM
+from ..data.images import SAME_WAVELENGTH_NM, UNITS
 from ..data.overlays import align_to
 from ..data.units import optional_factor
 from ..errors import InputError
@@ -26,7 +26,7 @@ def factor_to_per_mm(given: object, name: str) -> float:
 
 def coefficient(given: Coefficient, image: xr.DataArray, name: str) -> np.ndarray:
     """A number or a map of µa or µs′, checked, in 1/mm and with the shape of `image`."""
-    factor = factor_to_per_mm(given, name)
+    factor = 1.0 if _is_scaled_mask(given) else factor_to_per_mm(given, name)
     if np.ndim(given) == 0:
         given = np.full(image.shape[-2:], given)
     if not 0 <= np.min(np.asarray(given)) <= np.max(np.asarray(given)) < np.inf:
@@ -35,6 +35,13 @@ def coefficient(given: Coefficient, image: xr.DataArray, name: str) -> np.ndarra
     if np.isnan(values).any():
         values = _clear_beyond_edges(values, name)
     return np.broadcast_to(values if factor == 1 else factor * values, image.shape)
+
+
+def _is_scaled_mask(given: Coefficient) -> bool:
+    """Whether a map is like ``1.2 * (pressure > 0)``, whose unit xarray only carried along."""
+    if not isinstance(given, xr.DataArray) or given.attrs.get("units") != UNITS["pressure"]:
+        return False
+    return bool(np.isin(given, (0, given.max())).all())
 
 
 def _clear_beyond_edges(values: np.ndarray, name: str) -> np.ndarray:
