@@ -146,3 +146,15 @@ def test_a_probe_that_leaves_the_plane_is_not_flattened_by_an_export(tmp_path):
     with pytest.raises(qpat.InputError, match="z_mm"):
         qpat.write_scan(qpat.Scan(np.ones((3, 50)), probe, 40), tmp_path / "a.hdf5")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_scan_in_memory_may_replace_our_export_but_no_other_programs_file(tmp_path):
+    qpat.write_scan(qpat.Scan(np.ones((64, 9)), LINE, 40), path := tmp_path / "a.hdf5")
+    scan = qpat.read_scan(path)
+    qpat.write_scan(replace(scan, rf=2 * np.asarray(scan.rf)), path)
+    assert np.all(qpat.read_scan(path).rf[:] == 2)
+    with h5py.File(path, "r+") as file:
+        del file["qpat"]
+    scan = qpat.read_scan(path)
+    with pytest.raises(qpat.InputError, match="is an input"):
+        qpat.write_scan(replace(scan, rf=np.asarray(scan.rf)), path)

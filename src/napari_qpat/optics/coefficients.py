@@ -41,7 +41,7 @@ def _is_scaled_mask(given: Coefficient) -> bool:
     """Whether a map is like ``1.2 * (pressure > 0)``, whose unit xarray only carried along."""
     if not isinstance(given, xr.DataArray) or given.attrs.get("units") != UNITS["pressure"]:
         return False
-    return bool(np.isin(given, (0, given.max())).all())
+    return bool(np.isin(given, (0, given.values.max())).all())
 
 
 def _clear_beyond_edges(values: np.ndarray, name: str) -> np.ndarray:

@@ -238,8 +238,15 @@ def write_scan(scan: Scan, path: str | Path) -> None:
 
     if not isinstance(scan, Scan):
         raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
-    signals = [scan.rf, scan.origin.as_read.rf if scan.origin else None]
-    sources = [rf.path for rf in signals if isinstance(rf, StoredArray)]
+    sources = [scan.rf.path] if isinstance(scan.rf, StoredArray) else []
+    stored = scan.origin.as_read.rf if scan.origin else None
+    # An export of ours holds nothing that a scan in memory lacks, so it can be saved over.
+    if (
+        isinstance(stored, StoredArray)
+        and stored.path
+        and not hdf5.holds(stored.path, _SIGNALS, "qpat")
+    ):
+        sources.append(stored.path)
     path = check_output(path, all_suffixes(one for one in FORMATS if one.write_scan), sources)
     for one in FORMATS:
         if one.write_scan and one.has_suffix(path):
