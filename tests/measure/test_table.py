@@ -42,7 +42,8 @@ def test_only_a_pixels_own_error_averages_away():
 
 
 def test_no_labels_give_an_empty_table_with_its_columns():
-    table = qpat.tissue_table(IMAGE, 0 * LABELS)
+    with pytest.warns(qpat.InputWarning, match="mark no pixel"):
+        table = qpat.tissue_table(IMAGE, 0 * LABELS)
     assert table.empty
     assert {"label", "area_mm2", "mean", "std"} <= set(table)
 
