@@ -105,12 +105,21 @@ def input_provenance(image: xr.DataArray, *companions: xr.DataArray) -> Provenan
     reads, such as its uncertainty.
     """
     provenance = read_provenance(image)
+    if provenance.is_computed and provenance.snapshot is None:
+        return provenance
+    now = take_snapshot(image)
     if not provenance.is_computed:
-        provenance = _as_source(image, provenance)
+        provenance = _as_source(image, provenance, now)
+    return _with_changes(image, provenance, now, *companions)
+
+
+def _with_changes(
+    image: xr.DataArray, provenance: Provenance, now: Snapshot, *companions: xr.DataArray
+) -> Provenance:
+    """The history, with a step for any difference between its snapshot and `now`."""
     before = provenance.snapshot
     if before is None:
         return provenance
-    now = take_snapshot(image)
     if (
         before.matches_pixels(now)
         and before.includes_planes(now)
@@ -165,10 +174,10 @@ def _selection(image: xr.DataArray, before: Snapshot, now: Snapshot) -> dict[str
     return selection
 
 
-def _as_source(image: xr.DataArray, provenance: Provenance) -> Provenance:
+def _as_source(image: xr.DataArray, provenance: Provenance, now: Snapshot) -> Provenance:
     """The history of an image that no step has computed, with any pixel size that it was given."""
     settings = dict(provenance.steps[0].settings) if provenance.steps else {}
-    snapshot, now = provenance.snapshot, take_snapshot(image)
+    snapshot = provenance.snapshot
     as_read = snapshot is not None and snapshot.matches_pixels(now)
     if not as_read and (spacing := _given_spacing(image)):
         settings["spacing_mm"] = spacing
@@ -210,7 +219,7 @@ def as_read(image: xr.DataArray, settings: dict[str, Any]) -> xr.DataArray:
     if not provenance.is_computed:
         provenance = provenance.model_copy(update={"steps": (reading,), "source_checksum": ""})
     elif snapshot is not None:
-        checked = input_provenance(image)
+        checked = _with_changes(image, provenance, now)
         if checked.steps[-1].name == "edit":
             provenance = checked.then(reading)  # a recipe can start from this file
         elif len(checked.steps) > len(provenance.steps):
