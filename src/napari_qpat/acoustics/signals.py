@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.positions import number_positions
 from ..data.probe import require_planar
-from ..data.scan import Scan
+from ..data.scan import Scan, require_scan
 from ..errors import InputError, warn
 from ..runtime.jit import reordering_kernel
 from ..runtime.threads import slices
@@ -79,8 +79,7 @@ class PreprocessedSignals:
 
 def require_planar_scan(scan: Scan) -> None:
     """Refuse anything but a scan whose elements lie in the imaging plane."""
-    if not isinstance(scan, Scan):
-        raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
+    require_scan(scan)
     require_planar(scan.probe)
 
 

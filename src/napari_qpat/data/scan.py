@@ -324,3 +324,9 @@ class Scan:
         0.075
         """
         return self.survey.find(default_grid, self)
+
+
+def require_scan(scan: object) -> None:
+    """Refuse an argument `scan` that is something else, such as a path or an array."""
+    if not isinstance(scan, Scan):
+        raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...data.migration import migrate_notes
 from ...data.probe import Probe
-from ...data.scan import NOT_QUANTITATIVE, Scan
+from ...data.scan import NOT_QUANTITATIVE, Scan, require_scan
 from ...data.stored_array import StoredArray
 from ...errors import InputError, warn
 from ...runtime.progress import track
@@ -236,8 +236,7 @@ def write_scan(scan: Scan, path: str | Path) -> None:
     """
     from ..formats import FORMATS, all_suffixes  # which lists this module
 
-    if not isinstance(scan, Scan):
-        raise InputError(f"scan is a {type(scan).__name__}; give a Scan, as read_scan returns.")
+    require_scan(scan)
     sources = [scan.rf.path] if isinstance(scan.rf, StoredArray) else []
     stored = scan.origin.as_read.rf if scan.origin else None
     # An export of ours holds nothing that a scan in memory lacks, so it can be saved over.
