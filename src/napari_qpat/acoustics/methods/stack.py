@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 import xarray as xr
 
-from ...data.grid import Grid
+from ...data.grid import Grid, require_plane
 from ...data.history import with_provenance
 from ...data.images import default_dims, plane_coords, quantity_attrs
 from ...data.provenance import ReconstructionStep, Step
@@ -67,6 +67,7 @@ def given_or_suggested_grid(scan: Scan, grid: Grid | None) -> Grid:
         return scan.suggested_grid()
     if not isinstance(grid, Grid):
         raise InputError(f"grid is a {type(grid).__name__}; give a qpat.Grid, or leave it out.")
+    require_plane(grid, "This step")
     return grid
 
 
@@ -122,10 +123,8 @@ def reconstruct_stack(
 
 def grid_step(grid: Grid) -> Step:
     """The step that records an image's pixels."""
-    return Step(
-        name="grid",
-        settings={"x_mm": list(grid.x_mm), "y_mm": list(grid.y_mm), "spacing_mm": grid.spacing_mm},
-    )
+    edges = {name: list(edges) for name, edges in grid.edges_mm.items()}
+    return Step(name="grid", settings=edges | {"spacing_mm": grid.spacing_mm})
 
 
 def blank_stack(signals: PreprocessedSignals, grid: Grid) -> xr.DataArray:
