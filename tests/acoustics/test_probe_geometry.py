@@ -45,7 +45,7 @@ def test_a_bowl_faces_its_centre_and_keeps_its_heights():
     np.testing.assert_array_equal(probe.reversed().positions_mm, probe.positions_mm[::-1])
     np.testing.assert_allclose(probe.subset(np.arange(9)).directions, inward[:9], atol=1e-6)
     assert qpat.Probe(**probe.to_dict()) == probe
-    assert repr(probe) == "Probe (50 elements, 3-D array)"
+    assert repr(probe) == "Probe (50 elements, bowl of radius 30 mm)"
 
 
 @pytest.mark.parametrize("height", [-10, 10])

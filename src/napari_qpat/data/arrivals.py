@@ -51,7 +51,7 @@ class Arrivals:
     """
 
     listeners_mm: np.ndarray
-    """The (x, y) of each place."""
+    """The (x, y) of each place; for a 3-D array, (x, y, z)."""
     distance_mm: np.ndarray
     head_on: np.ndarray
     """The loudness of neighbouring elements together, which hear only what they face."""
@@ -60,11 +60,16 @@ class Arrivals:
 
 
 def find_arrivals(
-    scan: "Scan", pulses: Iterable[np.ndarray], size_mm: float, after_mm: float
+    scan: "Scan",
+    pulses: Iterable[np.ndarray],
+    size_mm: float,
+    after_mm: float,
+    places_mm: np.ndarray | None = None,
 ) -> Arrivals | None:
     """The arrivals of these pulses from beyond `after_mm`; None if too little was recorded.
 
-    `size_mm` is the radius of a concave array, or the length of any other.
+    `size_mm` is the radius of a concave array, or the length of any other. `places_mm` are those
+    of the pulses' traces, if they are not all of a 2-D probe's.
     """
     mm_per_us = scan.speed_of_sound / 1000
     mm_per_sample = mm_per_us / scan.sampling_rate_mhz
@@ -79,7 +84,8 @@ def find_arrivals(
         return None
     middles = first + per_cell * (np.arange(cells - _SLOPE_CELLS + 1) + _SLOPE_CELLS / 2)
 
-    places_mm = scan.probe.positions_mm[:, :2]
+    if places_mm is None:
+        places_mm = scan.probe.positions_mm[:, :2]
     listeners, beams = _listeners(places_mm, _LISTENER_PITCH * size_mm, _BEAM_WIDTH * size_mm)
     alone, together = [], []
     for raw in pulses:
@@ -109,12 +115,11 @@ def _listeners(
     places_mm: np.ndarray, pitch_mm: float, width_mm: float
 ) -> tuple[list[int], np.ndarray]:
     """Elements at least `pitch_mm` apart, and ``(listener, element)`` weights that sum to 1."""
-    places = places_mm[:, 0] + 1j * places_mm[:, 1]
     listeners, distances = [], []
-    is_free = np.ones(len(places), bool)
+    is_free = np.ones(len(places_mm), bool)
     while is_free.any():
         listeners.append(int(is_free.argmax()))
-        distances.append(abs(places - places[listeners[-1]]))
+        distances.append(np.linalg.norm(places_mm - places_mm[listeners[-1]], axis=1))
         is_free &= distances[-1] >= pitch_mm
     widths = np.array(distances) / width_mm
     weights = np.where(widths < 3, np.exp(-0.5 * widths**2), 0).astype(np.float32)

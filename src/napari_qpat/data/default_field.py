@@ -1,17 +1,20 @@
-"""The pixels that reconstruction uses if it is given none.
+"""The pixels, or voxels, that reconstruction uses if it is given none.
 
 The probe sets a usual field. That is widened where sound comes from outside it.
 """
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .arrivals import Arrivals, find_arrivals
+from .default_volume import box_around, focal_length_mm, points_in_front, sample_reach_mm
 from .grid import Grid
 from .positions import number_positions
 from .recording import spread_traces
+from .sides import require_side
 
 if TYPE_CHECKING:
     from .scan import Scan
@@ -26,6 +29,8 @@ _SAMPLES_PER_PERIOD = 8
 """Assumed where the central frequency is unknown, as for 5 MHz sampled at 40 MHz."""
 _MOST_PIXELS = 1024
 """Along a side of the usual field, which bounds the time to a first image."""
+_MOST_VOXELS = 256 * 256 * 128
+"""In a default volume: 34 MB, and a few seconds of delay and sum for a thousand elements."""
 _MOST_POSITIONS, _MOST_FRAMES, _LEAST_PULSES = 32, 12, 3
 """How many pulses are heard: of a scan that moves, of one that does not, and of one frame."""
 _STEPS = 30
@@ -64,10 +69,18 @@ def usual_grid(scan: "Scan", samples: int | None = None) -> Grid:
 
     `samples` is how many of each trace were recorded, if not all.
     """
-    x_mm, y_mm = _usual_field(scan, samples or scan.samples)
+    if not scan.probe.is_planar:
+        return grid_over(scan, *_usual_box(scan))
+    return grid_over(scan, *_usual_field(scan, samples or scan.samples))
+
+
+def grid_over(scan: "Scan", *places_mm: np.ndarray) -> Grid:
+    """The grid that spans these x, y and, for a volume, z, as finely as the probe calls for."""
     wavelength_mm = NOMINAL_SPEED / 1000 / typical_frequency_mhz(scan)
-    side_mm = max(np.ptp(x_mm), np.ptp(y_mm))
-    spacing = max(wavelength_mm / _PIXELS_PER_WAVELENGTH, side_mm / _MOST_PIXELS)
+    sides_mm = [float(np.ptp(one)) for one in places_mm]
+    spacing = max(wavelength_mm / _PIXELS_PER_WAVELENGTH, max(sides_mm) / _MOST_PIXELS)
+    if len(sides_mm) == 3:
+        spacing = max(spacing, math.cbrt(math.prod(sides_mm) / _MOST_VOXELS))
     spacing = float(f"{spacing:.2g}")
 
     def whole_pixels(places_mm: np.ndarray) -> tuple[float, float]:
@@ -75,15 +88,36 @@ def usual_grid(scan: "Scan", samples: int | None = None) -> Grid:
         half = max(round((high - low) / spacing), 1) * spacing / 2
         return round((low + high) / 2 - half, 5), round((low + high) / 2 + half, 5)
 
-    return Grid(whole_pixels(x_mm), whole_pixels(y_mm), spacing)
+    x_mm, y_mm, *z_mm = map(whole_pixels, places_mm)
+    return Grid(x_mm, y_mm, spacing, z_mm=z_mm[0] if z_mm else None)
 
 
 def default_grid(scan: "Scan") -> Grid:
     """The usual grid, with whole pixels added where the sample reaches beyond it."""
+    if not scan.probe.is_planar:
+        return _default_volume(scan)
     usual = usual_grid(scan)
-    if not scan.probe.is_planar or len(scan.probe) == 1:
+    if len(scan.probe) == 1:
         return usual
     return _widened(scan, usual) if _is_concave(scan) else _recorded_field(scan)
+
+
+def _usual_box(scan: "Scan", speed: float = NOMINAL_SPEED, reach_mm: float = 0.0) -> np.ndarray:
+    """Around a 3-D array's focus, at least as far as `reach_mm`; or else all in front of it."""
+    if (focal_mm := focal_length_mm(scan.probe)) is None:
+        depths_mm = _recorded_depths_mm(scan, scan.samples, speed)
+        return box_around(points_in_front(scan.probe, *depths_mm))
+    half_mm = max(round(focal_mm / _RADIUS_PER_FIELD, 1) / 2, reach_mm)
+    return box_around(points_in_front(scan.probe, focal_mm), half_mm)
+
+
+def _default_volume(scan: "Scan") -> Grid:
+    require_side(scan.probe, scan.source)
+    reach_mm = 0.0
+    if focal_mm := focal_length_mm(scan.probe):
+        deaf_mm = min(_DEAF_SHARE * focal_mm, _DEAF_MM)
+        reach_mm = sample_reach_mm(scan, _pulses_to_hear(scan), focal_mm, deaf_mm)
+    return grid_over(scan, *_usual_box(scan, scan.speed_of_sound, reach_mm))
 
 
 def _is_concave(scan: "Scan") -> bool:
@@ -114,6 +148,10 @@ def _in_front(scan: "Scan", depths_mm: tuple[float, float]) -> tuple[np.ndarray,
 
 
 def _arrivals(scan: "Scan", size_mm: float, after_mm: float) -> Arrivals | None:
+    return find_arrivals(scan, _pulses_to_hear(scan), size_mm, after_mm)
+
+
+def _pulses_to_hear(scan: "Scan") -> Iterator[np.ndarray]:
     """A body is wider at some positions than at others, so each is heard, up to a limit."""
     frames, most = np.arange(scan.frames), _MOST_FRAMES
     if scan.positions_mm is not None:
@@ -121,7 +159,7 @@ def _arrivals(scan: "Scan", size_mm: float, after_mm: float) -> Arrivals | None:
         if len(one_at_each) > _MOST_FRAMES // 2:
             frames, most = one_at_each, _MOST_POSITIONS
     pulses = spread_traces(scan, frames, max(min(most, len(frames)), _LEAST_PULSES))
-    return find_arrivals(scan, (pulse.values for pulse in pulses), size_mm, after_mm)
+    return (pulse.values for pulse in pulses)
 
 
 def _holding(grid: Grid, x_mm: np.ndarray, y_mm: np.ndarray) -> Grid:

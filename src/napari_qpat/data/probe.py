@@ -11,6 +11,9 @@ from ..errors import InputError, in_range, whole_in_range
 from . import probe_shape
 
 MAX_ELEMENTS = 16_384
+"""Of a probe that images one plane."""
+MAX_POSITIONS = 2**20
+"""Of a 3-D array, such as a raster of 1024 × 1024 steps."""
 _LIMITS = {
     "center_frequency_mhz": (0.01, 1000, "MHz"),
     "bandwidth": (0.01, 4, "(a share of the centre frequency)"),
@@ -26,6 +29,8 @@ _FLAT_SHARE = 1e-3
 """In a file, an axis along which the elements span under this share of their width is unused."""
 _RESPONSE_PADDING, _LEAST_RESPONSE_LENGTH = 16, 4096
 """A measured response is padded, so that its spectrum is fine enough to interpolate linearly."""
+_GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
+"""Elements that are this far apart in azimuth cover a bowl evenly."""
 _LEAST_FORWARD = 0.62
 """The length of the mean of a handheld probe's directions. That of a half ring is 0.64."""
 
@@ -50,6 +55,23 @@ def _vector(name: str, values: ArrayLike) -> np.ndarray:
     return _read_only(array)
 
 
+def _facing_vectors(values: ArrayLike, elements: int) -> np.ndarray:
+    """A read-only ``(3,)`` if all elements face one way, or else ``(element, 3)``."""
+    try:
+        vectors = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        vectors = np.empty(0)
+    if vectors.shape not in ((3,), (elements, 3)) or not np.isfinite(vectors).all():
+        raise InputError(
+            "The probe's facing is not a direction; give (x, y, z), as in (0, 0, 1), or one for "
+            f"each of its {elements} elements."
+        )
+    vectors = vectors.reshape(-1, 3)
+    if not vectors.any(axis=1).all():
+        raise InputError("The probe's facing is (0, 0, 0) for an element; give it a direction.")
+    return _read_only(vectors if np.ptp(vectors, axis=0).any() else vectors[0].copy())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Probe:
     """An array of ultrasound elements, in the order of the signals.
@@ -57,17 +79,20 @@ class Probe:
     Parameters
     ----------
     x_mm, y_mm
-        The elements' centres in the imaging plane, in mm. For a linear probe y is depth.
+        The elements' centres, in mm. For a linear probe y is depth.
     center_frequency_mhz, bandwidth
         A Gaussian band: its centre in MHz, and its full width at half amplitude over its centre.
     element_width_mm
         The elements' width in the plane, in mm, which sets their directivity. None is a point.
     z_mm
-        The elements' distances from the imaging plane, in mm. None, or all zeros, puts them in
-        it. Only a probe in the plane can be reconstructed.
+        The third coordinate of a 3-D array, in mm. None is all zeros. A curve in z = 0 images
+        that plane; elements that leave it, or that cover an area of it, image a volume.
     facing_deg
         The direction that each element faces, in degrees from +x toward +y. By default a line
-        faces +y, and any other array faces inward.
+        faces +y, and any other curve faces inward.
+    facing
+        The same in 3-D: ``(x, y, z)`` for all elements, or ``(element, 3)``. It says on which
+        side of a flat array the sample is. By default a 3-D array faces the grid.
     impulse_response, response_rate_mhz
         The measured electrical response, with time zero at sample ``len // 2``, and its
         sampling rate in MHz. It takes the place of the Gaussian band.
@@ -96,6 +121,7 @@ class Probe:
     _: KW_ONLY
     z_mm: np.ndarray | None = None
     facing_deg: np.ndarray | None = None
+    facing: np.ndarray | None = None
     impulse_response: np.ndarray | None = None
     response_rate_mhz: float | None = None
     name: str = ""
@@ -115,9 +141,13 @@ class Probe:
                     f"The probe has {len(self)} values of x_mm and {len(values)} of {name}; "
                     "give one of each per element."
                 )
-        in_range("The number of elements", len(self), 1, MAX_ELEMENTS)
+        in_range("The number of elements", len(self), 1, MAX_POSITIONS)
         if self.z_mm is not None and abs(self.z_mm).max() <= _IN_PLANE_MM:
             object.__setattr__(self, "z_mm", None)
+        if self.facing is not None:
+            self._keep_facing(_facing_vectors(self.facing, len(self)))
+        if len(self) > MAX_ELEMENTS and self.is_planar:
+            in_range("The number of elements", len(self), 1, MAX_ELEMENTS, "for a 2-D probe")
         if self.impulse_response is not None:
             if self.response_rate_mhz is None:
                 raise InputError("impulse_response has no sampling rate; give response_rate_mhz.")
@@ -125,6 +155,17 @@ class Probe:
                 raise InputError(
                     "impulse_response is zero throughout; give a measured one, or leave it out."
                 )
+
+    def _keep_facing(self, vectors: np.ndarray) -> None:
+        """Directions within the imaging plane have one form, `facing_deg`."""
+        if self.facing_deg is not None:
+            raise InputError("facing and facing_deg both say where the elements face; give one.")
+        x, y, z = np.broadcast_to(vectors, (len(self), 3)).T
+        if self.z_mm is None and np.all(abs(z) <= _IN_PLANE_MM * np.hypot(x, y)):
+            object.__setattr__(self, "facing_deg", _read_only(np.rad2deg(np.arctan2(y, x))))
+            object.__setattr__(self, "facing", None)
+        else:
+            object.__setattr__(self, "facing", vectors)
 
     @classmethod
     def line(cls, elements: int, pitch_mm: float, **properties: Any) -> "Probe":
@@ -222,6 +263,128 @@ class Probe:
         return cls(radius_mm * np.cos(angle), radius_mm * np.sin(angle), **properties)
 
     @classmethod
+    def matrix(
+        cls, columns: int, rows: int, pitch_mm: float | tuple[float, float], **properties: Any
+    ) -> "Probe":
+        """A flat matrix, or a raster of one detector, in z = 0 about the origin and facing +z.
+
+        Parameters
+        ----------
+        columns, rows
+            The number of elements along x and along y. They are numbered along x first.
+        pitch_mm
+            The distance between neighbours' centres in mm, or those along x and along y.
+        **properties
+            `center_frequency_mhz`, `bandwidth`, `element_width_mm`, `facing`,
+            `impulse_response`, `response_rate_mhz` and `name`, as for `Probe`.
+
+        Returns
+        -------
+        Probe
+            z is depth in its volumes.
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.matrix(32, 16, pitch_mm=0.5)
+        Probe (512 elements, flat array of 15.5 × 7.5 mm)
+        """
+        columns = whole_in_range("columns", columns, 1, MAX_POSITIONS)
+        rows = whole_in_range("rows", rows, 1, MAX_POSITIONS)
+        in_range("The number of elements", columns * rows, 1, MAX_POSITIONS)
+        pitches = [in_range("pitch_mm", one, 1e-4, 100, "mm") for one in np.ravel(pitch_mm)]
+        if len(pitches) not in (1, 2):
+            raise InputError(f"pitch_mm is {pitch_mm}; give one number, or two for x and y.")
+        x, y = np.meshgrid(
+            (np.arange(columns) - (columns - 1) / 2) * pitches[0],
+            (np.arange(rows) - (rows - 1) / 2) * pitches[-1],
+        )
+        return cls(x.ravel(), y.ravel(), **{"facing": (0, 0, 1)} | properties)
+
+    @classmethod
+    def bowl(
+        cls, elements: int, radius_mm: float, span_deg: float = 180.0, **properties: Any
+    ) -> "Probe":
+        """Part of a sphere about the origin, with its lowest point on −z, covered evenly.
+
+        The elements lie on a Fibonacci spiral from that point to the rim. This serves for
+        simulation: a real bowl's layout is its maker's, so give its table of positions.
+
+        Parameters
+        ----------
+        elements
+            The number of elements.
+        radius_mm
+            The distance of their centres from the origin, in mm.
+        span_deg
+            The angle from rim to rim, seen from the origin, in degrees. 180 is a hemisphere.
+        **properties
+            `center_frequency_mhz`, `bandwidth`, `element_width_mm`, `impulse_response`,
+            `response_rate_mhz` and `name`, as for `Probe`.
+
+        Returns
+        -------
+        Probe
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.bowl(512, radius_mm=40, center_frequency_mhz=4)
+        Probe (512 elements, bowl of radius 40 mm, 4 MHz)
+        """
+        elements = whole_in_range("elements", elements, 4, MAX_POSITIONS)
+        in_range("radius_mm", radius_mm, 0.1, 1000, "mm")
+        rim = np.cos(np.deg2rad(in_range("span_deg", span_deg, 10, 360, "degrees") / 2))
+        number = np.arange(elements)
+        below = 1 - (1 - rim) * (number + 0.5) / elements
+        across = radius_mm * np.sqrt(1 - below**2) * np.exp(1j * _GOLDEN_ANGLE * number)
+        return cls(across.real, across.imag, z_mm=-radius_mm * below, **properties)
+
+    @classmethod
+    def from_positions(cls, positions_mm: ArrayLike, **properties: Any) -> "Probe":
+        """A probe of any shape from a table of positions.
+
+        Parameters
+        ----------
+        positions_mm
+            ``(element, 2 or 3)``, in mm. A curve in a plane of two axes is a 2-D probe, as from
+            `in_plane`. Any other array keeps its x, y and z.
+        **properties
+            `center_frequency_mhz`, `bandwidth`, `element_width_mm`, `facing`,
+            `impulse_response`, `response_rate_mhz` and `name`, as for `Probe`. A `facing` that
+            leaves a curve's plane makes that a 3-D array too.
+
+        Returns
+        -------
+        Probe
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.from_positions([[-10, 7, 0], [0, 7, 10], [10, 7, 0]])
+        Probe (3 elements, arc of radius 10 mm)
+        >>> qpat.Probe.from_positions(qpat.Probe.bowl(64, 30).positions_mm)
+        Probe (64 elements, bowl of radius 30 mm)
+        """
+        positions = np.array(positions_mm, float)
+        if positions.ndim != 2 or positions.shape[1] not in (2, 3):
+            raise InputError(f"The positions have shape {positions.shape}; give elements × 2 or 3.")
+        if positions.shape[1] == 2:
+            return cls(*positions.T, **properties)
+        x, y, z = positions.T
+        whole = cls(x, y, z_mm=z, **properties)
+        unused = _unused_axes(positions)
+        if whole.facing is not None:
+            unused = [axis for axis in unused if abs(whole.directions[:, axis]).max() < _FLAT_SHARE]
+        if whole.is_planar or not unused or whole.shape.kind == "flat":
+            return whole
+        x, y = np.delete(positions, unused[0], axis=1).T
+        facing = None
+        if whole.facing is not None:
+            facing = np.pad(np.delete(whole.directions, unused[0], axis=1), ((0, 0), (0, 1)))
+        return replace(whole, x_mm=x, y_mm=y, z_mm=None, facing=facing)
+
+    @classmethod
     def in_plane(cls, positions_mm: np.ndarray, **properties: Any) -> "Probe":
         """A probe from positions whose imaging plane is that of any two axes.
 
@@ -245,12 +408,11 @@ class Probe:
         array([ 0., 10.,  0.])
         """
         if positions_mm.shape[1] == 3:
-            extent = np.ptp(positions_mm, axis=0)
-            flat = [axis for axis in (2, 1, 0) if extent[axis] <= _FLAT_SHARE * extent.max()]
+            flat = _unused_axes(positions_mm)
             if not flat:
                 raise NotPlanar(
-                    "The elements do not lie in a plane of two axes, and only 2-D arrays can be "
-                    "reconstructed; give a probe to use instead."
+                    "The elements do not lie in a plane of two axes, so they are no 2-D probe; "
+                    "use Probe.from_positions, which keeps a 3-D array."
                 )
             positions_mm = np.delete(positions_mm, flat[0], axis=1)
         return cls(*positions_mm.T, **properties)
@@ -280,14 +442,23 @@ class Probe:
         return len(self.x_mm)
 
     def __repr__(self) -> str:
-        if not self.is_planar:
-            shape = "3-D array"
-        elif self.is_linear:
-            shape = "line"
+        kind = self.shape.kind
+        if kind in ("arc", "bowl", "cylinder"):
+            shape = f"{kind} of radius {self.radius_mm:.3g} mm"
+        elif kind == "flat":
+            shape = "flat array of {:.3g} × {:.3g} mm".format(*self._sides_mm())
         else:
-            shape = f"arc of radius {self.radius_mm:.3g} mm"
+            shape = "line" if kind == "line" else "3-D array"
+        if kind in ("line", "arc") and not self.is_planar:
+            shape += " in 3-D"
         band = f", {self.center_frequency_mhz:g} MHz" if self.center_frequency_mhz else ""
         return f"{self.name or 'Probe'} ({len(self)} elements, {shape}{band})"
+
+    def _sides_mm(self) -> list[float]:
+        """A flat array's extents, along the two axes of its plane if it lies along them."""
+        if unused := _unused_axes(self.positions_mm):
+            return np.delete(np.ptp(self.positions_mm, axis=0), unused[0]).tolist()
+        return np.ptp(self.positions_mm @ self.shape.axes[:2].T, axis=0).tolist()
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
@@ -310,10 +481,15 @@ class Probe:
     @cached_property
     def directions(self) -> np.ndarray:
         """The unit vectors that the elements face along, as ``(element, 3)``."""
-        if self.facing_deg is not None:
+        if self.facing is not None:
+            vectors = np.broadcast_to(self.facing, (len(self), 3))
+            directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        elif self.facing_deg is not None:
             directions = probe_shape.directions_from_angles(np.deg2rad(self.facing_deg))
         elif not self.is_planar:
-            directions = probe_shape.surface_directions(self.positions_mm)
+            is_curved = not self.shape.is_flat or probe_shape.is_ring(self.positions_mm, self.shape)
+            target = self.center_mm if is_curved else np.zeros(3)
+            directions = probe_shape.surface_directions(self.positions_mm, self.shape, target)
         elif self.is_linear:
             directions = probe_shape.line_directions(self.positions_mm)
         else:
@@ -321,25 +497,31 @@ class Probe:
         return _read_only(directions + 0.0)  # without -0.0
 
     @cached_property
-    def _sphere(self) -> tuple[np.ndarray, float]:
-        return probe_shape.fit_sphere(self.positions_mm)
+    def shape(self) -> probe_shape.Shape:
+        """What the elements lie on: its `kind` is line, arc, flat, bowl, cylinder or irregular."""
+        return probe_shape.find_shape(self.positions_mm)
 
     @property
     def center_mm(self) -> np.ndarray:
         """A curved array's centre of curvature (x, y, z) in mm, by least squares."""
-        centre, _ = self._sphere
-        return _read_only(centre)
+        return _read_only(self.shape.centre)
 
     @property
     def radius_mm(self) -> float:
-        """The elements' mean distance from `center_mm`, in mm."""
-        _, radius = self._sphere
-        return radius
+        """The elements' mean distance from `center_mm`, or from a cylinder's axis, in mm."""
+        return self.shape.radius
 
     @property
     def is_planar(self) -> bool:
-        """Whether all elements lie in the imaging plane, z = 0."""
-        return self.z_mm is None
+        """Whether the probe images the plane z = 0. If not, it is a 3-D array."""
+        if self.z_mm is not None or self.facing is not None:
+            return False
+        return self.facing_deg is not None or self.shape.kind != "flat"
+
+    @property
+    def states_facing(self) -> bool:
+        """Whether `directions` were given, and do not just follow from the positions."""
+        return self.facing is not None or self.facing_deg is not None
 
     @cached_property
     def is_linear(self) -> bool:
@@ -350,7 +532,7 @@ class Probe:
     @cached_property
     def is_convex(self) -> bool:
         """Whether the elements lie on a curve and face away from its centre."""
-        if self.facing_deg is None or self.is_linear:
+        if not self.states_facing or self.shape.kind in ("line", "flat"):
             return False
         return bool(np.sum(self.directions * (self.positions_mm - self.center_mm)) > 0)
 
@@ -365,7 +547,7 @@ class Probe:
         Returns
         -------
         Probe
-            Elements in the imaging plane keep the way that they face.
+            The elements keep the way that they face, unless a 3-D array leaves that to the grid.
 
         Examples
         --------
@@ -374,11 +556,8 @@ class Probe:
         array([-2.,  0.,  2.])
         """
         x_mm, y_mm, z_mm = self.positions_mm[elements].T
-        facing_deg = None  # an angle in the plane cannot hold a 3-D array's own directions
-        if self.is_planar or self.facing_deg is not None:
-            along_x, along_y, _ = self.directions[elements].T
-            facing_deg = np.rad2deg(np.arctan2(along_y, along_x))
-        return replace(self, x_mm=x_mm, y_mm=y_mm, z_mm=z_mm, facing_deg=facing_deg)
+        facing = self.directions[elements] if self.is_planar or self.states_facing else None
+        return replace(self, x_mm=x_mm, y_mm=y_mm, z_mm=z_mm, facing_deg=None, facing=facing)
 
     def reversed(self) -> "Probe":
         """The probe with its elements numbered from the other end, for an image that is mirrored.
@@ -433,10 +612,20 @@ def is_handheld(probe: Probe) -> bool:
     return probe.is_planar and bool(np.linalg.norm(probe.directions.mean(0)) > _LEAST_FORWARD)
 
 
+def _unused_axes(positions_mm: np.ndarray) -> list[int]:
+    """The axes along which ``(n, 3)`` positions do not vary, z first."""
+    extent = np.ptp(positions_mm, axis=0)
+    return [axis for axis in (2, 1, 0) if extent[axis] <= _FLAT_SHARE * extent.max()]
+
+
 def require_planar(probe: Probe) -> None:
-    """Refuse a probe whose elements leave the imaging plane."""
+    """Refuse a 3-D array, for work that is done in one plane."""
+    if probe.is_planar:
+        return
+    where = "that cover an area of the imaging plane, or face out of it"
     if probe.z_mm is not None:
-        raise NotPlanar(
-            f"{probe} has elements up to {abs(probe.z_mm).max():.3g} mm from the imaging plane "
-            "(z_mm), and only 2-D arrays can be reconstructed; give a probe whose z_mm is 0."
-        )
+        where = f"up to {abs(probe.z_mm).max():.3g} mm from the imaging plane (z_mm)"
+    raise NotPlanar(
+        f"{probe} has elements {where}, and this needs a 2-D probe. A 3-D array gives a volume, "
+        "on a grid with z_mm."
+    )

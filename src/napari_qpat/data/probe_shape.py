@@ -1,16 +1,106 @@
 """The shape of an array, and the way that its elements face, from their ``(n, 3)`` positions."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 
 _STRAIGHT = 1e-4
 """A line's scatter off its axis, as a share of the whole: a hundredth of its length, squared."""
 _ROUND = 0.05
-"""A flat array is a ring or an arc if it strays from a circle by under this share of the radius."""
+"""Elements lie on a circle, sphere or cylinder if they stray by under this share of its radius."""
+_THIN = 0.05
+"""An uneven array is flat if its thickness is under this share of its width, as deviations."""
+_EXPLAINED = 0.2
+"""A curve accounts for an array's thickness if what strays from it is under this share of that."""
+_JUDGED = 512
+"""So many elements stand for a larger array, in telling a surface from a curve."""
+_DEEP, _LEAST_DEEP = 0.25, 0.05
+"""A surface has elements so far from its rim to its middle, and at least such a share of them."""
+_PATCH, _LEAST_PATCH = 1 / 6, 9
+"""The elements around one, as a share of all and as a number, which show if a surface is there."""
+_BROAD = 0.25
+"""Such a patch of a surface is at least this broad for its length; one of a curve is not."""
 _NEIGHBOURS = 3
 """An element and the one to either side give a curve's tangent."""
 _SAME_PLACE_DECIMALS = 6
 """Elements whose positions in mm agree this far are at one place, and give no tangent."""
 _ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What the elements lie on. A "flat" array covers an area; an "arc" is any curve in a plane."""
+
+    kind: Literal["line", "arc", "flat", "bowl", "cylinder", "irregular"]
+    centre: np.ndarray
+    radius: float
+    """The centre of curvature, and the elements' mean distance from it or from the axis."""
+    axes: np.ndarray
+    """Unit vectors as rows. The last is a plane's normal, or a cylinder's axis."""
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the elements lie in one plane, so that they cannot tell its two sides apart."""
+        return self.kind in ("line", "arc", "flat")
+
+    def inward(self, positions: np.ndarray) -> np.ndarray:
+        """From each element to the centre or, for a cylinder, straight to the axis."""
+        inward = self.centre - positions
+        if self.kind == "cylinder":
+            inward -= np.outer(inward @ self.axes[-1], self.axes[-1])
+        return inward
+
+
+def find_shape(positions: np.ndarray) -> Shape:
+    """The simplest shape that the elements fit. The work grows as their number."""
+    axes, spanned = spanned_axes(positions)
+    centre, radius = fit_sphere(positions)
+    middle = positions.mean(axis=0)
+    within = (positions - middle) @ axes.T
+    if spanned <= 1:
+        return Shape("line", centre, radius, axes)
+    if spanned == 2:
+        return Shape("flat" if _covers_an_area(within[:, :2]) else "arc", centre, radius, axes)
+
+    width, _, thickness = within.std(axis=0)
+    curved = [Shape("bowl", centre, radius, axes)]
+    for turn in range(3):  # part of a cylinder is symmetric about its own axis, or stands upright
+        curved += [_cylinder(positions, np.roll(one, turn, axis=0)) for one in (axes, np.eye(3))]
+    strays = [np.linalg.norm(one.inward(positions), axis=1).std() for one in curved]
+    # Two rings lie on a sphere too, but face their axis.
+    ties = np.array(strays) <= min(strays) + _STRAIGHT * thickness
+    best = curved[int(ties[1:].argmax()) + 1 if ties[1:].any() else 0]
+    if min(strays) < min(_ROUND * best.radius, _EXPLAINED * thickness):
+        return best
+    spread = float(np.linalg.norm(within, axis=1).mean())
+    return Shape("flat" if thickness < _THIN * width else "irregular", middle, spread, axes)
+
+
+def _cylinder(positions: np.ndarray, axes: np.ndarray) -> Shape:
+    """The cylinder along the last of `axes` that fits best."""
+    along = positions @ axes[-1]
+    centre, radius = fit_sphere(positions - np.outer(along - along.mean(), axes[-1]))
+    return Shape("cylinder", centre, radius, axes)
+
+
+def _covers_an_area(places: np.ndarray) -> bool:
+    """Whether ``(n, 2)`` places fill their outline, and do not just wind through it."""
+    from scipy.spatial import ConvexHull, KDTree
+
+    if len(places) > _JUDGED:  # at random, since even steps could fall on one column of a raster
+        places = np.random.default_rng(0).choice(places, _JUDGED, replace=False)
+    places = np.unique(places.round(_SAME_PLACE_DECIMALS), axis=0)
+    if len(places) < _LEAST_PATCH:
+        return False
+    sides = ConvexHull(places, qhull_options="QJ").equations
+    depths = -(places @ sides[:, :2].T + sides[:, 2]).max(axis=1)
+    if np.mean(depths > _DEEP * np.ptp(places[:, 1]) / 2) < _LEAST_DEEP:
+        return False
+    _, nearest = KDTree(places).query(places, k=max(round(_PATCH * len(places)), _LEAST_PATCH))
+    patches = places[nearest] - places[nearest].mean(axis=1, keepdims=True)
+    length, breadth = np.linalg.svd(patches, compute_uv=False).T
+    return bool(np.median(breadth / length) > _BROAD)
 
 
 def spanned_axes(positions: np.ndarray) -> tuple[np.ndarray, int]:
@@ -58,20 +148,33 @@ def curve_directions(positions: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return normals
 
 
-def surface_directions(positions: np.ndarray) -> np.ndarray:
-    """A curved 3-D array faces its centre, and a flat one along its normal, toward the origin."""
-    axes, spanned = spanned_axes(positions)
-    centre, radius = fit_sphere(positions)
-    inward = centre - positions
-    distances = np.linalg.norm(inward, axis=1, keepdims=True)
-    is_ring = spanned == 2 and np.ptp(distances) < _ROUND * radius
-    if (spanned == 3 or is_ring) and distances.all():
-        return inward / distances
-    normals = axes[min(spanned, 2) :]
-    toward_origin = normals.T @ (normals @ -positions.mean(axis=0))
-    length = np.linalg.norm(toward_origin)
-    direction = toward_origin / length if length > _ROUNDING else normals[-1]
-    return np.tile(direction, (len(positions), 1))
+def surface_directions(positions: np.ndarray, shape: Shape, target: np.ndarray) -> np.ndarray:
+    """How a 3-D array faces a point.
+
+    A flat one faces along its normal and a curved one along its radii, on the side of `target`.
+    The elements of an irregular one each face `target` itself.
+    """
+    if shape.kind == "irregular":
+        return unit_vectors(target - positions, shape.axes[-1])
+    if shape.kind in ("bowl", "cylinder") or is_ring(positions, shape):
+        inward = unit_vectors(shape.inward(positions), shape.axes[-1])
+        return -inward if np.sum(inward * (target - positions)) < 0 else inward
+    normals = shape.axes[1 if shape.kind == "line" else 2 :]
+    toward = normals.T @ (normals @ (target - positions.mean(axis=0)))
+    usual = normals[-1] * np.sign(normals[-1, abs(normals[-1]).argmax()])
+    return np.tile(unit_vectors(toward[None], usual), (len(positions), 1))
+
+
+def is_ring(positions: np.ndarray, shape: Shape) -> bool:
+    """Whether the elements lie on a circle, or on part of one."""
+    distances = np.linalg.norm(shape.inward(positions), axis=1)
+    return shape.kind == "arc" and bool(np.ptp(distances) < _ROUND * shape.radius)
+
+
+def unit_vectors(vectors: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """``(n, 3)`` vectors with a length of 1. Those that have no length become `otherwise`."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.where(lengths > _ROUNDING, vectors / np.maximum(lengths, _ROUNDING), otherwise)
 
 
 def _across(groups: np.ndarray) -> np.ndarray:

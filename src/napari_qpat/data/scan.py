@@ -398,6 +398,9 @@ class Scan:
         to tell. Pixels are a quarter of the central wavelength, or else two samples, at 1500 m/s.
         The grid stays the same while the speed of sound is tuned with `at_speed`.
 
+        A 3-D array gets a volume, whose voxels are enlarged until there are about 8 million at
+        most. A flat one is refused unless it is known on which side of it the sample is.
+
         Returns
         -------
         Grid

@@ -2,18 +2,23 @@
 
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from ..data.default_field import usual_grid
+from ..data.default_field import grid_over, usual_grid
 from ..data.grid import Grid
 from ..data.history import read_provenance, with_provenance
 from ..data.provenance import Step
 from ..data.scan import Scan
 from ..data.scan_history import scan_provenance
+from ..data.sides import is_side_unknown
 from ..errors import InputError
 from ..settings.field import FocusSettings
 from ..settings.reconstruction import ApertureSettings
 from .steps import METHODS, STEPS
+
+_TILT = 0.01
+"""A flat array whose normal has a smaller part along an axis lies along that axis."""
 
 
 def run_method(scan: Scan, method: str, grid: Grid | None = None, **settings: Any) -> xr.DataArray:
@@ -28,13 +33,35 @@ def grid_for(
     x_mm: tuple[float, float] | None = None,
     y_mm: tuple[float, float] | None = None,
     spacing_mm: float | None = None,
+    z_mm: tuple[float, float] | None = None,
 ) -> Grid:
     """The scan's suggested grid, with whatever the user gave in its place."""
+    if not scan.probe.is_planar:
+        return _volume_for(scan, spacing_mm, x_mm=x_mm, y_mm=y_mm, z_mm=z_mm)
+    if z_mm:
+        raise InputError(
+            f"z_mm is for a 3-D array, and {scan.probe} images one plane; leave it out. The slices "
+            "of a probe that steps along its axis are stacked by stack_slices, or --stack-slices."
+        )
     if x_mm and y_mm:  # then no signal need be read
         return Grid(x_mm, y_mm, usual_grid(scan).spacing_mm if spacing_mm is None else spacing_mm)
     suggested = scan.suggested_grid()
     spacing = suggested.spacing_mm if spacing_mm is None else spacing_mm
     return Grid(x_mm or suggested.x_mm, y_mm or suggested.y_mm, spacing)
+
+
+def _volume_for(scan: Scan, spacing_mm: float | None, **given: Any) -> Grid:
+    """Edges across a flat array's plane tell on which side of it the sample is."""
+    edges = {name: one for name, one in given.items() if one}
+    normal = scan.probe.shape.axes[-1]
+    across = {f"{axis}_mm" for axis, part in zip("xyz", normal, strict=True) if abs(part) > _TILT}
+    is_settled = len(edges) == len(given) or (is_side_unknown(scan.probe) and across <= {*edges})
+    suggested = usual_grid(scan) if is_settled else scan.suggested_grid()
+    if not edges and spacing_mm is None:
+        return suggested
+    edges = suggested.edges_mm | edges
+    spacing_mm = spacing_mm or grid_over(scan, *map(np.array, edges.values())).spacing_mm
+    return Grid(spacing_mm=spacing_mm, **edges)
 
 
 def apply_focus(

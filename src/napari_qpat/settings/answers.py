@@ -30,6 +30,10 @@ class Answers(Settings):
 
     probe: Any = setting(None, "Probe")
     """A preset, a table of positions, or a file from qpat probe."""
+    sample_side: Literal["+x", "-x", "+y", "-y", "+z", "-z", "plane"] | None = setting(
+        None, "The sample lies toward", Display(unset="as the probe states")
+    )
+    """Flat arrays: the side that the sample is on, or plane for a slice through the elements."""
     sampling_rate_mhz: float | None = setting(
         None, "Sampling rate", Display(unit="MHz", unset="as in the file")
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...data.probe import NotPlanar, Probe
 from ...data.scan import NOMINAL_SPEED, Scan, ScanOrigin
+from ...data.sides import with_side
 from ...errors import InputError
 from ...settings.answers import RAW_LAYOUT, Answers, Unanswered
 from ...settings.docstrings import lists_settings
@@ -281,6 +282,8 @@ def _choose_probe(contents: ScanContents, answers: Answers) -> Probe | None:
     probe = answers.probe
     if probe is None and contents.load_probe:
         probe = contents.load_probe()
+    if probe is not None and answers.sample_side:
+        probe = with_side(probe, answers.sample_side)
     recorded = contents.recorded_elements
     if probe is None or recorded is None or len(probe) != len(recorded) or recorded.all():
         return probe
