@@ -19,9 +19,9 @@ _CONVERGING = 0.02
 """Directions converge if they spread by more than about 8°, of whose sine this is the square."""
 _LISTENERS = 256
 """So many elements are listened to, spread over the array."""
-_QUORUM = 0.03
+_QUORUM = 0.01
 """The share of them that must hear sound from further out. Fewer may be clutter."""
-_MARGIN = 1.15
+_MARGIN = 1.2
 """By which the sample's reach is enlarged, since that is known only roughly."""
 _STEP, _WIDEST = 0.1, 0.9
 """Of the focal length. A half-width grows in steps, so that similar samples share one."""

@@ -23,6 +23,7 @@ LAYOUT = ("files", "each_file", "variable", *RAW_LAYOUT, "axes", "channel_order"
 """Those that say where the samples are, which come before the probe."""
 _VERASONICS_ONLY = ("laser_delay_us", "acquisitions")
 ACQUISITION = (
+    "sample_side",
     *("sampling_rate_mhz", "speed_of_sound", "start_us", *_VERASONICS_ONLY),
     *("mask_order", "wavelengths_nm", "polarity"),
 )
@@ -35,6 +36,8 @@ _MENUS: dict[str, dict[str, str]] = {
     },
     "each_file": {"wavelength": "one wavelength", "sweeps": "sweeps through the wavelengths"},
     "mask_order": {"columns": "by columns", "rows": "by rows"},
+    "sample_side": {side: side for side in ("+z", "-z", "+y", "-y", "+x", "-x")}
+    | {"plane": "neither side: a slice through the elements"},
 }
 _IN_WORDS: dict[str, Any] = {"shape": shape_in_words, "channel_order": channels_in_words}
 
@@ -76,6 +79,7 @@ class AnswerFields(dict[str, Any]):
             "files": bool(seen.patterns),
             "each_file": False,
             "mask_order": False,
+            "sample_side": False,
             "variable": len(arrays) > 1,
             "shape": is_raw or seen.format is TEXT,
             "axes": is_raw or bool(arrays),
