@@ -10,6 +10,8 @@ from .data.probe import Probe as Probe
 from .data.scan import Scan as Scan
 from .data.scanner import Scanner as Scanner
 from .data.tissues import Tissue as Tissue
+from .data.volumes import stack_slices as stack_slices
+from .data.volumes import unstack_slices as unstack_slices
 from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning
 from .io.images.files import read_images as read_images

@@ -18,7 +18,7 @@ from ..version import __version__
 from .embedded import MOST_CHARACTERS, embed_array
 from .migration import migrate_attributes
 from .provenance import VERSION, Provenance, Step
-from .snapshot import Snapshot, identifying_checksum, take_snapshot
+from .snapshot import Snapshot, as_taken, identifying_checksum, take_snapshot
 from .tissues import Tissues
 
 ATTRIBUTE = "provenance"
@@ -126,7 +126,7 @@ def _with_changes(
         and before.includes_planes(now)
         and all(map(_is_intact, companions))
     ):
-        selection = _selection(image, before, now)
+        selection = _selection(as_taken(image), before, now)
         if selection is not None:
             return (
                 provenance.then(Step(name="select", settings=selection))

@@ -1,4 +1,4 @@
-"""The one kind of image: a DataArray ``([frame,] [wavelength,] y, x)`` with coordinates in mm.
+"""The one kind of image: a DataArray ``([frame,] [wavelength,] [z,] y, x)``, placed in mm.
 
 Its attributes `quantity` and `units` say what it holds; `history` keeps how it was made.
 """
@@ -14,6 +14,8 @@ from ..version import __version__
 from .origin import corner_coords, mark_as_chosen
 
 STACK_DIMS = ("frame", "wavelength")
+DIMS = (*STACK_DIMS, "z", "y", "x")
+"""All that an image can have, in their order."""
 SAME_WAVELENGTH_NM = 0.5
 """Wavelengths this close are one: lasers are set in whole nm, and files round them."""
 _EVEN_SHARE = 0.01

@@ -50,8 +50,9 @@ def default_positions(positions_mm: ArrayLike) -> dict[str, Any]:
 
 
 def has_default_positions(image: xr.DataArray) -> bool:
-    """Whether the image's positions are `default_positions`."""
-    return "position" in image.coords and _DEFAULT_POSITIONS in image["position"].attrs
+    """Whether the image's positions, or its z, are `default_positions`."""
+    stated = (image[name] for name in ("position", "z") if name in image.coords)
+    return any(_DEFAULT_POSITIONS in one.attrs for one in stated)
 
 
 def corner_coords(shape: tuple[int, ...], height_mm: float, width_mm: float) -> dict[str, Any]:

@@ -17,20 +17,20 @@ def number_positions(positions_mm: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def position_numbers(image: xr.DataArray) -> np.ndarray | None:
+def position_numbers(image: xr.DataArray | xr.Dataset) -> np.ndarray | None:
     """The place of each frame, if the image states their positions."""
     stated = "position" in image.coords and image["position"].dims == ("frame",)
     return number_positions(image["position"].values) if stated else None
 
 
-def frames_at(image: xr.DataArray, frame: int) -> np.ndarray:
+def frames_at(image: xr.DataArray | xr.Dataset, frame: int) -> np.ndarray:
     """The indices of the frames at the place of this one; all, if no positions are stated."""
     if (places := position_numbers(image)) is None:
         return np.arange(image.sizes.get("frame", 1))
     return np.flatnonzero(places == places[frame])
 
 
-def frames_by_position(image: xr.DataArray) -> list[np.ndarray]:
+def frames_by_position(image: xr.DataArray | xr.Dataset) -> list[np.ndarray]:
     """`frames_at` for each place, once."""
     if (places := position_numbers(image)) is None:
         return [frames_at(image, 0)]

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from xxhash import xxh3_64_hexdigest
 
 from .acquisition import Record
+from .volumes import is_stack_of_slices, is_volume, source_order, unstack_slices
 
 _MOST_CHECKSUMS = 4096
 """Planes. The values of a longer stack are not recorded, since its history would be too large."""
@@ -50,6 +51,8 @@ class Snapshot(Record):
     pixels: tuple[int, int]
     extent_mm: tuple[float, float, float, float] | None
     """The centres of the first and last row, and of the first and last column."""
+    slices: tuple[int, float, float] | None = None
+    """Of a volume: the number of its slices, and the z of the first and the last."""
     frames: int
     wavelengths: int
     wavelengths_nm: tuple[float, ...] = ()
@@ -59,12 +62,12 @@ class Snapshot(Record):
     """One for each plane; none for a stack whose planes are made or read on demand."""
 
     def matches_pixels(self, other: "Snapshot") -> bool:
-        """Whether both have the same rows and columns, in the same place."""
-        if self.pixels != other.pixels:
-            return False
-        if self.extent_mm is None or other.extent_mm is None:
-            return self.extent_mm == other.extent_mm
-        return np.allclose(self.extent_mm, other.extent_mm, rtol=0, atol=_SAME_PLACE_MM)
+        """Whether both have the same slices, rows and columns, in the same place."""
+        return (
+            self.pixels == other.pixels
+            and _is_same_place(self.extent_mm, other.extent_mm)
+            and _is_same_place(self.slices, other.slices)
+        )
 
     def includes_planes(self, other: "Snapshot") -> bool:
         """Whether each plane of `other` is one of these, as far as both record their values."""
@@ -80,9 +83,38 @@ class Snapshot(Record):
         return set(zip(self.checksums, cycle(self.wavelengths_nm), strict=False))
 
 
+def _is_same_place(first: tuple[float, ...] | None, second: tuple[float, ...] | None) -> bool:
+    if first is None or second is None:
+        return first == second
+    return np.allclose(first, second, rtol=0, atol=_SAME_PLACE_MM)
+
+
+def as_taken(image: xr.DataArray) -> xr.DataArray:
+    """An image with the frames as they were taken. Only its coordinates are to be read."""
+    return unstack_slices(image[..., :1, :1]) if is_stack_of_slices(image) else image
+
+
+def _planes_as_taken(image: xr.DataArray) -> list[tuple[int, ...]]:
+    if not is_stack_of_slices(image):
+        return list(np.ndindex(image.shape[:-2]))
+    places = [
+        {"frame": frame, "wavelength": wavelength, "z": z}
+        for frame, z in zip(*source_order(image), strict=True)
+        for wavelength in range(image.sizes.get("wavelength", 1))
+    ]
+    return [tuple(place.get(str(dim), 0) for dim in image.dims[:-2]) for place in places]
+
+
 def take_snapshot(image: xr.DataArray) -> Snapshot:
-    """Describe an image. A lazy stack is not computed."""
-    coords = image.coords.variables
+    """Describe an image. A lazy stack is not computed.
+
+    Stacking slices changes no value, so a stack of them is described as the frames that it was.
+    """
+    coords, taken = image.coords.variables, as_taken(image)
+    slices = None
+    if is_volume(taken):
+        z = taken["z"].values
+        slices = (len(z), float(z[0]), float(z[-1]))
     extent = None
     if "y" in coords and "x" in coords:
         y, x = coords["y"].values, coords["x"].values
@@ -93,13 +125,14 @@ def take_snapshot(image: xr.DataArray) -> Snapshot:
     checksums = []
     if image.chunks is None and math.prod(image.shape[:-2]) <= _MOST_CHECKSUMS:
         values = image.values
-        checksums = [plane_checksum(values[plane]) for plane in np.ndindex(image.shape[:-2])]
+        checksums = [plane_checksum(values[plane]) for plane in _planes_as_taken(image)]
     return Snapshot(
         pixels=(image.shape[-2], image.shape[-1]),
         extent_mm=extent,
-        frames=image.sizes.get("frame", 1),
+        slices=slices,
+        frames=taken.sizes.get("frame", 1),
         wavelengths=image.sizes.get("wavelength", 1),
         wavelengths_nm=tuple(wavelengths_nm),
-        positions=positions_checksum(image),
+        positions=positions_checksum(taken),
         checksums=tuple(checksums),
     )
