@@ -31,6 +31,17 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def outlining_model():
+    """The folder of the model that outlines regions, which is downloaded once."""
+    from napari_qpat.outlining.model_files import model_folder
+
+    try:
+        return model_folder()
+    except qpat.InputError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
 def demo():
     from napari_qpat.demo import run_demo
 

@@ -23,7 +23,9 @@ def section(function, title):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_examples_run(name, tmp_path, monkeypatch):
+def test_the_examples_run(name, tmp_path, monkeypatch, request):
+    if name == "outline_region":
+        request.getfixturevalue("outlining_model")
     monkeypatch.chdir(tmp_path)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for test in doctest.DocTestFinder().find(PUBLIC[name], name, globs={}):

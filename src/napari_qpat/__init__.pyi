@@ -34,6 +34,7 @@ from .optics.illumination import Illumination as Illumination
 from .optics.illumination import Source as Source
 from .optics.tissue_library import tissue_library as tissue_library
 from .optics.transport import fluence as fluence
+from .outlining.region import outline_region as outline_region
 from .pipeline.batch import run_recipe as run_recipe
 from .pipeline.recipe_files import read_recipe as read_recipe
 from .pipeline.recipe_files import write_recipe as write_recipe
