@@ -29,7 +29,9 @@ from .measure.frames import time_course as time_course
 from .measure.profiles import line_profile as line_profile
 from .measure.segmentation import complete_labels as complete_labels
 from .measure.segmentation import grow_region as grow_region
+from .measure.slices import fill_between_slices as fill_between_slices
 from .measure.table import tissue_table as tissue_table
+from .measure.whole_regions import whole_regions as whole_regions
 from .optics.illumination import Illumination as Illumination
 from .optics.illumination import Source as Source
 from .optics.tissue_library import tissue_library as tissue_library

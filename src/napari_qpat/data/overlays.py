@@ -1,8 +1,8 @@
 """The one rule by which labels, masks, truths and maps are laid on an image.
 
 In the plane they lie by their coordinates if both state an origin, and otherwise edge to edge on
-an image of their own size. Along a stack they go by frame, position and wavelength. What cannot be
-placed for certain is refused.
+an image of their own size. Along a stack they go by frame, position and wavelength, and in a
+volume by z. What cannot be placed for certain is refused.
 """
 
 import numpy as np
@@ -14,8 +14,8 @@ from ..runtime.limits import require_memory
 from .foreign_origin import in_order_of_image, with_origin_settled
 from .frame_order import comparable_positions, frame_indices, require_same_count, stated
 from .images import (
+    DIMS,
     SAME_WAVELENGTH_NM,
-    STACK_DIMS,
     has_spacing,
     pixel_size,
     plane_indices,
@@ -23,6 +23,8 @@ from .images import (
 )
 from .origin import Span, has_default_origin, share_an_origin, whole_span
 from .positions import SAME_POSITION_MM
+from .slice_order import match_slices
+from .volumes import is_volume
 
 UNTOLD_STACK = "untold_stack"
 """An attribute of a stack whose file does not tell its frames from wavelengths."""
@@ -57,7 +59,7 @@ def align_to(
         raise InputError(
             f'{name} is a picture of ultrasound; give a drawing on it, with the quantity "labels".'
         )
-    if isinstance(overlay, xr.DataArray) and set(overlay.dims) <= {*STACK_DIMS, "y", "x"}:
+    if isinstance(overlay, xr.DataArray) and set(overlay.dims) <= set(DIMS):
         overlay = match_stack(overlay, image, name, spectral=spectral, fill=fill)
         overlay = in_order_of_image(overlay, image, name)
         if has_spacing(overlay) and has_spacing(image):
@@ -65,13 +67,14 @@ def align_to(
         absent = [dim for dim in image.dims if dim not in overlay.dims]
         overlay = overlay.variable.set_dims([*absent, *overlay.dims]).transpose(*image.dims)
     values = np.asarray(overlay)
-    if values.ndim == 3 and image.ndim == 4:
+    own_axes = 3 if is_volume(image) else 2
+    if values.ndim == own_axes + 1 == image.ndim - 1:
         values = _with_both_stack_axes(values, image, name)
     while values.ndim > image.ndim and len(values) == 1:
         values = values[0]
     lengths = zip(values.shape[::-1], image.shape[::-1], strict=False)
     broadcasts = values.ndim <= image.ndim and all(own in (1, theirs) for own, theirs in lengths)
-    if not broadcasts or values.shape[-2:] != image.shape[-2:]:
+    if not broadcasts or values.shape[-own_axes:] != image.shape[-own_axes:]:
         raise InputError(
             f"{name} has shape {np.shape(overlay)} and the image {image.shape}; "
             "give one that was drawn on this image."
@@ -101,7 +104,7 @@ def _with_both_stack_axes(values: np.ndarray, image: xr.DataArray, name: str) ->
 
 
 def _require_one_fitting_axis(planes: int, image: xr.DataArray, name: str) -> None:
-    if planes > 1 and image.shape[:-2] == (planes, planes):
+    if planes > 1 and image.ndim > 3 and image.shape[:2] == (planes, planes):
         raise InputError(
             f"{name} has {planes} planes, which could be the image's frames or its "
             "wavelengths; give it both axes, as (frame, wavelength, y, x), with 1 for the other."
@@ -116,7 +119,11 @@ def match_stack(
     spectral: bool = False,
     fill: float = 0,
 ) -> xr.DataArray:
-    """An overlay with the image's frames and wavelengths, less any axis that it is constant on."""
+    """An overlay with the image's frames, wavelengths and z, less any that it is constant on."""
+    if (sliced := match_slices(overlay, image, name, fill)) is not overlay:
+        if is_volume(image) and sliced.size != overlay.size:
+            _note_lost_regions(overlay, sliced, name)
+        overlay = sliced
     is_plain_stack = overlay.dims[:-2] == ("frame",) and not stack_coords(overlay)
     only_wavelengths_fit = image.sizes.get("frame", 1) == 1 and "wavelength" in image.dims
     if is_plain_stack and UNTOLD_STACK in overlay.attrs:

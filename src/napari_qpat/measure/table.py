@@ -1,4 +1,4 @@
-"""The tissue table: a row of statistics for each label in each image."""
+"""The tissue table: a row of statistics for each label in each image or volume."""
 
 import math
 from collections.abc import Container, Iterator
@@ -13,15 +13,17 @@ from ..data.images import SAME_WAVELENGTH_NM, pixel_size, plane_indices
 from ..data.overlays import align_to
 from ..data.tissues import Tissue, Tissues, attached_tissues, tissue_name
 from ..data.units import optional_factor
+from ..data.volumes import NO_FRAME, SOURCE_FRAME, is_volume, slice_positions
 from ..errors import InputError, warn
 from ..runtime.limits import require_memory, within_memory
 from ..runtime.progress import track
+from .extents import COLUMNS, extent_columns, thicknesses
 from .scores import mre, ncc, psnr_db, sssim
 from .strays import StrayLabels
 from .truths import has_no_scale, place_truth
 
-_CORRELATED_MM2 = 1.0
-"""About the area over which a pixel's own error stays the same."""
+_CORRELATED_MM = 1.0
+"""About the distance over which a pixel's own error stays the same."""
 _COORDS = {
     "frame": "frame",
     "time": "time_s",
@@ -34,6 +36,8 @@ _SSIM_WINDOW = 7
 """Pixels along a side of scikit-image's window, which a region has to hold."""
 _BYTES_PER_ROW = 1500
 """Of a table while it is gathered, as a record for each row."""
+_BYTES_PER_VOXEL = 24
+"""Of one frame and wavelength of a volume, while it is measured."""
 _FEWER_ROWS = "measure fewer labels or frames at a time"
 RESULT_VARIABLES = (
     *("estimate", "uncertainty", "shared_uncertainty", "spectral_uncertainty"),
@@ -64,6 +68,7 @@ def tissue_table(
     image
         An image, a model's whole result, or that of `oxygenation_map`. Pixels that are NaN or not
         `reliable` are left out. A region with an sO₂ in at most 15% of its pixels gets no mean.
+        In a volume each region is measured whole, and each slice counts by its thickness.
     labels
         Whole numbers, with 0 for no region: an array of the image's shape, or of one plane's.
         An image on another grid is looked up by its coordinates. With None, the result's `mask`
@@ -85,7 +90,8 @@ def tissue_table(
         `reliable_share` and `unit`; with tissues, `name`. A model's result adds
         `mean_uncertainty`, one standard deviation of the mean. A truth adds `truth`, `mre` and
         `psnr_db`, which are blank for a region with `pinned` pixels, whose µa was given. For
-        structure it adds `ncc` and `sssim` instead, over unreliable pixels too.
+        structure it adds `ncc` and `sssim` instead, over unreliable pixels too. A volume has
+        `volume_mm3`, `volume_uncertainty_mm3` and a `note` on them, in place of `area_mm2`.
 
     References
     ----------
@@ -107,8 +113,9 @@ def tissue_table(
     least_share = LEAST_OXYGEN_SHARE if is_oxygen else 0
     image, sample_mask = variables["estimate"], variables.pop("mask", None)
     pixel_area = float(np.prod(pixel_size(image)))
+    slabs = _Slabs(image, pixel_area) if is_volume(image) else None
     if labels is None:
-        labels = np.ones(image.shape[-2:], bool) if sample_mask is None else sample_mask != 0
+        labels = everywhere(image) if sample_mask is None else sample_mask != 0
         tissues = {1: Tissue(name="all")}
     elif tissues is None:
         tissues = attached_tissues(labels)
@@ -120,9 +127,10 @@ def tissue_table(
         stacks["truth"] = place_truth(truth, image)
     reference_factor = _reference_factor(image) if scores and truth is None else 1.0
     require_room_for_rows(regions)
+    wholes = whole_indices(image)
 
     rows, strays = [], StrayLabels()
-    for plane in track("Measuring", plane_indices(image)):
+    for plane in track("Measuring", wholes):
         flat = {name: np.asarray(stack[plane]).ravel() for name, stack in stacks.items()}
         usable = np.isfinite(flat["estimate"]) & (flat.pop("reliable", 1) != 0)
         pinned = flat.pop("pinned", None)
@@ -133,29 +141,78 @@ def tissue_table(
         for label, pixels in drawn:
             used = pixels[usable[pixels]]
             row = {"label": label, "name": tissue_name(label, tissues), **place}
-            row["area_mm2"] = pixel_area * len(pixels)
-            row["reliable_share"] = len(used) / len(pixels)
+            weights, independent = None, independent_pixels(len(used), pixel_area)
+            if slabs:
+                row |= slabs.extent(pixels, plane)
+                weights = slabs.weights(used)
+                row["reliable_share"] = weights.sum() / slabs.weights(pixels).sum()
+                independent *= slabs.independent_share(used)
+            else:
+                row["area_mm2"] = pixel_area * len(pixels)
+                row["reliable_share"] = len(used) / len(pixels)
             if row["reliable_share"] > least_share:
                 inside = {name: values[used].astype(float) for name, values in flat.items()}
-                row |= _statistics(inside, pixel_area)
+                row |= _statistics(inside, weights, max(independent, 1))
                 if "mre" in scores:
                     reference = reference_factor * _reference_mua(tissues.get(label), place)
                     true = inside.get("truth", reference)
                     is_pinned = pinned is not None and pinned[pixels].any()
-                    row |= _error_scores(inside["estimate"], true, is_pinned)
+                    row |= _error_scores(inside["estimate"], true, weights, is_pinned)
             if "ncc" in scores:
-                row |= _similarity_scores(flat, pixels, image.shape[-2:], quick)
+                row |= _similarity_scores(
+                    flat, pixels, None if quick or slabs else image.shape[-2:]
+                )
             rows.append(row)
     strays.note()
     if not rows and not quick:
         warn("The labels mark no pixel of the image, so the table has no rows.")
 
     columns = ["label", "name"] if tissues else ["label"]
-    columns += [*plane_columns(image, plane_indices(image)[0]), "area_mm2", "mean"]
+    columns += [*plane_columns(image, wholes[0]), *(COLUMNS if slabs else ["area_mm2"]), "mean"]
     if "uncertainty" in variables:
         columns.append("mean_uncertainty")
     columns += [*scores, "median", "std", "reliable_share"]
-    return pd.DataFrame(rows, columns=columns).assign(unit=image.attrs.get("units", ""))
+    table = pd.DataFrame(rows, columns=columns).assign(unit=image.attrs.get("units", ""))
+    return table.assign(note=[row["note"] for row in rows]) if slabs else table
+
+
+def whole_indices(image: xr.DataArray) -> list[tuple[int, ...]]:
+    """The index of each image, or each volume, of a stack."""
+    return list(np.ndindex(image.shape[:-3])) if is_volume(image) else plane_indices(image)
+
+
+def everywhere(image: xr.DataArray) -> np.ndarray:
+    """Labels that make a whole image, or a whole volume, one region."""
+    return np.broadcast_to(True, image.shape[-3 if is_volume(image) else -2 :])
+
+
+class _Slabs:
+    """The slices of a volume, in which a region is given by the flat indices of its voxels."""
+
+    def __init__(self, volume: xr.DataArray, pixel_area: float) -> None:
+        voxels = math.prod(volume.shape[-3:])
+        require_memory(_BYTES_PER_VOXEL * voxels, "Measuring a volume", "crop it to the regions")
+        self._volume, self._pixel_area = volume, pixel_area
+        self._z_mm, self._in_slice = slice_positions(volume), math.prod(volume.shape[-2:])
+        self._thicknesses = thicknesses(self._z_mm)
+
+    def weights(self, voxels: np.ndarray) -> np.ndarray:
+        """How much each voxel counts."""
+        return self._thicknesses[voxels // self._in_slice]
+
+    def independent_share(self, voxels: np.ndarray) -> float:
+        """Slices that lie close together have the same errors."""
+        return float(
+            np.minimum(self.weights(voxels) / _CORRELATED_MM, 1).sum() / (len(voxels) or 1)
+        )
+
+    def extent(self, voxels: np.ndarray, index: tuple[int, ...]) -> dict[str, Any]:
+        """The columns of a region's size, in the frame and wavelength of this index."""
+        counts = np.bincount(voxels // self._in_slice, minlength=len(self._z_mm))
+        is_lacking = None
+        if SOURCE_FRAME in self._volume.coords:
+            is_lacking = self._volume[index][SOURCE_FRAME].values == NO_FRAME
+        return extent_columns(self._pixel_area * counts, self._z_mm, is_lacking)
 
 
 def main_variable(names: Container[Any]) -> str | None:
@@ -212,6 +269,8 @@ def plane_columns(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]
             place[column] = coord.values[tuple(index[dim] for dim in coord.dims)]
         elif name in index:
             place[name] = index[name]
+        elif name == "position" and "z" in image.coords and set(image["z"].dims) <= set(index):
+            place[column] = image["z"].values[tuple(index[dim] for dim in image["z"].dims)]
     return place
 
 
@@ -233,7 +292,7 @@ def split_regions(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 def independent_pixels(count: int, pixel_area: float) -> float:
     """How many independent errors a region of `count` pixels averages over."""
-    return min(max(count * pixel_area / _CORRELATED_MM2, 1), count)
+    return min(max(count * pixel_area / _CORRELATED_MM**2, 1), count)
 
 
 def _score_columns(image: xr.DataArray, truth: Any, tissues: Tissues) -> list[str]:
@@ -258,41 +317,53 @@ def _reference_mua(tissue: Tissue | None, place: dict[str, Any]) -> np.ndarray:
     return np.array(np.nan)
 
 
-def _statistics(region: dict[str, np.ndarray], pixel_area: float) -> dict[str, float]:
+def _statistics(
+    region: dict[str, np.ndarray], weights: np.ndarray | None, independent: float
+) -> dict[str, float]:
     values = region["estimate"]
-    row = {"mean": values.mean(), "median": np.median(values), "std": values.std()}
+    if weights is None or np.allclose(weights, weights[0]):
+        row = {"mean": values.mean(), "median": np.median(values), "std": values.std()}
+    else:
+        mean = np.average(values, weights=weights)
+        median = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+        std = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+        row = {"mean": mean, "median": median, "std": std}
     if "uncertainty" in region:
         # What the pixels share, such as the light and the scale, does not average away.
         total = region["uncertainty"]
         shared = region.get("shared_uncertainty", total)
-        own = np.mean(np.maximum(total**2 - shared**2, 0))
-        own /= independent_pixels(len(values), pixel_area)
-        row["mean_uncertainty"] = np.sqrt(shared.mean() ** 2 + own)
+        own = np.average(np.maximum(total**2 - shared**2, 0), weights=weights) / independent
+        row["mean_uncertainty"] = np.sqrt(np.average(shared, weights=weights) ** 2 + own)
     return row
 
 
-def _error_scores(values: np.ndarray, truth: np.ndarray, is_pinned: bool) -> dict[str, float]:
+def _error_scores(
+    values: np.ndarray, truth: np.ndarray, weights: np.ndarray | None, is_pinned: bool
+) -> dict[str, float]:
     known = np.broadcast_to(np.isfinite(truth), values.shape)
     if not known.any():
         return {}
     if not known.all():
         values, truth = values[known], truth[known]
     scores = {} if is_pinned else {"mre": mre(values, truth), "psnr_db": psnr_db(values, truth)}
-    return {"truth": truth.mean()} | scores
+    weights = weights[known] if weights is not None and truth.ndim else None
+    return {"truth": np.average(truth, weights=weights)} | scores
 
 
 def _similarity_scores(
-    flat: dict[str, np.ndarray], pixels: np.ndarray, shape: tuple[int, ...], quick: bool
+    flat: dict[str, np.ndarray], pixels: np.ndarray, shape: tuple[int, ...] | None
 ) -> dict[str, float]:
-    """NCC over a region, and sSSIM over the box round it with the rest blanked."""
+    """NCC over a region and, given its plane's shape, sSSIM over the box round it alone."""
     pair = np.stack([flat["estimate"][pixels], flat["truth"][pixels]])
     finite = np.isfinite(pair).all(0)
     if not finite.any():
         return {}
     row = {"ncc": ncc(*pair[:, finite])}
+    if shape is None:
+        return row
     y, x = np.unravel_index(pixels[finite], shape)
     y, x = y - y.min(), x - x.min()
-    if not quick and min(y.max(), x.max()) + 1 >= _SSIM_WINDOW:
+    if min(y.max(), x.max()) + 1 >= _SSIM_WINDOW:
         boxes = np.zeros((2, y.max() + 1, x.max() + 1))
         boxes[:, y, x] = pair[:, finite]
         row["sssim"] = sssim(*boxes)

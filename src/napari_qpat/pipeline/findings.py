@@ -19,6 +19,7 @@ from ..measure.table import plane_columns
 
 ATTRIBUTE = "qpat_findings"
 _OXYGEN = ["so2", "so2_uncertainty", "so2_uncorrected"]
+_AREA = "area_mm2"
 _DEPTH = "depth_mm"
 """Only a handheld probe's tissues have it."""
 
@@ -36,7 +37,7 @@ class Findings:
         is_fitted = [bool(one.any()) for one in maps["mask"].values.reshape(len(numbers), -1)]
         tissues: dict[int, list[dict[str, Any]]] = {number: [] for number in numbers}
         for row in oxygen.to_dict("records"):
-            kept = ("label", "name", *_OXYGEN, _DEPTH, "note")
+            kept = ("label", "name", _AREA, *_OXYGEN, _DEPTH, "note")
             tissues[row.get("frame", 0)].append({name: row[name] for name in kept if name in row})
         return cls(
             [
@@ -71,8 +72,9 @@ class Findings:
     def oxygen(self) -> pd.DataFrame:
         """A row for each frame and painted label; none without a spectrum."""
         rows = [{"frame": one["frame"]} | row for one in self.frames for row in one["tissues"]]
-        depth = [_DEPTH] * any(_DEPTH in row for row in rows)
-        return pd.DataFrame(rows, columns=["label", "name", "frame", *_OXYGEN, *depth, "note"])
+        area, depth = ([name] * any(name in row for row in rows) for name in (_AREA, _DEPTH))
+        columns = ["label", "name", "frame", *area, *_OXYGEN, *depth, "note"]
+        return pd.DataFrame(rows, columns=columns)
 
     def oxygen_table(self, so2: xr.DataArray) -> pd.DataFrame:
         """As `oxygenation` gives it, with each frame's time and position from the map."""

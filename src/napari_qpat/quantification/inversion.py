@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from ..data.images import square_pixel_size
 from ..data.provenance import EstimationStep
+from ..data.volumes import is_volume
 from ..errors import InputError
 from ..io.checksums import file_checksum
+from ..measure.table import everywhere
 from ..optics.coefficients import distinct_planes
 from ..optics.directions import EDGES
 from ..optics.transport import Light, edge_profiles
@@ -24,6 +26,7 @@ from .driver import estimate_stack
 from .light_calibration import read_light
 from .physics import PhysicsEstimator, nonzero_pixels
 from .priors import OpticalPriors
+from .slice_by_slice import require_slices, slice_by_slice
 
 _ALL_ROUND = default(InvertSettings, "light")
 _LIGHT_TWICE = "light and calibration both say where the light comes from; give one of them."
@@ -95,7 +98,7 @@ def invert(
         # A recipe without a mask takes the non-zero pixels, so the whole field has to be recorded.
         nonzero = nonzero_pixels(pressure)
         if nonzero is None or not nonzero.all():
-            mask = np.ones(pressure.shape[-2:], bool)
+            mask = everywhere(pressure)
     return run_inversion(pressure, InvertSettings(**settings), mask, labels, frames, musp_map)
 
 
@@ -143,6 +146,15 @@ def run_inversion(
     musp_map: Any,
 ) -> xr.Dataset:
     """The step "invert". Without a mask, the sample is where an ideal image is not zero."""
+    require_slices(pressure, "the inversion")
+    if is_volume(pressure):
+
+        def invert_frames(frames: xr.DataArray, mask: Any, labels: Any, musp: Any) -> xr.Dataset:
+            return run_inversion(frames, settings, mask, labels, None, musp)
+
+        return slice_by_slice(
+            invert_frames, pressure, frames, mask=mask, labels=labels, musp=musp_map
+        )
     if settings.musp is None and musp_map is None:
         raise InputError("The inversion needs the sample's reduced scattering µs′; give musp.")
     recorded, files = settings.model_dump(mode="json"), {}

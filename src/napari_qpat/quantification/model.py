@@ -1,7 +1,7 @@
 """A trained network, ready to predict."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from ..data.images import square_pixel_size
 from ..data.provenance import EstimationStep
+from ..data.volumes import is_volume
 from ..errors import InputError
 from ..learning.card import SHIPPED, AnyCard
 from ..runtime.device import describe_device
@@ -22,6 +23,7 @@ from .estimator import Estimator
 from .network import NetworkEstimator, is_for_scanners
 from .priors import OpticalPriors
 from .published import PublishedEstimator
+from .slice_by_slice import require_slices, slice_by_slice
 from .structure import StructureEstimator
 
 _ESTIMATORS: dict[str, Callable[..., Estimator]] = {
@@ -88,7 +90,8 @@ class Model:
         ----------
         image
             ``([frame,] [wavelength,] y, x)`` with square pixels in mm, at any overall scale. All
-            images of a stack are taken to share one.
+            images of a stack are taken to share one. A volume from `stack_slices` is taken slice by
+            slice, and any other is refused.
         mask
             Non-zero in the sample. For µa it is found by default, once for each position.
         samples
@@ -131,6 +134,10 @@ class Model:
                 raise InputError(
                     f"The {name} is chosen when a model is loaded; give it to load_model."
                 )
+        require_slices(image, f"the model {self.name}")
+        if is_volume(image):
+            predict = partial(self.predict, samples=samples, **settings)
+            return slice_by_slice(predict, image, frames, mask=mask, labels=labels)
         options = InferSettings(samples=samples, **settings)
         if options.center_frequency_mhz and self.card.task != "structure":
             raise InputError(

@@ -56,7 +56,8 @@ def oxygenation(
     DataFrame
         A row for each label and frame: `so2` from 0 to 1, `so2_uncertainty`, and beside them
         `so2_uncorrected`, from unmixing the pressure or, for a handheld probe, the envelope.
-        That also has `depth_mm`, below the skin. `note` gives the reason for any blank.
+        That also has `depth_mm`, below the skin. `note` gives the reason for any blank. With
+        `area_mm2`, `whole_regions` pools the slices of a scan at several positions.
 
     Examples
     --------

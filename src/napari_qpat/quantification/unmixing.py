@@ -10,21 +10,24 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..data.history import input_provenance, read_provenance
-from ..data.images import SAME_WAVELENGTH_NM, UNITS, pixel_size, plane_indices, quantity_attrs
+from ..data.images import DIMS, SAME_WAVELENGTH_NM, UNITS, pixel_size, plane_indices, quantity_attrs
 from ..data.overlays import align_to
 from ..data.plane_names import with_named_planes
 from ..data.probe import is_handheld
 from ..data.provenance import UnmixingStep
 from ..data.stacks import Plane
+from ..data.volumes import is_stack_of_slices, is_volume, slice_positions
 from ..errors import InputError, warn
 from ..io.checksums import file_checksum
+from ..measure.extents import thicknesses
 from ..measure.strays import StrayLabels
 from ..measure.table import (
-    independent_pixels,
+    everywhere,
     plane_columns,
     require_room_for_rows,
     result_variables,
     split_regions,
+    whole_indices,
 )
 from ..optics.coefficients import factor_to_per_mm
 from ..optics.spectra import chosen_spectra, mixing_matrix
@@ -34,17 +37,20 @@ from ..settings.base import default
 from ..settings.docstrings import lists_settings
 from ..settings.unmixing import UnmixSettings
 from .envelopes import Envelopes
+from .region_spectra import RegionSpectrum, over_slices
 from .result import FEWER_FRAMES, WORKING_BYTES, record_provenance
 from .spectral_fit import MeasuredSpectra, SpectralFit, streak_level
 
 LINEAR = ("pressure", "absorption", "envelope")
 """The quantities that are proportional to absorption; an envelope only above its noise."""
-_LEAST_NET_SHARE = 0.5
-"""A region's pressure cancels if its mean is less than this share of its mean size."""
 _CANCELS = (
     "Under a handheld probe a vessel's signed pressure averages to almost 0, so its mean spectrum "
     "is not to be trusted. For sO₂ use oxygenation (Find sO₂, in the Quantify panel); for a dye, "
     "unmix the envelope from das."
+)
+_CANCELS_IN_VOLUME = (
+    "Its signed pressure averages to almost 0, so it has no mean spectrum; paint only its bright "
+    "core, or unmix the envelope from das or the pressure from fista."
 )
 _NOT_HEARD = (
     "It does not stand above the noise and the clutter; reconstruct without the lowest frequencies "
@@ -126,7 +132,8 @@ def unmix_regions(
 
     Only pixels that are finite and reliable at every wavelength count. Of an envelope it is the
     root mean square. A handheld probe's signed pressure cancels over a vessel, so it gets a
-    warning, and a region in which it mostly cancels is left blank.
+    warning, and a region in which it mostly cancels is left blank. In a volume each region is
+    unmixed whole.
 
     Parameters
     ----------
@@ -154,28 +161,46 @@ def unmix_regions(
     """
     stack = _SpectralStack(image, UnmixSettings(**settings))
     like = stack.image.isel(wavelength=0, drop=True)
-    pixel_area = float(np.prod(pixel_size(stack.image)))
+    given = stack.image.transpose(*DIMS, ..., missing_dims="ignore")
+    pixel_size(given)
     if labels is None:
-        regions = align_to(np.ones(like.shape[-2:], bool), like, "labels")
+        regions = align_to(everywhere(like), like, "labels")
     else:
-        labels = _with_planes_named(labels, result_variables(image)["estimate"], stack.image)
-        regions = align_to(_for_all_wavelengths(labels, stack.image), like, "labels")
+        labels = _with_planes_named(labels, result_variables(image)["estimate"], given)
+        regions = align_to(_for_all_wavelengths(labels, given), like, "labels")
     require_room_for_rows(regions)
-    rows, strays = [], StrayLabels()
-    for frame in track("Unmixing regions", plane_indices(like)):
-        drawn = list(split_regions(regions[frame]))
-        if (sample_mask := stack.read_mask(frame)) is not None:
-            strays.add(drawn, sample_mask)
-        fits, place = _fit_regions(stack, frame, drawn, pixel_area), plane_columns(like, frame)
-        rows += [{"label": label, **place, **fits.get(label, {})} for label, _ in drawn]
+    rows, strays, wholes = [], StrayLabels(), whole_indices(like)
+    for whole in track("Unmixing regions", wholes):
+        slices: dict[int, list[tuple[RegionSpectrum, float]]] = {}
+        is_signed = False
+        for plane, thickness in _slices_of(like, whole):
+            if not (drawn := list(split_regions(regions[plane]))):
+                continue
+            if (sample_mask := stack.read_mask(plane)) is not None:
+                strays.add(drawn, sample_mask)
+            spectra, may_cancel = _region_spectra(stack, plane, drawn)
+            is_signed |= may_cancel
+            for label, _ in drawn:
+                found = [(spectra[label], thickness)] if label in spectra else []
+                slices.setdefault(label, []).extend(found)
+        spectra = {label: over_slices(found) for label, found in slices.items() if found}
+        fits, place = _fit_regions(stack, spectra, is_signed), plane_columns(like, whole)
+        rows += [{"label": label, **place, **fits.get(label, {})} for label in sorted(slices)]
     strays.note()
-    columns = ["label", *plane_columns(like, plane_indices(like)[0]), *stack.columns]
+    columns = ["label", *plane_columns(like, wholes[0]), *stack.columns]
     table, notes = pd.DataFrame(rows, columns=columns), [row.get("note", "") for row in rows]
     if "thb" in table:
         table["thb_unit"] = stack.unit("thb")
-    if _CANCELS in notes:
-        warn(_CANCELS)
+    for note in {_CANCELS, _CANCELS_IN_VOLUME} & set(notes):
+        warn(note)
     return table.assign(note=notes) if stack.is_envelope or stack.may_cancel else table
+
+
+def _slices_of(image: xr.DataArray, whole: Plane) -> list[tuple[Plane, float]]:
+    """The planes of one frame, each with its thickness."""
+    if not is_volume(image):
+        return [(whole, 1)]
+    return [((*whole, z), one) for z, one in enumerate(thicknesses(slice_positions(image)))]
 
 
 def _at_pixels(spectra: MeasuredSpectra, chosen: np.ndarray) -> MeasuredSpectra:
@@ -208,60 +233,53 @@ def _for_all_wavelengths(labels: ArrayLike, image: xr.DataArray) -> ArrayLike:
 
 
 def _fit_regions(
-    stack: "_SpectralStack", frame: Plane, drawn: list[tuple[int, np.ndarray]], pixel_area: float
+    stack: "_SpectralStack", spectra: dict[int, RegionSpectrum], is_signed: bool
 ) -> dict[int, dict[str, Any]]:
-    """The results of each label that has usable pixels in a frame. All are fitted at once."""
-    spectra, usable, envelopes = stack.read(frame)
-    shared_std = stack.read_shared_std(frame)
-    labels, means, variances, spectral_stds, heard = [], [], [], [], []
-    found: dict[int, dict[str, Any]] = {}
-    is_signed = stack.may_cancel and bool((spectra.values < 0).any())
-    for label, pixels in drawn:
-        if not len(used := pixels[usable[pixels]]):
-            continue
-        found[label] = {"note": _CANCELS if is_signed else ""}
-        if is_signed and _cancels(spectra.values[:, used]):
-            continue
-        if envelopes and spectra.is_heard is not None:
-            mean, variance = envelopes.region(used, independent_pixels(len(used), pixel_area))
-            heard.append(envelopes.is_region_heard(used, spectra.is_heard))
-        else:
-            mean, variance = _mean_spectrum(spectra, shared_std, used, pixel_area)
-        labels.append(label)
-        means.append(mean)
-        variances.append(variance)
-        if spectra.spectral_variance is not None:
-            spectral_stds.append(np.sqrt(spectra.spectral_variance[:, used]).mean(1))
-    if not labels:
+    """The results of each label, which are all fitted at once."""
+    found: dict[int, dict[str, Any]] = {label: {} for label in spectra}
+    for label, spectrum in spectra.items():
+        if is_signed and (spectrum.cancels or stack.is_handheld):
+            found[label]["note"] = _CANCELS if stack.is_handheld else _CANCELS_IN_VOLUME
+    kept = {label: one for label, one in spectra.items() if not (is_signed and one.cancels)}
+    if not kept:
         return found
+
+    def column(name: str) -> Any:
+        values = [getattr(one, name) for one in kept.values()]
+        return None if values[0] is None else np.transpose(values)
+
+    spectral_std = column("spectral_std")
     fitted = stack.fit.solve(
         MeasuredSpectra(
-            np.transpose(means),
-            np.transpose(variances),
-            spectra.from_model,
-            spectral_variance=np.transpose(spectral_stds) ** 2 if spectral_stds else None,
-            is_heard=np.array(heard) if heard else None,
+            column("mean"),
+            column("std") ** 2,
+            stack.from_model,
+            spectral_variance=None if spectral_std is None else spectral_std**2,
+            is_heard=column("is_heard"),
         )
     )
-    for index, label in enumerate(labels):
+    for index, (label, spectrum) in enumerate(kept.items()):
         found[label] |= {name: float(values[index]) for name, values in fitted.items()}
-        if heard and not heard[index]:
+        if spectrum.is_heard is False:
             found[label]["note"] = _NOT_HEARD
     return found
 
 
-def _cancels(values: np.ndarray) -> bool:
-    return bool(values.sum() < _LEAST_NET_SHARE * abs(values).sum())
-
-
-def _mean_spectrum(
-    spectra: MeasuredSpectra, shared_std: np.ndarray, pixels: np.ndarray, pixel_area: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """With its variance. The pixels' own errors average out, and the one they share does not."""
-    shared_std = shared_std[:, pixels]
-    own_variance = np.maximum(spectra.variance[:, pixels] - shared_std**2, 0).mean(1)
-    variance = shared_std.mean(1) ** 2 + own_variance / independent_pixels(len(pixels), pixel_area)
-    return spectra.values[:, pixels].mean(1), variance
+def _region_spectra(
+    stack: "_SpectralStack", plane: Plane, drawn: list[tuple[int, np.ndarray]]
+) -> tuple[dict[int, RegionSpectrum], bool]:
+    """Those of the labels that have usable pixels in a plane, and whether they may cancel."""
+    spectra, usable, envelopes = stack.read(plane)
+    shared_std, area = stack.read_shared_std(plane), float(np.prod(pixel_size(stack.image)))
+    found = {}
+    for label, pixels in drawn:
+        if not len(used := pixels[usable[pixels]]):
+            continue
+        if envelopes and spectra.is_heard is not None:
+            found[label] = RegionSpectrum.of_envelopes(envelopes, spectra.is_heard, used, area)
+        else:
+            found[label] = RegionSpectrum.of(spectra, shared_std, used, area)
+    return found, stack.may_cancel and bool((spectra.values < 0).any())
 
 
 class _SpectralStack:
@@ -284,10 +302,13 @@ class _SpectralStack:
         is_mua = self._quantity == "absorption"
         self._to_per_mm = factor_to_per_mm(self.image, "µa") if is_mua else 1.0
         self.is_envelope = self._quantity == "envelope"
-        self.may_cancel = self._quantity == "pressure" and is_handheld_image(self.image)
-        self._from_model = "uncertainty" in self._variables
-        self._is_whole_result = self._from_model and "reliable" in self._variables
-        if self._from_model:
+        self.is_handheld = is_handheld_image(self.image)
+        self._is_solid = is_volume(self.image) and not is_stack_of_slices(self.image)
+        self.may_cancel = self._quantity == "pressure" and (self.is_handheld or self._is_solid)
+        self._streak_levels: dict[Plane, float] = {}
+        self.from_model = "uncertainty" in self._variables
+        self._is_whole_result = self.from_model and "reliable" in self._variables
+        if self.from_model:
             _refuse_noise_settings(settings)
         self._absorbers = chosen_spectra(settings)
         reserved = {*_DERIVED, "label", "note", *self.image.coords, *self.image.dims}
@@ -303,7 +324,7 @@ class _SpectralStack:
         usable = np.isfinite(values).all(0)
         if "reliable" in self._variables:
             usable &= self._read_variable("reliable", frame).all(0)
-        if self._from_model:
+        if self.from_model:
             variance = (self._to_per_mm * self._read_variable("uncertainty", frame)) ** 2
             spectra = MeasuredSpectra(values, variance, from_model=True)
             if "spectral_uncertainty" in self._variables:
@@ -319,9 +340,23 @@ class _SpectralStack:
             return spectra, usable, powers
         noise = self._to_per_mm * stated if stated else self.fit.noise(values)
         variance = np.broadcast_to(noise**2, values.shape)
-        streaks = streak_level(values, usable.sum())
+        is_shared = self._is_solid  # an absorber casts streaks into every slice of a volume
+        streaks = (
+            self._volume_streaks(frame[:-1]) if is_shared else streak_level(values, usable.sum())
+        )
         spectra = MeasuredSpectra(values, variance, from_model=False, streak_level=streaks)
         return spectra, usable, None
+
+    def _volume_streaks(self, frame: Plane) -> float:
+        """The level of the slice that has the strongest."""
+        if frame not in self._streak_levels:
+            slices = (
+                self._read_variable("estimate", (*frame, z)) for z in range(self.image.sizes["z"])
+            )
+            self._streak_levels[frame] = self._to_per_mm * max(
+                streak_level(np.nan_to_num(one), np.isfinite(one).all(0).sum()) for one in slices
+            )
+        return self._streak_levels[frame]
 
     def read_shared_std(self, frame: Plane) -> np.ndarray:
         """The error that a tissue's pixels share: all of it if a result does not say, or none."""

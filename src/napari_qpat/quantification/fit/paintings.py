@@ -59,15 +59,19 @@ class Paintings:
         """A row of the table of sO₂ for each label of a frame, with no values yet."""
         place = plane_columns(self.canvas.isel(wavelength=0, drop=True), (frame,))
         blanks = dict.fromkeys(("so2", "so2_uncertainty", "so2_uncorrected"), np.nan)
+        if painting is None:
+            return []
+        pixel_area = self.label_grid.spacing_mm**2
         return [
             {
                 "label": label,
                 "name": tissue_name(label, self.tissues),
                 **place,
+                "area_mm2": np.count_nonzero(painting.labels == label) * pixel_area,
                 **blanks,
                 "note": "",
             }
-            for label in (painting.numbers.tolist() if painting else ())
+            for label in painting.numbers.tolist()
         ]
 
     def provenance(self, step: EstimationStep) -> Provenance:
