@@ -42,7 +42,7 @@ def draw_image(
     """One plane, with axes in mm and a colour bar in its unit. `look` is for `imshow`."""
     look.setdefault("cmap", choose_colormap(image))
     low, high = limits or contrast_limits(image)
-    shown = axes.imshow(image, vmin=low, vmax=high, extent=_extent(image), **look)
+    shown = axes.imshow(image, vmin=low, vmax=high, extent=plane_extent(image), **look)
     bar = axes.figure.colorbar(shown, ax=axes, label=image.attrs.get("units", ""), shrink=0.8)
     bar.ax.set_facecolor(axes.get_facecolor())  # which shows through colours that fade
     axes.set(xlabel="x (mm)", ylabel="y (mm)")
@@ -57,17 +57,17 @@ def draw_over_ultrasound(
         picture = picture.sel({axis: slice(*reach[axis].values[[0, -1]]) for axis in "yx"})
     low, high = contrast_limits(picture)
     axes.set_facecolor("black")
-    axes.imshow(picture, "gray", vmin=low, vmax=high, extent=_extent(picture))
+    axes.imshow(picture, "gray", vmin=low, vmax=high, extent=plane_extent(picture))
     if image.attrs.get("quantity") in AMPLITUDES:
         colours, limits = ListedColormap(overlay_colours()), overlay_limits(image.data)
         draw_image(axes, image, title, limits, cmap=colours)
     else:
         draw_image(axes, image, title, alpha=OVERLAY_OPACITY)
-    left, right, bottom, top = _extent(picture)
+    left, right, bottom, top = plane_extent(picture)
     axes.set(xlim=sorted((left, right)), ylim=sorted((top, bottom), reverse=True))
 
 
-def _extent(image: xr.DataArray) -> tuple[float, float, float, float]:
+def plane_extent(image: xr.DataArray) -> tuple[float, float, float, float]:
     """The outer edges of a plane, in matplotlib's order."""
     rows, columns = image.shape
     top, left, _ = pixels_to_mm(image) @ [-0.5, -0.5, 1]
@@ -101,7 +101,7 @@ def draw_outlines(axes: Axes, image: xr.DataArray, labels: np.ndarray, tissues: 
     outlines = numbers * at_edge
     outlines = maximum_filter(outlines, round(max(outlines.shape) / _OUTLINES_ACROSS))
     palette = np.round(255 * np.vstack([np.zeros(4), colours])).astype(np.uint8)
-    axes.imshow(palette[outlines], extent=_extent(image), interpolation="nearest")
+    axes.imshow(palette[outlines], extent=plane_extent(image), interpolation="nearest")
 
 
 def tissue_groups(table: pd.DataFrame, tissues: Tissues) -> Iterator[tuple[str, str, pd.DataFrame]]:
