@@ -13,28 +13,28 @@ contributions:
       title: A simulated phantom in a ring scanner
       python_name: napari_qpat.gui.samples:phantom
     - id: napari-qpat.quantify
-      title: Quantify
+      title: "Quantify: µa and sO₂ from the signals"
       python_name: napari_qpat.gui.quantify:QuantifyPanel
     - id: napari-qpat.calibrate
-      title: Calibrate
+      title: "Calibrate: a scanner, on known phantoms"
       python_name: napari_qpat.gui.calibrate:CalibratePanel
     - id: napari-qpat.reconstruct
-      title: Reconstruct
+      title: "Reconstruct: an image from the signals"
       python_name: napari_qpat.gui.reconstruct:ReconstructPanel
     - id: napari-qpat.infer
-      title: Infer
+      title: "Infer: µa or structure from an image"
       python_name: napari_qpat.gui.infer:InferPanel
     - id: napari-qpat.measure
-      title: Measure
+      title: "Measure: tables and plots of tissues"
       python_name: napari_qpat.gui.measure:MeasurePanel
     - id: napari-qpat.register
-      title: Register
+      title: "Register: a photograph onto an image"
       python_name: napari_qpat.gui.register:RegisterPanel
     - id: napari-qpat.train
-      title: Train
+      title: "Train: a network on your examples"
       python_name: napari_qpat.gui.train:TrainPanel
     - id: napari-qpat.batch
-      title: Batch
+      title: "Batch: the same steps on many scans"
       python_name: napari_qpat.gui.batch:BatchPanel
     - id: napari-qpat.leaf
       title: A simulated leaf under a linear probe, with its photograph
@@ -100,23 +100,32 @@ contributions:
     - command: napari-qpat.body
       key: body
       display_name: Breathing body at five wavelengths
+  # In the order of their tabs. A command's title heads its panel.
   widgets:
     - command: napari-qpat.quantify
       display_name: Quantify
+      tabify: true
     - command: napari-qpat.calibrate
       display_name: Calibrate
+      tabify: true
     - command: napari-qpat.reconstruct
       display_name: Reconstruct
+      tabify: true
     - command: napari-qpat.infer
       display_name: Infer
+      tabify: true
     - command: napari-qpat.measure
       display_name: Measure
+      tabify: true
     - command: napari-qpat.register
       display_name: Register
+      tabify: true
     - command: napari-qpat.train
       display_name: Train
+      tabify: true
     - command: napari-qpat.batch
       display_name: Batch
+      tabify: true
   menus:
     napari/layers/register:
       - command: napari-qpat.register

@@ -30,7 +30,7 @@ from .scan_choice import NO_SCAN, ScanChoice, corrections_of, why_no_fit
 from .table_view import TableView
 from .tissue_layers import layer_tissues, update_tissues
 from .tissue_tools import LABEL_CHANGES, TissueTools
-from .widgets import Notice, ask_save, button, folded, note, row
+from .widgets import Notice, ask_save, button, folded, main_button, note, row
 
 _SETTLE_MS = 100
 _UNSAVED = "new, not saved"
@@ -79,22 +79,18 @@ class CalibratePanel(Panel):
         self.form.add_field(self.scan, self.scan.open_button())
         self.tools.add_to(self.form)
         self.form.add_field(self.musp, button("Find outline", act(self.find_outline), find))
-        self.form.addRow(
-            row(
-                button("Add phantom", act(self.add), "Calibrate on this scan, with these parts"),
-                button("Remove", act(self.remove), "Leave this scan out. Its layers stay."),
-            )
-        )
+        self._add = button("Add phantom", act(self.add), "Calibrate on this scan, with these parts")
+        self._remove = button("Remove phantom", act(self.remove), "Leave it out. Its layers stay.")
+        self.form.addRow(row(self._add, self._remove))
         self.form.addRow(self.view)
         self.form.addRow(self.advice)
         self.form.addRow(folded("Options", self.options))
-        self.form.addRow(
-            row(
-                button("Calibrate", self.runner.guarded(self.run)),
-                button("Show…", act(self.show_comparison), "Measured beside predicted"),
-                button("Save…", act(self._ask_save), "For other sessions, scripts and recipes"),
-            )
+        self._run = main_button("Calibrate", self.runner.guarded(self.run))
+        self._need_calibration = (
+            button("Show the fit…", act(self.show_comparison), "Measured beside predicted"),
+            button("Save…", act(self._ask_save), "For other sessions, scripts and recipes"),
         )
+        self.form.addRow(row(self._run, *self._need_calibration))
         self.form.add_field(self.calibration)
         self.form.addRow(self.status)
         self.form.addRow(self.summary)
@@ -144,6 +140,11 @@ class CalibratePanel(Panel):
         self.view.table = pd.DataFrame(map(_describe, phantoms))
         self.view.fit_rows()
         self.view.setVisible(bool(phantoms))
+        self._add.setEnabled(self.scan.layer is not None)
+        self._remove.setEnabled(any(one.layer == self.scan.layer for one in phantoms))
+        self._run.setEnabled(bool(phantoms))
+        for one in self._need_calibration:
+            one.setEnabled(chosen is not None)
         self.advice.say({0: _NO_PHANTOM, 1: _ONE_PHANTOM}.get(len(phantoms), ""))
         made_from = chosen.made_from if chosen and phantoms else None
         is_outdated = made_from is not None and made_from != self._checksum(phantoms)

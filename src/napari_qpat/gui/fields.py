@@ -43,6 +43,8 @@ class Menu(ComboBox):
         """Offer other values and choose one, or the first. `changed` is not emitted."""
         self._items = dict(items)
         with self.changed.blocked():
+            # Only while it is empty: Qt does not choose the first entry of a menu with such a text.
+            self.native.setPlaceholderText("" if self._items or self.null_string else "none open")
             self.native.clear()
             self.reset_choices()
             if value in self._items:

@@ -15,7 +15,7 @@ from qtpy.QtWidgets import QGridLayout, QProgressBar, QPushButton, QWidget
 from ..errors import InputError
 from ..runtime.progress import Progress, Stopped
 from .outcomes import Outcome, attempt
-from .widgets import NOTE_COLOUR, PROBLEM_COLOUR, button, note
+from .widgets import Notice, button, note, text_style
 from .writes import Write, writes
 
 _SYMBOLS = ("musp", "tv", "l1", "l2")
@@ -53,8 +53,7 @@ class Runner(QWidget):
         super().__init__()
         self._field_label = field_label
         self.bar, self.stop_button, self.message = QProgressBar(), QPushButton("Stop"), note()
-        self._write_bar, self.notes = QProgressBar(), note()
-        self.notes.setStyleSheet(f"color: {NOTE_COLOUR}")
+        self._write_bar, self.notes = QProgressBar(), Notice()
         self._cancel = button("Cancel", self._cancel_write, "Do not write this file")
         self.losses: list[float] = []
         self._thread: threading.Thread | None = None
@@ -88,7 +87,7 @@ class Runner(QWidget):
 
     def say(self, text: str, problem: bool = False) -> None:
         """Show a message under the bar."""
-        self.message.setStyleSheet(f"color: {PROBLEM_COLOUR}" if problem else "")
+        self.message.setStyleSheet(text_style("problem") if problem else "")
         self.message.setText(text)
         self.message.setVisible(bool(text))
         if problem:
@@ -98,9 +97,8 @@ class Runner(QWidget):
         lines = list(notes[:_MOST_NOTES])
         if len(notes) > _MOST_NOTES:
             lines.append(f"Hover here for {len(notes) - _MOST_NOTES} more.")
-        self.notes.setText("\n".join(lines))
+        self.notes.say("\n".join(lines))
         self.notes.setToolTip("\n".join(notes[_MOST_NOTES:]))
-        self.notes.setVisible(bool(notes))
 
     def _refuse(self, error: InputError) -> None:
         """Show an error, and which fields it means by names that are no ordinary words."""

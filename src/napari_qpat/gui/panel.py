@@ -7,18 +7,21 @@ from typing import Any, ClassVar
 import numpy as np
 from magicgui.widgets import CheckBox
 from qtpy.QtCore import QEvent, QSize, QTimer
-from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtGui import QKeyEvent
+from qtpy.QtWidgets import QDockWidget, QVBoxLayout, QWidget
 
 from ..runtime.device import idle_card
 from . import layers
+from .docking import Tab, add_panel, panel_name
 from .fields import Menu
 from .jobs import Runner
+from .keys import is_for_field
 from .layer_choices import LayerChecks, LayerChoice
 from .layer_files import offer_writers_first
 from .layer_record import is_image
 from .ownership import own_scan
 from .wheel import WheelGuard
-from .widgets import FormLayout, is_in_front, note
+from .widgets import STYLE, FormLayout, FormScroll, is_in_front, note
 
 _LAID_OUT_MS = 50
 _AS_MADE_KEY = "qpat_as_made"
@@ -42,10 +45,11 @@ def open_panels(viewer: Any) -> dict[str, Any]:
 
 def dock_panel(viewer: Any, name: str, in_front: bool = True) -> Any:
     """The panel with this name in napari's menu, which is docked as a tab if it is not open."""
-    in_sight = [one for one in open_panels(viewer).values() if is_in_front(one)]
-    dock, panel = viewer.window.add_plugin_dock_widget("napari-qpat", name, tabify=True)
+    docked = {panel_name(one): one for one in open_panels(viewer).values()}
+    in_sight = [one for one in docked.values() if is_in_front(one)]
+    panel = docked[name] if name in docked else add_panel(viewer, name)
     if in_front:
-        dock.show()
+        panel.parent().show()
     for one in [panel] if in_front else in_sight:
         # A new tab exists only once the events have been handled.
         one.runner.later(one.parent().raise_)
@@ -61,13 +65,10 @@ class Panel(QWidget):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         self.viewer, self.runner = napari_viewer, Runner(self.field_label)
-        content, scroll, layout = QWidget(), QScrollArea(), QVBoxLayout(self)
-        self.form = FormLayout(content)
-        self._scroll = scroll
-        scroll.setWidget(content)
-        scroll.setWidgetResizable(True)
-        scroll.setFrameShape(QFrame.Shape.NoFrame)
-        layout.addWidget(scroll, 1)
+        self._scroll, layout = FormScroll(), QVBoxLayout(self)
+        self.form = FormLayout(self._scroll.widget())
+        self.setStyleSheet(STYLE)
+        layout.addWidget(self._scroll, 1)
         layout.addWidget(self.runner)
         self.keep = CheckBox(
             text="Keep the old result",
@@ -104,10 +105,20 @@ class Panel(QWidget):
         timer.start(_LAID_OUT_MS)
 
     def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            for runner in self.findChildren(Runner):  # closed, so its Stop button is gone
-                runner.abandon()
+        if event.type() == QEvent.Type.ParentChange:
+            if isinstance(dock := self.parent(), QDockWidget):
+                self._docked(dock)
+            elif dock is None:
+                for runner in self.findChildren(Runner):  # closed, so its Stop button is gone
+                    runner.abandon()
         return super().event(event)
+
+    def _docked(self, dock: QDockWidget) -> None:
+        self._tab = Tab(dock, panel_name(self))
+        self.layout().addStretch(0)  # so messages stand right under a short form
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        event.setAccepted(is_for_field(event, self.focusWidget()))
 
     def field_label(self, key: str) -> str:
         """The label of the field with this key; empty if there is none."""

@@ -17,9 +17,10 @@ from .layer_choices import LayerChoice
 from .layer_record import KEY, LayerRecord, is_image, layer_quantity
 from .ownership import Position, is_among, scan_identity
 from .panel import Panel
-from .widgets import ask_open, ask_save, button, note, row
+from .widgets import ask_open, ask_save, button, main_button, note, row
 
 _TRANSFORMS = "Transforms (*.json)"
+_HOW_TO_START = "Type the size of the photograph's pixels, then open it."
 
 
 def photo_layer(
@@ -47,7 +48,6 @@ class RegisterPanel(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        act = self.runner.guarded
         self.match: Any = None
         self._points: Any = None
         self._matched_on: tuple[str, Position] | None = None
@@ -62,36 +62,45 @@ class RegisterPanel(Panel):
         self.spacing = make_field(PhotographSettings, "spacing_mm")
         self.score = note()
 
-        self.form.add_field(self.image)
-        self.form.add_field(self.photo, button("Open…", act(self._ask_photo)))
-        self.form.add_field(self.spacing)
-        self.form.addRow(
-            row(
-                button("Click pairs", act(self.click_pairs), "Photograph first, then image"),
-                button("Register", act(self.run)),
-            )
-        )
-        self.form.addRow(self.score)
+        self._lay_out()
+        self.photo.changed.connect(self._photo_chosen)
+        self._photo_chosen()
+
+    def _lay_out(self) -> None:
+        act = self.runner.guarded
         save = act(
             lambda: ask_save(self, "Save the transform", "transform.json", _TRANSFORMS, self.save)
         )
         load = act(lambda: ask_open(self, "Load a transform", _TRANSFORMS, self.load))
-        self.form.addRow(
-            row(
-                button("Save…", save),
-                button("Load…", load),
-                button("Add as truth", act(self.add_truth)),
-            )
-        )
-        self.photo.changed.connect(self._photo_chosen)
-        self._photo_chosen()
+        self._need_photo = [
+            button("Match by hand", act(self.click_pairs), "Click pairs of points that match"),
+            main_button("Register", act(self.run), "Move the photograph onto the image"),
+            button("Load transform…", load, "Place the photograph as on an earlier day"),
+        ]
+        self._need_match = [
+            button("Save transform…", save),
+            button("Add as truth", act(self.add_truth), "Its ink, for Measure to score against"),
+        ]
+        self.form.add_field(self.image)
+        self.form.add_field(self.spacing)
+        self.form.add_field(self.photo, button("Open…", act(self._ask_photo)))
+        self.form.addRow(row(*self._need_photo[:2]))
+        self.form.addRow(self.score)
+        self.form.addRow(row(*self._need_photo[2:], *self._need_match))
+
+    def _enable_buttons(self) -> None:
+        for one in self._need_photo:
+            one.setEnabled(self.photo.layer is not None)
+        for one in self._need_match:
+            one.setEnabled(self.match is not None)
 
     def saved_fields(self) -> dict[str, Any]:
         return {"image": self.image, "photograph": self.photo, "spacing_mm": self.spacing}
 
     def _photo_chosen(self) -> None:
         self.match, layer = None, self.photo.layer
-        self.score.clear()
+        self.score.setText(_HOW_TO_START if layer is None else "")
+        self._enable_buttons()
         if layer is not None and layer.units[-1].is_compatible_with("mm"):
             pixel_area = abs(np.linalg.det(placement.pixels_to_world(layer)))
             self.spacing.value = f"{np.sqrt(pixel_area):.3g}"
@@ -126,7 +135,8 @@ class RegisterPanel(Panel):
             self._points = self.viewer.add_points(name="pairs", ndim=2, units="mm", size=0.15)
         self._points.mode = "add"
         self.score.setText(
-            "Click a feature on the photograph, then on the image; three pairs or more."
+            "Click a feature on the photograph, then on the image. After three pairs or more, "
+            "click Register."
         )
         return self._points
 
@@ -170,6 +180,7 @@ class RegisterPanel(Panel):
         photo.scale, photo.translate, photo.rotate, photo.units = (1, 1), (0, 0), 0, "mm"
         photo.affine = placement.pixels_to_world(base) @ np.linalg.solve(to_mm, match.matrix)
         photo.opacity, photo.visible, self.match = 0.5, True, match
+        self._enable_buttons()
         self._matched_on = scan_identity(base), placement.position_in_view(self.viewer, base)
         self.viewer.layers.move(self.viewer.layers.index(photo), len(self.viewer.layers))
         if self._points in self.viewer.layers:

@@ -43,10 +43,8 @@ class TissueFields(QWidget):
         self.tissue = Menu(tooltip="The tissue that the tools mark")
         self.colour = button("", act(self._ask_colour), "The tissue's colour")
         self.colour.setFixedWidth(_SWATCH_WIDTH)
-        self.name = Text("name", tooltip=_NAME_TIP)
-        self.name.edit.setCompleter(QCompleter(list(SYNONYMS), self.name.edit))
-        self.name.edit.completer().setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
-        self.name.edit.completer().activated.connect(self.name.set_value)
+        self.name = Text("type its name", tooltip=_NAME_TIP)
+        self._suggest_names()
         self.library = QToolButton(text="▾", toolTip="The library's tissues")
         self.library.setMenu(QMenu(self.library))
         self.library.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
@@ -60,8 +58,9 @@ class TissueFields(QWidget):
         )
         self.reference.when_blank("known µa")
         layout = FormLayout(self)
-        layout.addRow(row(self.tissue, button("Add", act(self.add_tissue), "Start another tissue")))
-        layout.addRow(row(self.colour, self.name, self.library, self.reference))
+        add = button("Add", act(self.add_tissue), "Start another tissue")
+        layout.addRow(row(self.colour, self.tissue, add))
+        layout.addRow(row(self.name, self.library, self.reference))
 
         self.tissue.changed.connect(self.select)
         self.name.changed.connect(act(lambda: self._edit(name=self.name.value or "")))
@@ -71,6 +70,20 @@ class TissueFields(QWidget):
         image.changed.connect(self._show_known)
         viewer.dims.events.current_step.connect(self._show_known)
         self._labels_chosen()
+
+    def _suggest_names(self) -> None:
+        edit = self.name.edit
+        completer = QCompleter(list(SYNONYMS), edit)
+        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        completer.popup().setParent(edit, Qt.WindowType.Popup)  # or it lacks napari's theme
+        completer.activated.connect(self.name.set_value)
+        edit.setCompleter(completer)
+        edit.textEdited.connect(self._end_suggestions, Qt.ConnectionType.QueuedConnection)
+
+    def _end_suggestions(self, typed: str) -> None:
+        """A whole name needs none, and closing their list would use up the first brush stroke."""
+        if typed.lower() in SYNONYMS:
+            self.name.edit.completer().popup().hide()
 
     def select(self, label: int) -> None:
         """Make a tissue the one that the tools mark."""
@@ -83,6 +96,10 @@ class TissueFields(QWidget):
         label = max(int(np.max(layer.data)), *layer_tissues(layer), 0) + 1
         update_tissues(layer, {label: Tissue()})
         self.select(label)
+        self.ask_name()
+
+    def ask_name(self) -> None:
+        """Take the keyboard, so that a name that is typed next fires none of napari's shortcuts."""
         self.name.edit.setFocus()
 
     def _edit(self, **values: Any) -> None:

@@ -13,7 +13,12 @@ from .fields import Menu
 from .forms import SettingsForm, make_field
 from .infer import InferPanel, trained_models
 from .panel import Panel, open_panels
-from .widgets import ask_open, button, folded, note
+from .widgets import ask_open, button, folded, main_button, note
+
+_HOW_TO_GET_A_SET = (
+    "Make a training set in a shell: qpat simulate gives simulated examples, and qpat pairs takes "
+    "your images with their photographs."
+)
 
 
 class TrainPanel(Panel):
@@ -36,11 +41,12 @@ class TrainPanel(Panel):
         self.options = SettingsForm([TrainSettings], skip=("start",))
         self.curve, self.scores = Curve("Loss"), note()
 
+        self.form.addRow(note(_HOW_TO_GET_A_SET))
         self.form.add_field(self.data)
         self.form.add_field(self.start, button("Choose…", act(self._ask_start)))
         self.form.add_field(self.out)
         self.form.addRow(folded("Options", self.options))
-        self.form.addRow(button("Train", act(self.run)))
+        self.form.addRow(main_button("Train", act(self.run)))
         self.form.addRow(self.curve)
         self.form.addRow(self.scores)
         self.add_device_hint()

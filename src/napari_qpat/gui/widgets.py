@@ -3,19 +3,25 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from magicgui.widgets import CheckBox
-from qtpy.QtCore import Qt
+from napari.settings import get_settings
+from napari.utils.theme import get_theme
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QColor, QIcon
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
     QApplication,
     QFileDialog,
     QFormLayout,
+    QFrame,
     QHBoxLayout,
     QLabel,
     QLineEdit,
+    QMessageBox,
     QPushButton,
+    QScrollArea,
     QToolButton,
     QWidget,
 )
@@ -23,7 +29,21 @@ from superqt import QCollapsible
 
 ACCENT = "#4aa3df"
 """The colour of curves and marks, which shows on napari's dark and light themes."""
-PROBLEM_COLOUR, NOTE_COLOUR = "#ff9d8a", "#e0a030"
+_ON_DARK = {"problem": "#ff9d8a", "caution": "#e0a030"}
+_ON_LIGHT = {"problem": "#b3261e", "caution": "#8a5a00"}
+STYLE = """
+QPushButton#main:enabled { background-color: #2f6fb3; color: white; font-weight: bold }
+QPushButton#main:hover { background-color: #3f86d1 }
+QPushButton#main:pressed { background-color: #24568c }
+QToolButton { background-color: rgba(128, 140, 155, 80); border-radius: 2px; padding: 3px }
+QToolButton:hover { background-color: rgba(128, 140, 155, 150) }
+QToolButton:disabled { background-color: rgba(128, 140, 155, 25) }
+QToolButton::menu-button { border: none }
+QAbstractSpinBox { padding-left: 0; padding-right: 0 }
+"""
+"""Of a panel, on either theme. napari's own draws a tool button as bare text."""
+_UNLIMITED = 2**24 - 1
+"""Qt's maximum size of a widget that has none."""
 
 
 def native(widget: Any) -> QWidget:
@@ -49,6 +69,12 @@ def _as_note(label: QLabel) -> QLabel:
     return label
 
 
+def text_style(kind: Literal["problem", "caution"]) -> str:
+    """The style sheet of such a message, in a colour that can be read on napari's theme."""
+    background = QColor(get_theme(get_settings().appearance.theme).background.as_hex())
+    return f"color: {(_ON_LIGHT if background.lightnessF() > 0.5 else _ON_DARK)[kind]}"
+
+
 class Notice(QLabel):
     """A `note` in the colour of a caution or of a problem. It takes no room while it is empty."""
 
@@ -58,7 +84,7 @@ class Notice(QLabel):
 
     def say(self, text: str, problem: bool = False) -> None:
         """Show this in place of the last."""
-        self.setStyleSheet(f"color: {PROBLEM_COLOUR if problem else NOTE_COLOUR}")
+        self.setStyleSheet(text_style("problem" if problem else "caution"))
         self.setText(text)
         self.setVisible(bool(text))
 
@@ -72,23 +98,47 @@ def button(text: str, slot: Callable[..., None], tip: str = "") -> QPushButton:
     return made
 
 
+def main_button(text: str, slot: Callable[..., None], tip: str = "") -> QPushButton:
+    """The `button` that does what its panel is for, which stands out from the others."""
+    made = button(text, slot, tip)
+    made.setObjectName("main")
+    return made
+
+
 def _end_typing() -> None:
     """On macOS a click on a button leaves the focus, and so an edit unfinished, where it was."""
     if isinstance(typed_in := QApplication.focusWidget(), QLineEdit | QAbstractSpinBox):
         typed_in.clearFocus()
 
 
+class _Dialogs:
+    folder = Path()
+    """Where the last file was chosen, and so where the next dialog starts."""
+
+
 def ask_save(parent: QWidget, title: str, name: str, kinds: str, save: Callable[..., None]) -> None:
     """Ask where to write, and call `save` with the answer. `kinds` is a file dialog's filter."""
-    path, kind = QFileDialog.getSaveFileName(parent, title, name, kinds)
-    if path:
-        save(path if Path(path).suffix else path + re.findall(r"\*(\.\w+)", kind or kinds)[0])
+    path, kind = QFileDialog.getSaveFileName(parent, title, str(_Dialogs.folder / name), kinds)
+    if not path:
+        return
+    _Dialogs.folder = Path(path).parent
+    if not Path(path).suffix:
+        path += re.findall(r"\*(\.\w+)", kind or kinds)[0]
+        if Path(path).exists() and not _may_replace(parent, Path(path)):  # the dialog has not asked
+            return
+    save(path)
+
+
+def _may_replace(parent: QWidget, path: Path) -> bool:
+    answer = QMessageBox.question(parent, "Replace?", f"{path.name} already exists. Replace it?")
+    return answer == QMessageBox.StandardButton.Yes
 
 
 def ask_open(parent: QWidget, title: str, kinds: str, read: Callable[..., None]) -> None:
     """Ask for a file, and call `read` with the answer."""
-    path, _ = QFileDialog.getOpenFileName(parent, title, "", kinds)
+    path, _ = QFileDialog.getOpenFileName(parent, title, str(_Dialogs.folder), kinds)
     if path:
+        _Dialogs.folder = Path(path).parent
         read(path)
 
 
@@ -104,11 +154,42 @@ def row(*widgets: Any) -> QWidget:
 
 def folded(title: str, *contents: Any) -> QCollapsible:
     """A part of a form that starts folded."""
-    section = QCollapsible(title)
+    # Its own arrows are black on the dark theme, and point up when it is folded.
+    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    section.toggled.connect(lambda is_open: section.setText(f"{'▾' if is_open else '▸'} {title}"))
     section.layout().setContentsMargins(0, 0, 0, 0)
     for content in contents:
         section.addWidget(native(content))
     return section
+
+
+class FormScroll(QScrollArea):
+    """Scrolls a form. It is no higher than the form, unless something in that can use the room."""
+
+    def __init__(self) -> None:
+        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.setWidget(QWidget())
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """A scroll area watches its widget through this."""
+        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize) and (
+            watched is self.widget() and watched.layout() is not None
+        ):
+            self.setMaximumHeight(self._useful_height())
+        return super().eventFilter(watched, event)
+
+    def _useful_height(self) -> int:
+        form = self.widget().layout()
+        parts = (form.itemAt(index) for index in range(form.count()))
+        if any(part.expandingDirections() & Qt.Orientation.Vertical for part in parts):
+            return _UNLIMITED
+        # With room for both bars, or one that has appeared would keep itself needed.
+        room, least = self.maximumViewportSize(), form.minimumSize()
+        width = room.width() - self.verticalScrollBar().sizeHint().width()
+        wrapped = form.heightForWidth(max(width, least.width()))
+        height = max(wrapped if form.hasHeightForWidth() else 0, least.height())
+        bar = self.horizontalScrollBar().sizeHint().height() if least.width() > width else 0
+        return height + bar + self.height() - room.height()
 
 
 class FormLayout(QFormLayout):

@@ -9,26 +9,42 @@ from ..demo import CalibratedDemo
 from ..errors import InputError
 from . import layers, samples
 
-PANELS = ("Quantify", "Calibrate", "Reconstruct", "Infer", "Measure", "Register", "Train", "Batch")
+_ROOMY_WIDTH, _ROOMY_HEIGHT = 1400, 800
+"""In pixels. In a smaller window, the layers' controls and a panel leave little of the image."""
 
 
 def dock_panels(viewer: Any) -> dict[str, Any]:
-    """Dock the panels as tabs, and return them by name."""
-    from qtpy.QtCore import Qt
-    from qtpy.QtWidgets import QApplication, QTabWidget
+    """Dock the panels as tabs, with the first in front, and return them by name."""
+    from .docking import panel_entries
+    from .panel import dock_panel
 
-    docked = {
-        name: viewer.window.add_plugin_dock_widget("napari-qpat", name, tabify=name != PANELS[0])
-        for name in PANELS
-    }
-    main_window = docked[PANELS[0]][0].parent()
-    # Down the side there is room for all their names, and the panels get the whole height.
-    main_window.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.East)
-    for name, (dock, _) in docked.items():
-        dock.setWindowTitle(name)  # its tab has no room for the plugin's name too
-    QApplication.processEvents()  # the tabs must exist before one can come to the front
-    docked[PANELS[0]][0].raise_()
-    return {name: panel for name, (_, panel) in docked.items()}
+    panels = {name: dock_panel(viewer, name, in_front=False) for name in panel_entries()}
+    dock_panel(viewer, next(iter(panels)))
+    return panels
+
+
+def make_room(window: Any) -> None:
+    """Maximise napari's window, unless the user left it at a size that will do."""
+    from qtpy.QtWidgets import QApplication
+
+    size, screen = window.size(), window.screen().availableSize()
+    is_roomy = size.width() >= _ROOMY_WIDTH and size.height() >= _ROOMY_HEIGHT
+    if not (window.isFullScreen() or (is_roomy and size.boundedTo(screen) == size)):
+        window.resize(screen)  # the window manager may answer too late for the view to be fitted
+        window.showMaximized()
+    QApplication.processEvents()
+
+
+def first_step(panels: dict[str, Any]) -> str:
+    """The panel in which work on what was opened begins."""
+    from .fits import is_from_handheld, why_no_oxygen
+    from .scan_choice import why_no_fit
+
+    choice = panels["Quantify"].scan
+    if choice.layer is None:
+        return "Measure"
+    why_not = why_no_oxygen if is_from_handheld(choice.scan()) else why_no_fit
+    return "Reconstruct" if why_not(choice.scan()) else "Quantify"
 
 
 def show_demo(viewer: Any, panels: dict[str, Any], demo: CalibratedDemo) -> None:
@@ -54,8 +70,11 @@ def open_viewer(
         raise InputError('napari needs Qt to open a window; run pip install "napari[pyqt6]".')
     import napari
 
+    from .panel import dock_panel
+
     viewer = napari.Viewer(title="napari-qpat")
     panels = dock_panels(viewer)
+    make_room(panels["Quantify"].window())
     gc.freeze()  # or each full collection, as when a layer is removed, walks all of napari
     if demo:
         show_demo(viewer, panels, demo)
@@ -63,4 +82,6 @@ def open_viewer(
         viewer.open_sample("napari-qpat", sample)
     for file in files:
         viewer.open(file, plugin="napari-qpat")
+    if len(viewer.layers):
+        dock_panel(viewer, first_step(panels))
     napari.run()

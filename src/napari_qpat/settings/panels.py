@@ -8,7 +8,7 @@ class PhotographSettings(Settings):
     """A photograph that is to be registered."""
 
     spacing_mm: float | None = setting(
-        None, "Its pixel size", Display(unit="mm", unset="to within a quarter"), gt=0
+        None, "Photo's pixel size", Display(unit="mm", unset="roughly, ± 25%"), gt=0
     )
     """The side of one of the photograph's pixels, in mm. The search refines it."""
 
@@ -31,11 +31,15 @@ class TrainingFiles(Settings):
     """What training reads and writes."""
 
     data: str | None = setting(
-        None, "Training set", Display(widget="file", files="Training sets (*.h5 *.hdf5)")
+        None,
+        "Training set",
+        Display(widget="file", files="Training sets (*.h5 *.hdf5)", unset="an HDF5 file"),
     )
     """Simulated examples, or pairs of images and photographs."""
     out: str | None = setting(
-        None, "Model file", Display(widget="new file", files="Models (*.safetensors)")
+        None,
+        "Save model as",
+        Display(widget="new file", files="Models (*.safetensors)", unset="a new file"),
     )
     """Where the trained model goes."""
 

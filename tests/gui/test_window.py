@@ -1,0 +1,142 @@
+"""The window as a user meets it: its menu, its tabs, its keys and its dialogs."""
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QApplication, QLabel, QMessageBox, QPushButton, QTabBar
+from truths import small_ithera
+
+import napari_qpat as qpat
+from napari_qpat.gui import hooks, layers, widgets, window
+from napari_qpat.gui.panel import Panel, dock_panel
+from napari_qpat.gui.widgets import is_in_front
+
+
+@pytest.fixture
+def viewer(make_napari_viewer, qtbot):
+    viewer = make_napari_viewer(show=True)
+    viewer.window.resize(1366, 740)
+    return viewer
+
+
+def choose_in_menu(viewer, name, qtbot):
+    """Plugins ▸ qPAT ▸ a panel. Returns the panels that are then open."""
+    (ours,) = [one for one in viewer.window.plugins_menu.actions() if one.text() == "qPAT"]
+    next(one for one in ours.menu().actions() if one.text().startswith(name)).trigger()
+    qtbot.wait(50)
+    return viewer.window._qt_window.findChildren(Panel)
+
+
+def test_panels_from_the_menu_are_tabs_with_whole_names(viewer, qtbot):
+    for name in ("Reconstruct", "Measure", "Quantify", "Register", "Infer"):
+        panels = choose_in_menu(viewer, name, qtbot)
+    (infer,) = filter(is_in_front, panels)
+    (estimate,) = [one for one in infer.findChildren(QPushButton) if one.text() == "Estimate"]
+    assert estimate.visibleRegion().boundingRect() == estimate.rect()
+    (tabs,) = [one for one in infer.window().findChildren(QTabBar) if one.count() == 5]
+    assert (tabs.tabText(4), tabs.shape()) == ("Infer", QTabBar.Shape.RoundedEast)
+    assert tabs.sizeHint().height() <= tabs.height()
+    assert infer.parent().titleBarWidget().findChild(QLabel).text().startswith("Infer: µa")
+
+
+def test_a_panel_is_never_opened_twice_and_the_menu_brings_it_forward(viewer, qtbot):
+    (measure,) = choose_in_menu(viewer, "Measure", qtbot)
+    assert dock_panel(viewer, "Measure") == measure
+    infer = dock_panel(viewer, "Infer")
+    qtbot.waitUntil(lambda: is_in_front(infer))
+    assert set(choose_in_menu(viewer, "Measure", qtbot)) == {measure, infer}
+    assert is_in_front(measure)
+    assert set(choose_in_menu(viewer, "Infer", qtbot)) == {measure, infer}
+    assert is_in_front(infer)
+    choose_in_menu(viewer, "Infer", qtbot)  # the one in front is hidden, as napari's tick says
+    assert not infer.isVisible()
+
+
+def test_the_window_fills_a_small_screen_and_starts_where_the_work_does(viewer, qtbot, tmp_path):
+    panels = window.dock_panels(viewer)
+    main = panels["Quantify"].window()
+    main.resize(900, 600)
+    window.make_room(main)
+    assert main.size() == main.screen().availableSize()
+    qtbot.waitUntil(lambda: is_in_front(panels["Quantify"]))
+    viewer.add_image(np.ones((8, 8)))
+    assert window.first_step(panels) == "Measure"
+    line = qpat.Scan(np.ones((16, 200)), qpat.Probe.line(16, 0.3), 20)
+    layers.add(viewer, [hooks.scan_layer(line)])
+    assert window.first_step(panels) == "Reconstruct"
+    viewer.open(small_ithera(tmp_path / "ring"), plugin="napari-qpat")
+    assert window.first_step(panels) == "Quantify"
+
+
+@pytest.fixture
+def measure(viewer, qtbot, settle):
+    """Measure in front, with new labels on an image."""
+    layers.add(viewer, [layers.layer_data(qpat.as_image(np.ones((20, 20)), 0.1, "pressure"), "a")])
+    panel = dock_panel(viewer, "Measure")
+    panel.window().activateWindow()
+    qtbot.waitUntil(panel.isActiveWindow)
+    panel.new_labels()
+    settle(panel)
+    yield panel
+    settle(panel)
+    panel.autosave._timer.stop()
+
+
+def test_keys_in_fields_and_tables_do_not_reach_napari(viewer, measure, qtbot, settle):
+    labels = measure.labels.layer
+    labels.paint((10, 10), 1)
+    settle(measure)
+    heard = []
+    keys = {"Enter": Qt.Key.Key_Return, "Escape": Qt.Key.Key_Escape, "Delete": Qt.Key.Key_Delete}
+    for name in keys:
+        labels.bind_key(name, lambda _, name=name: heard.append(name), overwrite=True)
+    tissues = measure.tissues
+    for field in (tissues.name.edit, tissues.reference.box, tissues.tissue.native, measure.view):
+        field.setFocus()
+        for key in keys.values():
+            qtbot.keyClick(field, key)
+        qtbot.keyClick(field, Qt.Key.Key_Delete, Qt.KeyboardModifier.ControlModifier)
+    assert (heard, len(viewer.layers)) == ([], 2)
+
+    qtbot.keyClick(measure.view, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    assert not labels.data.any()  # undo is for the drawing, even after a row was picked
+    (brush,) = [one for one in measure.findChildren(QPushButton) if one.text() == "Brush"]
+    brush.setFocus()
+    qtbot.keyClick(brush, Qt.Key.Key_Escape)
+    assert heard == ["Escape"]
+
+
+def test_a_whole_name_leaves_no_list_open_to_take_the_next_click(measure, qtbot):
+    measure.tissues.ask_name()
+    qtbot.keyClicks(QApplication.focusWidget(), "liv")
+    qtbot.waitUntil(lambda: QApplication.activePopupWidget() is not None)
+    qtbot.keyClicks(QApplication.activePopupWidget(), "er")
+    qtbot.waitUntil(lambda: QApplication.activePopupWidget() is None)
+    assert measure.tissues.name.value == "liver"
+    assert measure.labels.layer.visible
+
+
+def test_a_message_stands_right_under_a_short_form(viewer, qtbot):
+    panel = dock_panel(viewer, "Train")
+    panel.runner.guarded(panel.run)()
+    qtbot.wait(50)
+    assert panel.runner.message.isVisible()
+    assert panel.runner.y() < panel.height() / 2
+    assert not panel._scroll.verticalScrollBar().isVisible()
+
+
+@pytest.mark.parametrize("answer", ["Yes", "No"])
+def test_a_name_without_its_suffix_replaces_no_file_unasked(answer, tmp_path, monkeypatch):
+    (tmp_path / "table.csv").write_text("a day's work")
+    offered, saved = [], []
+
+    def dialog(parent, title, start, kinds):
+        offered.append(start)
+        return str(tmp_path / "table"), kinds
+
+    monkeypatch.setattr(widgets.QFileDialog, "getSaveFileName", dialog)
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton[answer])
+    for name in ("first.csv", "second.csv"):
+        widgets.ask_save(None, "Export", name, "CSV (*.csv)", saved.append)
+    assert saved == ([str(tmp_path / "table.csv")] * 2 if answer == "Yes" else [])
+    assert offered[1] == str(tmp_path / "second.csv")
