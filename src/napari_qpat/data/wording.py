@@ -1,0 +1,20 @@
+"""Lists of names in messages, and the order in which people expect names."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+_MOST_NAMED = 5
+
+
+def some(names: Iterable[Any]) -> str:
+    """The first few names, and how many more there are."""
+    listed = list(dict.fromkeys(map(str, names)))
+    more = len(listed) - _MOST_NAMED
+    return ", ".join(listed[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def natural_order(name: str) -> list[Any]:
+    """A key for sorting, by which day7 comes before day14."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

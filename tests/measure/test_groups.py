@@ -1,0 +1,262 @@
+"""Comparisons, against scipy on means that the tests take themselves."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import napari_qpat as qpat
+from napari_qpat.measure.groups import holm
+
+LEVELS = {"sham": [0.61, 0.66, 0.58, 0.63], "drug": [0.50, 0.57, 0.48]}
+WELCH = stats.ttest_ind(LEVELS["drug"], LEVELS["sham"], equal_var=False)
+CHANGES = {"sham": [0.01, -0.02, 0.0, 0.015], "drug": [0.11, 0.08, 0.13]}
+
+
+@pytest.fixture
+def table():
+    """Each animal has another number of frames, which scatter evenly about its level."""
+    return pd.DataFrame(
+        {"group": group, "animal": f"{group}{n}", "label": 1, "frame": frame, "so2": level + noise}
+        for group, levels in LEVELS.items()
+        for n, level in enumerate(levels)
+        for frame, noise in enumerate(np.linspace(-0.02, 0.02, 2 + 3 * n))
+    )
+
+
+@pytest.fixture
+def visits(table):
+    """The later visit comes first, and its rows in another order."""
+    change = [CHANGES[one[:4]][int(one[4])] for one in table["animal"]]
+    later = table.assign(visit="day14", so2=table["so2"] + change)
+    later = later.sort_values(["group", "animal"], ascending=False)
+    return pd.concat([later, table.assign(visit="day7")])
+
+
+def only(rows):
+    (row,) = rows.to_dict("records")
+    return row
+
+
+def assert_is_welch(row):
+    assert row["difference"] == pytest.approx(np.mean(LEVELS["drug"]) - np.mean(LEVELS["sham"]))
+    assert row["p_value"] == pytest.approx(WELCH.pvalue)
+
+
+def test_the_animal_is_the_unit(table):
+    row = only(qpat.compare_groups(table, "so2", confidence=0.9))
+    assert_is_welch(row)
+    assert (row["first"], row["second"], row["n_first"], row["n_second"]) == ("sham", "drug", 4, 3)
+    assert (row["ci_low"], row["ci_high"]) == pytest.approx(WELCH.confidence_interval(0.9))
+    assert row["p_adjusted"] == row["p_value"]
+    assert only(qpat.compare_groups(table, "so2", groups="drug, sham"))["difference"] > 0
+
+
+def test_holm_on_a_case_worked_by_hand():
+    adjusted = holm(np.array([0.04, np.nan, 0.01, 0.03, 0.6, 0.7]))
+    np.testing.assert_allclose(adjusted, [0.12, np.nan, 0.05, 0.12, 1, 1])
+
+
+def test_wavelengths_are_apart_and_so2_is_one_comparison(table):
+    spectral = pd.concat(
+        table.assign(wavelength_nm=nm, mean=table["so2"] * nm, unit="1/mm") for nm in (700.0, 850.0)
+    )
+    spectral.loc[spectral["animal"] == "drug0", "wavelength_nm"] += 0.1
+    row = only(qpat.compare_groups(spectral, "so2"))
+    assert_is_welch(row)
+    assert (row["p_adjusted"], row["unit"]) == (row["p_value"], "")
+    rows = qpat.compare_groups(spectral, "mean")
+    assert (rows["difference"] / row["difference"]).tolist() == pytest.approx([700, 850])
+    assert rows["p_adjusted"].tolist() == pytest.approx([2 * WELCH.pvalue] * 2)
+    assert only(qpat.compare_groups(spectral, "mean", where="wavelength_nm=850"))["n_second"] == 3
+
+    lacks_one = spectral[(spectral["animal"] != "sham3") | (spectral["wavelength_nm"] == 700)]
+    with pytest.warns(qpat.InputWarning, match="lack sham3"):
+        pooled = only(qpat.compare_groups(lacks_one, "mean", average="wavelength_nm"))
+    assert pooled["mean_first"] == pytest.approx(775 * np.mean(LEVELS["sham"][:3]))
+
+
+def test_groups_at_different_wavelengths_are_not_compared(table):
+    table["wavelength_nm"] = np.where(table["group"] == "sham", 700.0, 850.0)
+    with pytest.raises(qpat.InputError, match="Nothing can be tested"):
+        qpat.compare_groups(table, "so2")
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [("position_mm", (5.0, 6.0)), ("gas", ("air", "O2")), ("day", (0, 7)), ("dose", (0.5, 1.5))],
+)
+def test_rows_that_differ_are_not_averaged_unasked(table, column, values):
+    first = table.assign(**{column: values[0]}, so2=table["so2"] - 0.1)
+    second = table.assign(**{column: values[1]}, so2=table["so2"] + 0.1)
+    both = pd.concat([first, first.assign(frame=first["frame"] + 20), second])
+    with pytest.raises(qpat.InputError, match=f"differ in {column}"):
+        qpat.compare_groups(both, "so2")
+    row = only(qpat.compare_groups(both, "so2", average=column))
+    assert row["mean_first"] == pytest.approx(np.mean(LEVELS["sham"]))
+    assert qpat.compare_groups(both, "so2", by=column)[column].tolist() == list(values)
+
+
+def test_two_scans_of_an_animal_are_not_averaged_unasked(table):
+    both = pd.concat(table.assign(scan=table["animal"] + day) for day in ("_mon", "_tue"))
+    with pytest.raises(qpat.InputError, match=r"sham0 differ in scan \(sham0_mon, sham0_tue\)"):
+        qpat.compare_groups(both, "so2")
+    assert_is_welch(only(qpat.compare_groups(both, "so2", average="scan")))
+
+
+def test_other_measurements_and_a_stage_that_jitters_set_no_rows_apart(table, rng):
+    table = table.assign(icg=rng.random(len(table)), position_mm=rng.uniform(5, 5.01, len(table)))
+    assert_is_welch(only(qpat.compare_groups(table, "so2")))
+
+
+def test_quantities_are_not_mixed(table):
+    mixed = table.assign(mean=table["so2"], unit=np.where(table["group"] == "sham", "a.u.", "1/mm"))
+    with pytest.raises(qpat.InputError, match="mixes the units"):
+        qpat.compare_groups(mixed, "mean")
+    layers = pd.concat(table.assign(layer=name) for name in ("das", "fista"))
+    assert qpat.compare_groups(layers, "so2")["layer"].tolist() == ["das", "fista"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"so2": np.nan},
+        {"so2": np.inf},
+        {"spoiled": True},
+        {"reliable": False},
+        {"reliable_share": 0.3},
+    ],
+)
+def test_bad_rows_are_left_out(table, fault):
+    bad = table[table["frame"] == 0].assign(frame=99, so2=0.0).assign(**fault)
+    assert_is_welch(only(qpat.compare_groups(pd.concat([table, bad]), "so2")))
+
+
+def test_a_volume_and_a_fits_so2_need_no_reliable_pixels(table):
+    table = table.assign(reliable_share=0.0, volume_mm3=table["so2"], unit="1/mm")
+    row = only(qpat.compare_groups(table, "volume_mm3"))
+    assert_is_welch(row)
+    assert row["unit"] == "mm³"
+    assert_is_welch(only(qpat.compare_groups(table.assign(so2_uncorrected=0.5), "so2")))
+    with pytest.raises(qpat.InputError, match=r"sham has no animal .* under 50% of reliable"):
+        qpat.compare_groups(table, "so2")
+
+
+def test_tissues_go_by_name(table):
+    swapped = table["animal"].isin(["sham1", "drug0"])
+    liver = table.assign(name=np.where(swapped, "Liver ", "liver"), label=1 + swapped)
+    kidney = table.assign(name="kidney", label=2 - swapped, so2=1 - table["so2"])
+    rows = qpat.compare_groups(pd.concat([liver, kidney]), "so2")
+    assert rows[["label", "name"]].values.tolist() == [[1, "liver"], [2, "kidney"]]
+    assert_is_welch(rows.iloc[0])
+    with pytest.raises(qpat.InputError, match="differ in label"):
+        qpat.compare_groups(pd.concat([liver, kidney.assign(name="liver")]), "so2")
+
+
+def test_a_tissue_that_one_group_lacks_is_no_test(table):
+    tumours = table[table["group"] == "drug"].assign(label=2)
+    rows = qpat.compare_groups(pd.concat([table, tumours]), "so2")
+    assert rows["p_adjusted"].tolist() == pytest.approx([WELCH.pvalue, np.nan], nan_ok=True)
+    assert "sham has fewer than two" in rows["note"][1]
+
+
+def test_one_name_in_two_groups(table):
+    table["animal"] = table["animal"].str[4:]
+    with pytest.raises(qpat.InputError, match="animal 0, 1, 2 is in more than one group"):
+        qpat.compare_groups(table, "so2")
+    assert_is_welch(only(qpat.compare_groups(table, "so2", numbered_in_groups=True)))
+    with pytest.warns(qpat.InputWarning, match="lack 3"):
+        crossed = only(qpat.compare_visits(table, "so2", visit="group"))
+    paired = stats.ttest_rel(LEVELS["drug"], LEVELS["sham"][:3])
+    assert crossed["p_value"] == pytest.approx(paired.pvalue)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda t: t[~t["animal"].isin(["drug0", "drug1"])], r"drug has only one animal \(drug2"),
+        (lambda t: t[t["group"] == "sham"], r"only one group to compare \(sham"),
+        (lambda t: t.replace({"animal": {"drug0": None}}), "animal of 2 row.* is blank"),
+        (lambda t: t.assign(group=["Sham", *t["group"][1:]]), "both 'Sham' and 'sham'"),
+        (lambda t: t.drop(columns="group"), "no column group; name each scan's group"),
+        (lambda t: t.rename(columns={"so2": "so_2"}), "no column so2; use so_2"),
+        (lambda t: t.assign(so2="high"), "'high', which is no number"),
+        (lambda t: t.assign(spoiled="yes"), "spoiled holds 'yes'"),
+        (lambda t: t.assign(so2=0.1), "do not differ at all"),
+        (lambda t: t.assign(so2=0.1 + 0.2 * (t["group"] == "drug")), "do not differ at all"),
+        (lambda t: t[:0], "no rows"),
+    ],
+)
+def test_refusals_name_the_cause(table, edit, message):
+    with pytest.raises(qpat.InputError, match=message):
+        qpat.compare_groups(edit(table), "so2")
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_group_at_its_limit(table):
+    table.loc[table["group"] == "sham", "so2"] = 1.0
+    row = only(qpat.compare_groups(table, "so2"))
+    assert row["p_value"] == pytest.approx(stats.ttest_1samp(LEVELS["drug"], 1).pvalue)
+    assert "sham have the same value" in row["note"]
+
+
+def test_three_groups(table):
+    third = table[table["group"] == "drug"].assign(group="high", animal=lambda t: t["animal"] + "h")
+    three = pd.concat([table, third])
+    rows = qpat.compare_groups(three, "so2")
+    pairs = [["sham", "drug"], ["sham", "high"], ["drug", "high"]]
+    assert rows[["first", "second"]].values.tolist() == pairs
+    assert rows["p_adjusted"].tolist() == pytest.approx([3 * WELCH.pvalue, 3 * WELCH.pvalue, 1])
+    against_sham = qpat.compare_groups(three, "so2", against_first=True)
+    assert against_sham["p_adjusted"].tolist() == pytest.approx([2 * WELCH.pvalue] * 2)
+
+
+def test_groups_are_compared_at_each_visit(visits):
+    rows = qpat.compare_groups(visits, "so2")
+    assert rows["visit"].tolist() == ["day7", "day14"]
+    assert_is_welch(rows.iloc[0])
+
+
+def test_visits_are_paired_by_animal(visits):
+    rows = qpat.compare_visits(visits, "so2").set_index("group")
+    for group, changes in CHANGES.items():
+        test = stats.ttest_1samp(changes, 0)
+        found = rows.loc[group, ["difference", "p_value", "ci_low", "ci_high"]].tolist()
+        assert found == pytest.approx([np.mean(changes), test.pvalue, *test.confidence_interval()])
+    assert only(qpat.compare_visits(visits, "so2", group=None))["n_first"] == 7
+
+
+def test_changes_are_compared_between_groups_without_the_unpaired(visits):
+    visits = visits[(visits["animal"] != "sham0") | (visits["visit"] == "day7")]
+    with pytest.warns(qpat.InputWarning, match="lack sham0"):
+        row = only(qpat.compare_changes(visits, "so2"))
+    test = stats.ttest_ind(CHANGES["drug"], CHANGES["sham"][1:], equal_var=False)
+    assert (row["t"], row["p_value"]) == pytest.approx((test.statistic, test.pvalue))
+    assert (row["from_visit"], row["n_first"], row["note"]) == ("day7", 3, "Without sham0.")
+
+
+@pytest.mark.parametrize(
+    "names", [("pre", "post"), ("baseline", "1 h"), (2, 10), ("day -1", "day 0"), ("0.5 h", "2 h")]
+)
+def test_visits_come_in_the_order_of_time(visits, names):
+    visits["visit"] = visits["visit"].map({"day7": names[0], "day14": names[1]})
+    row = only(qpat.compare_changes(visits, "so2"))
+    assert (row["from_visit"], row["to_visit"]) == names
+
+
+def test_an_equal_change_in_every_animal_is_no_test(table):
+    table["so2"] = table["so2"].astype("f4")
+    visits = pd.concat([table.assign(visit=0), table.assign(visit=1, so2=table["so2"] + 0.1)])
+    with pytest.raises(qpat.InputError, match="do not differ at all"):
+        qpat.compare_visits(visits, "so2")
+
+
+def test_false_findings_are_as_rare_as_stated(rng):
+    """Animals differ, frames hardly do, and the groups are alike, in 300 tissues."""
+    index = pd.MultiIndex.from_product([range(300), range(9), range(5)])
+    table = index.to_frame(index=False, name=["label", "animal", "frame"])
+    table["group"] = table["animal"] // 5
+    table["so2"] = rng.normal(size=300 * 9).repeat(5) + rng.normal(0, 0.1, len(table))
+    rows = qpat.compare_groups(table, "so2")
+    assert 0.02 < (rows["p_value"] < 0.05).mean() < 0.08
+    assert rows["p_adjusted"].min() > 0.05
