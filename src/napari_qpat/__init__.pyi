@@ -26,6 +26,9 @@ from .learning.pairs import Specimen as Specimen
 from .learning.pairs import collect_pairs as collect_pairs
 from .learning.training import train as train
 from .measure.frames import time_course as time_course
+from .measure.groups import compare_changes as compare_changes
+from .measure.groups import compare_groups as compare_groups
+from .measure.groups import compare_visits as compare_visits
 from .measure.profiles import line_profile as line_profile
 from .measure.segmentation import complete_labels as complete_labels
 from .measure.segmentation import grow_region as grow_region
@@ -41,6 +44,9 @@ from .pipeline.batch import run_recipe as run_recipe
 from .pipeline.recipe_files import read_recipe as read_recipe
 from .pipeline.recipe_files import write_recipe as write_recipe
 from .pipeline.replay import recipe_of as recipe_of
+from .pipeline.review import correct_labels as correct_labels
+from .pipeline.review import read_study as read_study
+from .pipeline.review import set_design as set_design
 from .quantification.evaluation import evaluate as evaluate
 from .quantification.fit.calibration import calibrate_scanner as calibrate_scanner
 from .quantification.fit.quantify import quantify as quantify

@@ -9,6 +9,10 @@ from typer import Argument, Exit, Option
 
 from ..runtime.progress import Progress, watch
 
+DESIGN_HELP = (
+    'Each scan\'s group, animal and visit: the end of its path, as in "{group}/{animal}/{visit}", '
+    "or a CSV file with those columns and scan."
+)
 _LOG_SECONDS = 30
 
 
@@ -20,6 +24,7 @@ def run(
         Path | None,
         Option(help="Measure, and fit, with these: a folder with a file per scan, or one file."),
     ] = None,
+    design: Annotated[str | None, Option(metavar="PATTERN|FILE", help=DESIGN_HELP)] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Of a Dask cluster; by default, this computer.")
     ] = None,
@@ -53,7 +58,9 @@ def run(
             print(f"{scan.status.capitalize()}: {scan.scan}.nc", flush=True)
 
     with nullcontext() if sys.stderr.isatty() else watch(log):
-        study = run_recipe(recipe, inputs, out, labels=labels, scheduler=scheduler, on_scan=tell)
+        study = run_recipe(
+            recipe, inputs, out, labels=labels, design=design, scheduler=scheduler, on_scan=tell
+        )
     print(study)
     if study.failed:
         raise Exit(1)

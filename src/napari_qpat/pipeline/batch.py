@@ -4,13 +4,10 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from ..errors import InputError, warn
 from ..io.reading import existing
@@ -24,35 +21,12 @@ from .recipes import Recipe
 from .resuming import ResultFile, content_sample, fingerprint, stamp
 from .scan_jobs import Plan, ScanJobs
 from .study import Overlays, find_inputs, result_names
-from .study_folder import SCANS, STUDY, Outcome, Status, StudyFolder, claim_folder
+from .study_folder import Outcome, Status, Study, StudyFolder, claim_folder
+from .study_labels import StudyLabels, correction_file
 
 RUNNING = "Frames"
 """The task whose progress tells how long is left."""
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Study:
-    """What a batch wrote into `folder`."""
-
-    folder: Path
-    scans: list[Outcome]
-    """Those of this run."""
-    table: pd.DataFrame | None
-    """The tissues of every scan in the folder, those of earlier runs too."""
-
-    @property
-    def failed(self) -> list[Outcome]:
-        """The scans that were not finished."""
-        return [scan for scan in self.scans if scan.status == "failed"]
-
-    def __str__(self) -> str:
-        statuses: list[str] = [scan.status for scan in self.scans]
-        done, kept, failed = map(statuses.count, ("done", "kept", "failed"))
-        tables = SCANS if self.table is None else f"{SCANS} and {STUDY}"
-        return (
-            f"{done} done, {kept} kept from before, {failed} failed. See {tables} in {self.folder}."
-        )
 
 
 class Countdown:
@@ -76,6 +50,7 @@ def run_recipe(
     out: str | Path,
     *,
     labels: str | Path | None = None,
+    design: str | Path | None = None,
     scheduler: str | None = None,
     on_scan: Callable[[Outcome], object] | None = None,
 ) -> Study:
@@ -94,7 +69,12 @@ def run_recipe(
         The folder for the results.
     labels
         A folder with a file for each scan, or one file for all, in place of the recipe's. The
-        step quantify fits them too.
+        step quantify fits them too. Saved work serves the scans that its labels were drawn on.
+        Labels that were corrected, as by `correct_labels`, take the place of any others.
+    design
+        Each scan's group, animal and visit, which become columns of the tables: a pattern of the
+        end of the scans' paths, such as ``"{group}/{animal}/{visit}"``, or a CSV file with those
+        columns and `scan`. Later runs into the folder keep it. Changing it makes no scan again.
     scheduler
         The address of a ``dask.distributed`` scheduler, whose workers see the same files.
         By default the work runs on this computer's cores.
@@ -128,10 +108,10 @@ def run_recipe(
     with claim_folder(out) as folder, workers_at(scheduler) as workers:
         folder.protect_edits(recipe_file)
         try:
-            scans = _Batch(checked, found, folder, on_scan).run(workers)
+            scans = _Batch(checked, found, folder, design, on_scan).run(workers)
         finally:
             execution.close_inputs()
-        return Study(out, scans, folder.finish(scans, checked, recipe_file))
+        return Study(out, scans, folder.finish(scans, checked, recipe_file), folder.design)
 
 
 class _Batch:
@@ -142,6 +122,7 @@ class _Batch:
         recipe: Recipe,
         inputs: list[Path],
         folder: StudyFolder,
+        design: str | Path | None,
         on_scan: Callable[[Outcome], object] | None,
     ) -> None:
         out = folder.out
@@ -153,14 +134,17 @@ class _Batch:
         self.names = result_names(inputs, find_owners(inputs, earlier), earlier)
         self.recipe_fingerprint = fingerprint(self.recipe, "", {})
         folder.require_one_recipe(self.recipe_fingerprint, set(self.names.values()), self.measures)
+        folder.enrol({name: path for path, name in self.names.items()}, design)
         self.inputs = {path.resolve() for path in (*inputs, *recipe.files())}
         others = [*inputs, *(out / f"{name}.nc" for name in self.names.values())]
-        self.medium = {
-            setting: Overlays(given, others)
+        self.medium: dict[str, Overlays | StudyLabels] = {
+            setting: StudyLabels(given, others, recipe, out)
+            if setting == "labels"
+            else Overlays(given, others)
             for setting, given in recipe.settings("medium")
             if isinstance(given, str)
         }
-        self.labels = Overlays(recipe.settings("measure").labels, others)
+        self.labels = StudyLabels(recipe.settings("measure").labels, others, recipe, out)
         self.ended: dict[Path, Outcome] = {}
 
     def run(self, workers: Workers) -> list[Outcome]:
@@ -193,11 +177,15 @@ class _Batch:
         file = check_output(self.folder.out / f"{name}.nc")
         if file.resolve() in self.inputs:
             raise InputError(f"{file} is an input and would be lost; choose another folder.")
-        overlays = {
-            setting: overlay
-            for setting, files in self.medium.items()
-            if (overlay := files.find(path, name))
-        }
+        overlays = {}
+        for setting in dict.fromkeys([*self.medium, "labels"]):
+            files = self.medium.get(setting)
+            if setting == "labels" and self.recipe.fit:
+                overlay = self._labels(files, path)
+            else:
+                overlay = files.find(path, name) if files else None
+            if overlay:
+                overlays[setting] = overlay
         found = fingerprint(self.recipe, input_stamp, overlays)
         result = ResultFile(
             file, path, input_stamp, content_sample(path), found, self.recipe_fingerprint
@@ -205,6 +193,20 @@ class _Batch:
         result.require_replaceable()
         result.tidy()
         return ScanJobs(execution.Source(path, self.text, found, tuple(overlays.items())), result)
+
+    def _labels(self, given: Overlays | StudyLabels | None, path: Path) -> Path | None:
+        """The labels that a scan's rows are to be of."""
+        name = self.names[path]
+        corrected = correction_file(self.folder.out, name)
+        try:
+            file = given.find(path, name) if given else None
+        except InputError:
+            if corrected.exists():
+                return corrected
+            raise
+        if file or self.measures:
+            self.folder.note_labels(name, file)
+        return corrected if corrected.exists() else file
 
     def _plans(self, workers: Workers, scans: dict[Path, ScanJobs]) -> dict[Path, Plan]:
         """Open the scans that are not finished."""
@@ -225,10 +227,11 @@ class _Batch:
             for part in plan.missing:
                 jobs.append(Job(partial(plan.jobs.make, part), weight=part.stop - part.start))
             jobs.append(Job(partial(scan.join, plan.parts), range(first, first + len(jobs))))
-        if self.measures:
+        path = scan.source.path
+        if self.measures or correction_file(self.folder.out, self.names[path]).exists():
             try:
-                path = scan.source.path
-                measure = partial(scan.measure, self.labels.find(path, self.names[path]))
+                labels = None if self.recipe.fit else self._labels(self.labels, path)
+                measure = partial(scan.measure, labels)
             except InputError as error:  # its images are still worth having
                 if not plan and scan.result.read_table() is not None:
                     warn(f"{self.names[path]} keeps its rows from an earlier run: {error}")

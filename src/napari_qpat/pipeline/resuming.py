@@ -34,7 +34,7 @@ from .study import scan_files
 
 WORK = ".qpat-work"
 RECORDS = ".qpat-study"
-"""Each result's checksum and rows. Unlike `WORK`, it outlasts the run."""
+"""Each result's checksum, rows and thumbnail. Unlike `WORK`, it outlasts the run."""
 _SAMPLED_BYTES = 2**18
 """At each end of a file. That reaches past any header, into signals, whose noise never repeats."""
 _RECORD = "qpat_batch"
@@ -184,6 +184,20 @@ class ResultFile:
             draft.write_text(
                 json.dumps({"labels": labels_fingerprint, "columns": table.to_dict("list")})
             )
+
+    def forget_table(self) -> None:
+        """Take the result's rows out of the study."""
+        self._kept("json").unlink(missing_ok=True)
+
+    @property
+    def thumbnail(self) -> Path:
+        """Where its small picture is."""
+        return self._kept("png")
+
+    def save_thumbnail(self, picture: bytes) -> None:
+        """Keep the small picture."""
+        with atomically(self.thumbnail) as draft:
+            draft.write_bytes(picture)
 
     def read_table(self, labels_fingerprint: str | None = None) -> pd.DataFrame | None:
         """The rows that were kept, if they are of these labels; by default, of any."""

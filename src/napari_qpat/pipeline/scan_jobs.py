@@ -7,6 +7,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..io.writing import atomically
 from . import execution
+from .first_look import anatomy, thumbnail, with_breaths_flagged
 from .resuming import ResultFile, fingerprint, stamp
 
 
@@ -55,6 +56,7 @@ class ScanJobs:
         """Make the result from all saved frames."""
         if not self.result.is_finished():
             self.result.join(parts)
+            self.result.save_thumbnail(thumbnail(anatomy(self.result.path), None))
 
     def measure(self, labels: Path | None) -> None:
         """Make the result's table, which is kept until the result or the labels change."""
@@ -63,7 +65,10 @@ class ScanJobs:
         if self.result.read_table(key) is None:
             self.result.require_unedited()
             table = execution.measure_result(self.result.path, self.source, labels)
-            self.result.save_table(table, key)
+            image = anatomy(self.result.path)
+            shown = dict(self.source.overlays).get("labels") if recipe.fit else labels
+            self.result.save_thumbnail(thumbnail(image, shown))
+            self.result.save_table(with_breaths_flagged(table, image), key)
 
     def _require_unchanged(self) -> None:
         source = self.source

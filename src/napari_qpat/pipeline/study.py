@@ -130,13 +130,14 @@ def scan_files(scan: Path) -> list[Path]:
     return own + companion_files(scan)
 
 
-def _stem(path: Path) -> str:
+def scan_stem(path: Path) -> str:
+    """A scan's own name, without its suffix."""
     return path.name if path.is_dir() else re.sub(r"\.(ome|nii)$", "", path.stem, flags=re.I)
 
 
 def possible_names(scan: Path) -> Iterator[str]:
     """What a scan may be called, from its own name to one that nothing else can have."""
-    parts = [*scan.parent.parts[1:][-_FOLDERS_IN_NAME:], _stem(scan)]
+    parts = [*scan.parent.parts[1:][-_FOLDERS_IN_NAME:], scan_stem(scan)]
     yield from ("_".join(parts[-count:]) for count in range(1, len(parts) + 1))
     yield f"{parts[-1]}_{hashlib.sha256(os.fsencode(scan)).hexdigest()[:8]}"
 
@@ -162,26 +163,41 @@ def result_names(
 class Overlays:
     """Labels or masks: none, one file for every scan, or a folder with a file for each."""
 
-    def __init__(self, source: str | None, others: Iterable[Path]) -> None:
+    def __init__(
+        self, source: str | None, others: Iterable[Path], suffixes: tuple[str, ...] = ()
+    ) -> None:
         """`others` are the study's inputs and results, which may lie in the same folder."""
         self.source, taken = Path(source) if source else None, {path.resolve() for path in others}
         self._files: dict[str, list[Path]] = {}
+        self.files: list[Path] = []
+        """Those in the folder with one of the `suffixes`; by default, of any format of images."""
         if not self.source:
             return
-        for file in _files_below(self.source, image_suffixes()):
+        for file in _files_below(self.source, suffixes or image_suffixes()):
             if file.resolve() in taken:
                 continue
-            name = "_".join([*file.parent.relative_to(self.source).parts, _stem(file)]).casefold()
+            self.files.append(file)
+            folders = file.parent.relative_to(self.source).parts
+            name = "_".join([*folders, scan_stem(file)]).casefold()
             for key in {name, _OVERLAY.sub("", name)}:
                 self._files.setdefault(key, []).append(file)
 
     def find(self, scan: Path, name: str) -> Path | None:
-        """The file that has the scan's `name`, or a longer name of the scan.
+        """The file for one scan. A folder must have one."""
+        if not (self.source and self.source.is_dir()):
+            return self.source
+        if file := self.named(scan, name):
+            return file
+        raise InputError(
+            f"{self.source} has nothing for {name}; save it there as {name}.nc or "
+            f"{name}_labels.tif."
+        )
+
+    def named(self, scan: Path, name: str) -> Path | None:
+        """The folder's file that has the scan's `name`, or a longer name of the scan.
 
         A shorter name would not tell it from another scan.
         """
-        if not (self.source and self.source.is_dir()):
-            return self.source
         names = list(possible_names(scan))
         # A scan that was renamed has a result under its old name.
         fitting = names[names.index(name) :] if name in names else [name, *names]
@@ -191,7 +207,4 @@ class Overlays:
                 raise InputError(f"{' and '.join(map(str, files))} both fit {name}; keep one.")
             if files:
                 return files[0]
-        raise InputError(
-            f"{self.source} has nothing for {name}; save it there as {name}.nc or "
-            f"{name}_labels.tif."
-        )
+        return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -11,21 +11,24 @@ from typing import Literal
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from ..data.wording import some
 from ..errors import InputError, warn
 from ..io.checksums import file_checksum
 from ..io.reading import decoding, entry
 from ..io.tables.text import write_table
 from ..io.versions import versioned_json
 from ..io.writing import atomically, check_output, write_json
+from .design import Design
 from .recipe_files import write_recipe
 from .recipes import Recipe
 from .resuming import RECORDS, WORK, ResultFile, read_result_record
+from .study_labels import correction_file
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has only the entries written and failed."""
 SCANS, STUDY, STUDY_RECIPE = "scans.csv", "study.csv", "study.recipe.yaml"
 Status = Literal["done", "kept", "failed"]
-_MOST_NAMED = 5
-"""Scans that a message lists."""
+_UNFINISHED = "Its run was stopped, or is still going on; run the batch again."
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,41 @@ class Outcome:
     """kept: an earlier run had done it."""
     cause: str
     input: Path
+
+
+@dataclass(frozen=True)
+class Study:
+    """What a batch wrote into `folder`."""
+
+    folder: Path
+    scans: list[Outcome]
+    """Those of this run; or from `read_study`, all in the folder."""
+    table: pd.DataFrame | None
+    """The tissues of every scan in the folder, those of earlier runs too."""
+    design: Design = field(default_factory=Design)
+    thumbnails: dict[str, Path] = field(default_factory=dict)
+    """Of the scans that have a result. One from an earlier release may not exist."""
+
+    @property
+    def failed(self) -> list[Outcome]:
+        """The scans that were not finished."""
+        return [scan for scan in self.scans if scan.status == "failed"]
+
+    @property
+    def corrected(self) -> list[str]:
+        """The scans whose labels were corrected."""
+        return [one.scan for one in self.scans if correction_file(self.folder, one.scan).exists()]
+
+    def __str__(self) -> str:
+        statuses: list[str] = [scan.status for scan in self.scans]
+        done, kept, failed = map(statuses.count, ("done", "kept", "failed"))
+        tables = SCANS if self.table is None else f"{SCANS} and {STUDY}"
+        said = [f"{done} done, {kept} kept from before, {failed} failed."]
+        if self.corrected:
+            said.append(f"The corrected labels of {some(self.corrected)} were used.")
+        if self.design.scans:
+            said.append(str(self.design))
+        return " ".join([*said, f"See {tables} in {self.folder}."])
 
 
 @contextmanager
@@ -68,13 +106,78 @@ class StudyFolder:
         """The checksums that each table may have, if nobody has edited it."""
         self._failed: list[list[str]] = []
         """The name, cause and input of each scan that an earlier run failed on."""
+        self._unfinished: list[str] = []
+        """The scans that a run has begun to make, and has not put into the tables yet."""
+        self._inputs: dict[str, str] = {}
+        """Each scan's path as it was last given. A result knows it only with links followed."""
+        self._labels: dict[str, str] = {}
+        """The labels that each scan was last given."""
+        self.design = Design()
         if self._manifest.exists():
-            with decoding(self._manifest):
+            with decoding(self._manifest, TypeError):
                 stored = versioned_json(self._manifest, "qpat_study", VERSION, "delete it")
                 self._written, self._failed = (
                     entry(stored, "written", dict),
                     entry(stored, "failed", list),
                 )
+                self._unfinished = entry(stored, "unfinished", list, [])
+                self._inputs = entry(stored, "inputs", dict, {})
+                self._labels = entry(stored, "labels", dict, {})
+                self.design = Design(**entry(stored, "design", dict, {}))
+
+    def has_scans(self) -> bool:
+        """Whether a batch has written here."""
+        return self._manifest.exists() or bool(self.results())
+
+    def outcomes(self, results: dict[str, ResultFile] | None = None) -> list[Outcome]:
+        """Every scan of the study. One that a run has left unfinished counts as failed."""
+        listed = {one.scan: one for one in self._earlier_outcomes(results or self.results(), [])}
+        for name in self._unfinished:
+            listed[name] = Outcome(name, "failed", _UNFINISHED, Path(self._inputs[name]))
+        return [
+            listed[name] for name in dict.fromkeys([*self.design.scans, *listed]) if name in listed
+        ]
+
+    def is_unfinished(self, name: str) -> bool:
+        """Whether a run has begun to make a scan, and has not ended."""
+        return name in self._unfinished
+
+    def inputs(self) -> dict[str, Path]:
+        """The path of every scan of the study, by its name."""
+        return {one.scan: one.input for one in self.outcomes()}
+
+    def study(self) -> Study:
+        """The study as it stands."""
+        results = self.results()
+        scans = self.outcomes(results)
+        tables = {
+            one.scan: results[one.scan].read_table() for one in scans if one.status != "failed"
+        }
+        thumbnails = {name: one.thumbnail for name, one in results.items()}
+        return Study(self.out, scans, self._join(tables, False), self.design, thumbnails)
+
+    def enrol(self, scans: dict[str, Path], design: str | Path | None) -> None:
+        """Add a run's scans to the study, under this design or else the one that it has."""
+        self._inputs |= {name: str(path) for name, path in scans.items()}
+        given = {path.resolve() for path in scans.values()}
+        earlier = self._earlier_outcomes(self.results(), [])
+        kept = [one for one in earlier if not (one.cause and one.input.resolve() in given)]
+        everyone = {one.scan: one.input for one in kept} | scans
+        self.design = Design.read(design, everyone) if design else self.design.renewed(everyone)
+
+    def note_labels(self, name: str, file: Path | None) -> None:
+        """Remember the labels that a scan was given, for whoever corrects them."""
+        self._labels[name] = str(file or "")
+
+    def given_labels(self, name: str) -> Path | None:
+        """The labels that a scan was last given, if they are still there."""
+        file = Path(self._labels.get(name, ""))
+        return file if file.is_file() else None
+
+    def used_labels(self, name: str) -> Path | None:
+        """A scan's corrected labels, or else those that it was given."""
+        corrected = correction_file(self.out, name)
+        return corrected if corrected.exists() else self.given_labels(name)
 
     def results(self) -> dict[str, ResultFile]:
         """Every finished result in the folder, by name."""
@@ -83,6 +186,10 @@ class StudyFolder:
             if record := read_result_record(path):
                 found[path.stem] = ResultFile.from_record(path, record)
         return found
+
+    def protect_tables(self) -> None:
+        """`protect_edits`, for work that leaves the recipe alone."""
+        self.protect_edits(self.out / STUDY_RECIPE)
 
     def protect_edits(self, recipe_file: Path | None) -> None:
         """Refuse to go on if a table would be lost. `recipe_file` is this run's, which is kept."""
@@ -114,21 +221,29 @@ class StudyFolder:
         ]
         if unlike:
             raise InputError(
-                f"{self.out} holds results of another recipe or release ({_some(unlike)}), which "
+                f"{self.out} holds results of another recipe or release ({some(unlike)}), which "
                 "one table must not mix with these. Give their scans too, so that they are made "
                 "again; or move those results away, or choose another folder."
             )
 
     def withdraw(self, changing: set[str]) -> None:
         """Take results that are about to change out of the tables, in case the run is stopped."""
+        self._unfinished = sorted({*self._unfinished, *changing})
         if changing & set(self.results()):
-            self._write_tables([], changing, measures=False)
+            self.update_tables([])
+        if changing:
+            self._save()
+
+    def update_tables(self, outcomes: list[Outcome]) -> None:
+        """Write the tables again, between runs."""
+        self._write_tables(outcomes, set(self._unfinished), measures=False)
 
     def finish(
         self, outcomes: list[Outcome], recipe: Recipe, recipe_file: Path | None
     ) -> pd.DataFrame | None:
         """Write the tables of all scans in the folder, and return that of their tissues."""
         measures = "measure" in recipe.steps
+        self._unfinished = []
         table = self._write_tables(outcomes, set(), measures)
         is_users = recipe_file == self.out / STUDY_RECIPE and self._is_edited(STUDY_RECIPE)
         if measures and not is_users:
@@ -145,16 +260,25 @@ class StudyFolder:
         tables = {name: results[name].read_table() for name in finished}
         if measures and (unmeasured := [name for name in finished if tables[name] is None]):
             warn(
-                f"{STUDY} has no rows for {_some(unmeasured)}, which no run has measured; give "
+                f"{STUDY} has no rows for {some(unmeasured)}, which no run has measured; give "
                 "those scans too, with their labels."
             )
-        table = _join({name: rows for name, rows in tables.items() if rows is not None}, measures)
-        for name, rows in ((STUDY, table), (SCANS, pd.DataFrame(listed).astype(str))):
-            if rows is None or rows.columns.empty:
+        table, scans = self._join(tables, measures), pd.DataFrame(listed).astype(str)
+        for name, rows in (
+            (STUDY, table),
+            (SCANS, self.design.added_to(scans) if listed else None),
+        ):
+            if rows is None:
                 self._remove(name)
             else:
                 self._replace(name, partial(write_table, rows))
         return table
+
+    def _join(self, tables: dict[str, pd.DataFrame | None], measures: bool) -> pd.DataFrame | None:
+        if measured := {name: rows for name, rows in tables.items() if rows is not None}:
+            joined = pd.concat(measured, names=["scan"]).reset_index(0).reset_index(drop=True)
+            return self.design.added_to(joined)
+        return pd.DataFrame(columns=["scan", "label"]) if measures else None
 
     def _earlier_outcomes(
         self, results: dict[str, ResultFile], outcomes: list[Outcome]
@@ -162,7 +286,10 @@ class StudyFolder:
         """The scans that this run was not given. A failure counts while its input is there."""
         names = {one.scan for one in outcomes}
         inputs = {one.input.resolve() for one in outcomes}
-        earlier = {name: Outcome(name, "kept", "", one.scan) for name, one in results.items()}
+        earlier = {
+            name: Outcome(name, "kept", "", Path(self._inputs.get(name, one.scan)))
+            for name, one in results.items()
+        }
         for name, cause, path in self._failed:
             if Path(path).exists() and Path(path).resolve() not in inputs:
                 earlier[name] = Outcome(name, "failed", cause, Path(path))
@@ -187,18 +314,11 @@ class StudyFolder:
             self._set_aside(path)
         # Both count until the next write, so that a run which is killed here blames no one.
         self._written[name] = [*self._written.get(name, [])[-1:], file_checksum(draft)]
-        stored = {"qpat_study": VERSION, "written": self._written, "failed": self._failed}
-        write_json(stored, self._manifest)
+        self._save()
         with atomically(path) as final:
             draft.replace(final)
 
-
-def _join(tables: dict[str, pd.DataFrame], measures: bool) -> pd.DataFrame | None:
-    if not tables:
-        return pd.DataFrame(columns=["scan", "label"]) if measures else None
-    return pd.concat(tables, names=["scan"]).reset_index(0).reset_index(drop=True)
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    def _save(self) -> None:
+        stored = {"qpat_study": VERSION, "written": self._written, "failed": self._failed}
+        stored |= {"unfinished": self._unfinished, "inputs": self._inputs, "labels": self._labels}
+        write_json(stored | {"design": asdict(self.design)}, self._manifest)

@@ -24,6 +24,7 @@ from ..settings.unmixing import UnmixSettings
 
 _REMEMBERED_BYTES = 2**24
 """A lazy image up to this size is computed once, since the live table asks at every stroke."""
+_SIZES = ("area_mm2", "volume_mm3", "volume_uncertainty_mm3")
 _TRUTHS: dict[Any, list[str]] = {
     "structure": ["structure", "photograph"],
     "saturation": ["saturation"],
@@ -111,10 +112,10 @@ class Subject:
         )
 
     def table(self, quick: bool = False) -> pd.DataFrame:
-        """The tissue table, with areas as they are in the world."""
+        """The tissue table, with areas and volumes as they are in the world."""
         table = tissue_table(self.loaded().measured, self.labels, self.truth, quick=quick)
         stretch = round(abs(np.linalg.det(self.to_world)), 9)
-        return table.assign(area_mm2=table["area_mm2"] * stretch)
+        return table.assign(**{name: table[name] * stretch for name in _SIZES if name in table})
 
     def unmixed(self, settings: UnmixSettings) -> pd.DataFrame:
         """The fit of each tissue's mean spectrum."""

@@ -1,0 +1,76 @@
+"""What a batch sees in a finished result: its spoiled frames, and a thumbnail with its labels."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from PIL import Image, ImageColor
+
+from ..data.history import read_provenance
+from ..data.images import pixel_size
+from ..data.overlays import align_to, match_stack
+from ..data.tissues import attached_tissues, tissue_colour
+from ..data.ultrasound import is_ultrasound
+from ..errors import collecting_warnings
+from ..io.images.choosing import read_one_image
+from ..io.images.files import read_images
+from ..measure.frames import with_spoiled
+
+THUMBNAIL_PIXELS = 128
+_GREY_PERCENTILES = (1, 99.8)
+
+
+def anatomy(result: Path) -> xr.DataArray:
+    """The image of a result that shows the sample best: the reconstruction, if it has one."""
+    images = read_images(result)
+    if "amplitude" in images:
+        return images["amplitude"]
+    return next(one for one in images.data_vars.values() if not is_ultrasound(one))
+
+
+def with_breaths_flagged(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFrame:
+    """A result's table with the column `spoiled`, if its frames show one sample over time."""
+    if image.sizes.get("frame", 1) < 2 or read_provenance(image).unrelated_frames:
+        return table
+    if "frame" not in table or "spoiled" in table:
+        return table
+    return with_spoiled(table, image.max("z", keep_attrs=True) if "z" in image.dims else image)
+
+
+def most_labelled_frame(labels: xr.DataArray | None, image: xr.DataArray) -> int:
+    """The index of the frame of an image on which the labels mark most."""
+    if labels is None or "frame" not in (labels := match_stack(labels, image, "labels")).dims:
+        return 0
+    return int(np.argmax([np.count_nonzero(frame) for frame in labels.values]))
+
+
+def thumbnail(image: xr.DataArray, labels_file: Path | None) -> bytes:
+    """A small PNG of one plane in grey, with its tissues' outlines. A volume is projected."""
+    from skimage.segmentation import find_boundaries
+
+    with collecting_warnings():  # measuring has given them all
+        labels = read_one_image(labels_file, ["labels"]) if labels_file else None
+        at = {"frame": most_labelled_frame(labels, image), "wavelength": 0}
+        plane = image.isel(at, missing_dims="ignore")
+        regions = np.zeros(plane.shape, np.int32)
+        if labels is not None:
+            drawn = match_stack(labels, image, "labels").isel(at, missing_dims="ignore")
+            regions = align_to(drawn, plane, "labels").astype(np.int32)
+    values = np.nan_to_num(plane.values.astype(np.float32), posinf=0, neginf=0)
+    if plane.ndim > 2:
+        values, regions = values.max(0), regions.max(0)
+    extent = np.multiply(values.shape, pixel_size(plane)[-2:] if "x" in plane.coords else 1)
+    height, width = np.ceil(THUMBNAIL_PIXELS * extent / extent.max()).astype(int).tolist()
+    values = np.asarray(Image.fromarray(values).resize((width, height), Image.Resampling.BILINEAR))
+    regions = np.asarray(Image.fromarray(regions).resize((width, height), Image.Resampling.NEAREST))
+    low, high = np.percentile(values, _GREY_PERCENTILES)
+    grey = np.clip((values - low) / (high - low or 1), 0, 1)
+    picture = np.repeat(np.round(255 * grey).astype(np.uint8)[..., None], 3, axis=-1)
+    outlines, tissues = find_boundaries(regions, mode="inner"), attached_tissues(labels)
+    for label in np.unique(regions[outlines]).tolist():
+        picture[outlines & (regions == label)] = ImageColor.getrgb(tissue_colour(label, tissues))
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "png")
+    return file.getvalue()

@@ -1,0 +1,224 @@
+"""A study after its run: reading it, changing its design, and correcting a scan's labels."""
+
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from ..data.images import quantity_attrs
+from ..data.overlays import align_to
+from ..data.wording import some
+from ..errors import InputError, warn
+from ..io.images.choosing import read_one_image
+from ..io.images.files import write_images
+from ..measure.table import split_regions
+from ..settings.base import default
+from ..settings.comparison import ComparisonSettings
+from .batch import run_recipe
+from .design import Design
+from .execution import Source
+from .first_look import anatomy
+from .recipe_files import parse_recipe
+from .resuming import ResultFile, stamp
+from .scan_jobs import ScanJobs
+from .study_folder import Outcome, Study, StudyFolder, claim_folder
+from .study_labels import correction_file
+
+
+def read_study(folder: str | Path) -> Study:
+    """Read what a batch wrote. Unlike a CSV file that pandas reads, names such as 01 stay text.
+
+    Parameters
+    ----------
+    folder
+        The folder of results.
+
+    Returns
+    -------
+    Study
+        As from `run_recipe`, with every scan in the folder. A warning names those that failed,
+        since its `table` lacks them.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> qpat.write_images(qpat.as_image(np.ones((4, 4)), 0.5), "images/01.nc")
+    >>> recipe = {"version": 2, "steps": ["images", "measure"]}
+    >>> _ = qpat.run_recipe(recipe, "images", "results")
+    >>> qpat.read_study("results").table[["scan", "area_mm2"]].values.tolist()
+    [['01', 4.0]]
+    """
+    study = StudyFolder(_with_results(folder)).study()
+    if study.failed:
+        warn(f"The study has no rows for {some(one.scan for one in study.failed)}, which failed.")
+    return study
+
+
+def set_design(folder: str | Path, design: str | Path | None) -> Study:
+    """Give the scans in a folder of results their groups, animals and visits. None is made again.
+
+    Parameters
+    ----------
+    folder
+        The folder of results.
+    design
+        As for `run_recipe`: a pattern of the scans' paths, or a table. None removes the design.
+
+    Returns
+    -------
+    Study
+        With the design's columns in its `table`, as study.csv and scans.csv now have them.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> qpat.write_images(qpat.as_image(np.ones((4, 4)), 0.5), "images/sham/01_day7.nc")
+    >>> _ = qpat.run_recipe({"version": 2, "steps": ["images", "measure"]}, "images", "results")
+    >>> study = qpat.set_design("results", "{group}/{animal}_{visit}")
+    >>> study.table[["group", "animal", "visit"]].values.tolist()
+    [['sham', '01', 'day7']]
+    """
+    with claim_folder(_with_results(folder)) as claimed:
+        claimed.protect_tables()
+        claimed.design = Design.read(design, claimed.inputs()) if design else Design()
+        claimed.update_tables([])
+        return claimed.study()
+
+
+def correct_labels(folder: str | Path, scan: str, labels: xr.DataArray | None) -> Study:
+    """Replace the labels of one scan of a study, and measure it again.
+
+    They are kept as ``corrected/<scan>.nc`` among the results, and every later run takes them in
+    place of the labels that it is given. If the recipe fits the signals, the scan is fitted again.
+
+    Parameters
+    ----------
+    folder
+        The folder of results.
+    scan
+        The scan's name in the tables.
+    labels
+        An image of labels that lies on the scan's result. None goes back to the labels that the
+        batch was given, and keeps the correction as ``corrected/<scan>.undone.nc``.
+
+    Returns
+    -------
+    Study
+        With the new rows, as study.csv now has them.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> qpat.write_images(qpat.as_image([[1.0, 3.0], [1.0, 3.0]], 0.5), "images/m1.nc")
+    >>> _ = qpat.run_recipe({"version": 2, "steps": ["images", "measure"]}, "images", "results")
+    >>> right = qpat.as_image([[0, 1], [0, 1]], 0.5, "labels")
+    >>> qpat.correct_labels("results", "m1", right).table["mean"].tolist()
+    [3.0]
+    """
+    out = _with_results(folder)
+    with claim_folder(out) as claimed:
+        result, path = _correctable(claimed, scan), claimed.inputs()[scan]
+        image, file = anatomy(result.path), correction_file(out, scan)
+        recipe = parse_recipe(image.attrs["recipe"], None)
+        if labels is not None:
+            _write_correction(labels, image, file)
+        elif not file.exists():
+            raise InputError(f"{scan} has no correction to undo.")
+        else:
+            if not recipe.fit and not claimed.given_labels(scan):
+                result.forget_table()
+            file.replace(file.with_suffix(".undone.nc"))
+        if not recipe.fit:
+            if used := claimed.used_labels(scan):
+                source = Source(path, image.attrs["recipe"], result.fingerprint)
+                ScanJobs(source, result).measure(used)
+            claimed.update_tables([Outcome(scan, "done", "", path)])
+            return claimed.study()
+    if not path.exists():
+        raise InputError(f"The labels are saved, but fitting them needs {path}; run the batch.")
+    if failed := run_recipe(recipe, path, out).failed:
+        raise InputError(f"The labels are saved, but {scan} failed with them: {failed[0].cause}")
+    return StudyFolder(out).study()
+
+
+def open_result(folder: Path, scan: str) -> tuple[Path, xr.DataArray | None]:
+    """A scan's result, and the labels that its rows are of."""
+    study = StudyFolder(folder)
+    result = _correctable(study, scan)
+    file = study.used_labels(scan)
+    return result.path, read_one_image(file, ["labels"]) if file else None
+
+
+def _with_results(folder: str | Path) -> Path:
+    out = Path(folder).expanduser().resolve()
+    if not (out.is_dir() and StudyFolder(out).has_scans()):
+        raise InputError(f"{folder} holds no results of a batch; give the folder that one wrote.")
+    return out
+
+
+def _correctable(folder: StudyFolder, scan: str) -> ResultFile:
+    """A scan's result, unless it is missing, or is left over from other signals or settings."""
+    outcomes, results = {one.scan: one for one in folder.outcomes()}, folder.results()
+    if scan not in outcomes:
+        raise InputError(f"{folder.out} has no scan {scan}; use one of {some(outcomes)}.")
+    outcome, result = outcomes[scan], results.get(scan)
+    if outcome.status != "failed":
+        return results[scan]
+    finished = [results[name] for name, one in outcomes.items() if one.status != "failed"]
+    if (
+        result is None
+        or folder.is_unfinished(scan)
+        or (outcome.input.exists() and stamp(outcome.input) != result.stamp)
+        or any(one.recipe_fingerprint != result.recipe_fingerprint for one in finished)
+    ):
+        raise InputError(f"{scan} has no images to paint on, since it failed: {outcome.cause}")
+    return result
+
+
+def _write_correction(labels: xr.DataArray, image: xr.DataArray, file: Path) -> None:
+    if not isinstance(labels, xr.DataArray):
+        raise InputError("The labels are not an image; wrap an array with qpat.as_image first.")
+    align_to(labels, image, "The labels")
+    if not list(split_regions(labels.fillna(0).values)):
+        raise InputError("The labels mark nothing; paint a tissue first.")
+    write_images(labels.assign_attrs(quantity_attrs("labels")).rename("labels"), file)
+
+
+def scan_flags(study: Study) -> dict[str, list[str]]:
+    """For each scan, what someone should look at before trusting its rows."""
+    flags = {one.scan: [f"failed: {one.cause}"] if one.cause else [] for one in study.scans}
+    table = pd.DataFrame(columns=["scan"]) if study.table is None else study.table
+    measured = set(table["scan"].unique())
+    for name in (name for name, own in flags.items() if not own and name not in measured):
+        flags[name].append("not measured")
+    if not table.empty:
+        for name, flag in (*_doubtful_tissues(table), *_doubtful_frames(table)):
+            flags[name].append(flag)
+    return flags
+
+
+def _doubtful_tissues(table: pd.DataFrame) -> list[tuple[str, str]]:
+    """Tissues that most scans have and some lack, and those with few reliable pixels."""
+    numbered = "tissue " + table["label"].astype(str)
+    tissue = table.get("name", numbered).fillna(numbered).str.casefold().rename("tissue")
+    shares = table.get("reliable_share", pd.Series(1.0, table.index)).fillna(1)
+    shares = shares.groupby([table["scan"], tissue]).mean().unstack()
+    least = default(ComparisonSettings, "min_reliable_share")
+    found = []
+    for name, share in shares.items():
+        if share.notna().mean() > 0.5:
+            found += [(scan, f"no {name}") for scan in share.index[share.isna()]]
+        found += [(scan, f"{name} mostly unreliable") for scan in share.index[share < least]]
+    return found
+
+
+def _doubtful_frames(table: pd.DataFrame) -> list[tuple[str, str]]:
+    found = []
+    if "spoiled" in table:
+        frames = table.groupby("scan")["frame"].nunique()
+        spoiled = table[table["spoiled"].isin([True])].groupby("scan")["frame"].nunique()
+        found += [(scan, f"{n} of {frames[scan]} frames spoiled") for scan, n in spoiled.items()]
+    if "note" in table:
+        noted = table.loc[table["note"].fillna("") != "", ["scan", "note"]].drop_duplicates()
+        found += list(noted.itertuples(index=False, name=None))
+    return found
