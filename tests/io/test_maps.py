@@ -84,7 +84,7 @@ def test_mcx_rates_are_summed_over_their_gates(order, tmp_path):
     gates = np.stack([VOLUME, 2 * VOLUME], axis=3) / 2e-9
     image = only(foreign.jnifti(tmp_path / "run.jnii", gates, order))
     assert image.values == pytest.approx(3 * VOLUME.T)
-    assert (image.quantity, image.x[1], image.position[2]) == ("fluence", pytest.approx(0.3), 0.5)
+    assert (image.quantity, image.x[1], image.z[2]) == ("fluence", pytest.approx(0.3), 0.5)
 
 
 def test_raw_mcx_output_needs_its_input(tmp_path):

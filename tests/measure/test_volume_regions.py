@@ -171,4 +171,5 @@ def test_planes_that_could_be_in_either_order_are_refused():
         qpat.tissue_table(qpat.stack_slices(frames), planes)
     along_z = qpat.stack_slices(planes, step_mm=1)
     assert qpat.tissue_table(qpat.stack_slices(frames), along_z)["mean"][0] == pytest.approx(12)
-    assert qpat.tissue_table(frames, along_z)["mean"].mean() == pytest.approx(12)
+    with pytest.raises(qpat.InputError, match="order of z"):
+        qpat.tissue_table(frames, along_z)

@@ -44,13 +44,14 @@ def _marked_coords(y_mm: ArrayLike, x_mm: ArrayLike, mark: str) -> dict[str, Any
     return coords
 
 
-def default_positions(positions_mm: ArrayLike) -> dict[str, Any]:
+def default_z(slices: int, step_mm: float) -> xr.Variable:
     """The coordinate of slices whose distance is stated, and not their place."""
-    return {"position": ("frame", positions_mm, {"units": "mm", _DEFAULT_POSITIONS: 1})}
+    z_mm = (np.arange(slices) + 0.5) * step_mm
+    return xr.Variable("z", z_mm, {"units": "mm", _DEFAULT_POSITIONS: 1})
 
 
 def has_default_positions(image: xr.DataArray) -> bool:
-    """Whether the image's positions, or its z, are `default_positions`."""
+    """Whether the image's positions, or its z, are those of `default_z`."""
     stated = (image[name] for name in ("position", "z") if name in image.coords)
     return any(_DEFAULT_POSITIONS in one.attrs for one in stated)
 

@@ -88,6 +88,12 @@ def _on_frames(overlay: xr.DataArray, image: xr.DataArray, name: str, fill: floa
         indices = _by_place(overlay, image, positions, name)
     elif overlay.sizes["z"] == len(positions) != len(np.unique(number_positions(positions))):
         indices = np.arange(len(positions))  # a plane for each repeat too, so z is only the frame
+    elif np.any(np.diff(positions) < -SAME_POSITION_MM):
+        raise InputError(
+            f"{name} does not state where its slices lie, and the frames were not taken in the "
+            "order of z; lay it on their volume (stack_slices, or qpat volume), if it was drawn "
+            "on that."
+        )
     else:
         _, first, places = np.unique(
             number_positions(positions), return_index=True, return_inverse=True

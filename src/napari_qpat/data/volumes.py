@@ -13,7 +13,7 @@ import xarray as xr
 from ..errors import InputError, in_range
 from ..runtime.limits import require_memory
 from .images import DIMS
-from .origin import default_positions
+from .origin import default_z
 from .positions import frames_by_position
 
 Images = TypeVar("Images", xr.DataArray, xr.Dataset)
@@ -83,6 +83,14 @@ def even_steps(z_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if len(np.unique(shown)) == len(z_mm):
             break
     return even, shown
+
+
+def without_even_steps(values: np.ndarray, z_mm: np.ndarray) -> np.ndarray:
+    """Undo `evenly_spaced` on the values of a volume whose slices lie at these z."""
+    _, shown = even_steps(z_mm)
+    if len(shown) == len(z_mm):
+        return values
+    return values[..., np.unique(shown, return_index=True)[1], :, :]
 
 
 def evenly_spaced(volume: Images) -> Images:
@@ -248,7 +256,8 @@ def _with_positions(images: Images, step_mm: float | None) -> Images:
     count = images.sizes["frame"]
     if step_mm is not None:
         step_mm = in_range("step_mm", step_mm, 1e-5, 100, "mm")
-        images = images.assign_coords(default_positions((np.arange(count) + 0.5) * step_mm))
+        z = default_z(count, step_mm)
+        images = images.assign_coords(position=("frame", z.values, z.attrs))
     if "position" not in images.coords or not np.isfinite(images["position"].values).all():
         raise InputError(
             "The frames do not all state their positions, so they make no volume; if they are "

@@ -160,7 +160,7 @@ FORMATS: list[Format] = [
         writes_by_plane=True,
     ),
     Format(name="TIFF", suffixes=(".tif", ".tiff"), read_images=tiff.read, write_images=tiff.write),
-    Format(name="NIfTI", suffixes=(".nii", ".nii.gz"), read_images=nifti.read),
+    Format(name="NIfTI", suffixes=nifti.SUFFIXES, read_images=nifti.read, write_images=nifti.write),
     Format(name="MCX JNIfTI", suffixes=(".jnii",), read_images=mcx.read_jnifti),
     Format(name="MCX raw", suffixes=(".mc2",), read_images=mcx.read_raw, companions=mcx.companions),
     # Most PNG files are pictures, which napari's own reader shows in colour.

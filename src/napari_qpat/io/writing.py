@@ -23,7 +23,7 @@ def check_output(
         )
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file.")
-    folder = next(one for one in path.absolute().parents if one.exists())
+    folder = _nearest_folder(path)
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(
             f"{path} could not be written, since {folder} is read-only or no folder; "
@@ -34,6 +34,19 @@ def check_output(
             if source and Path(source).expanduser().exists():
                 _require_no_part(path, Path(source).expanduser())
     return path
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(one for one in path.absolute().parents if one.exists())
+
+
+def require_disk(path: Path, size: float) -> None:
+    """Refuse to start on a file of `size` bytes that the disk has no room for."""
+    if size > (free := shutil.disk_usage(_nearest_folder(path)).free):
+        raise InputError(
+            f"{path} needs {size / 1e9:,.2f} GB and its disk has {free / 1e9:,.2f} GB free; use "
+            "fewer pixels or frames, or write to another disk."
+        )
 
 
 def _require_no_part(path: Path, source: Path) -> None:

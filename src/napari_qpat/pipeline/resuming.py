@@ -260,7 +260,7 @@ def _append(file: h5py.File, part: Path) -> None:
     """Add a part's frames. Images are copied as stored, checksums and all, at the disk's speed."""
     with h5py.File(part) as more:
         for name, own in file.items():
-            if own.maxshape[:1] != (None,):
+            if not netcdf.is_along_frames(own):
                 continue
             added, start = more[name], len(own)
             own.resize(start + len(added), 0)

@@ -56,6 +56,8 @@ def with_our_names(data: xr.Dataset) -> xr.Dataset:
     others = {*vectors, *map(str, data.dims)} - {name for name, _ in names.values()}
     # With y among them, z is not taken for it.
     names = axis_names(sorted({*others, *names})) | names
+    if "position" in names and _is_z(data, *names["position"]):
+        names["z"] = names.pop("position")
     for ours, (theirs, unit) in names.items():
         if ours != theirs and (ours in data.variables or ours in data.dims):
             continue
@@ -76,6 +78,15 @@ def with_our_names(data: xr.Dataset) -> xr.Dataset:
             attrs = ({"units": listed[1]} if listed[1] else {}) | data[listed[0]].attrs
             data = data.assign_coords({axis: (axis, data[listed[0]].values, attrs)})
     return _with_wavelength_by_unit(data)
+
+
+def _is_z(data: xr.Dataset, name: str, unit: str | None) -> bool:
+    """Whether the positions are a volume's axis: they are named z, in a length, and in order."""
+    if name not in data.indexes or not re.fullmatch(_IN_NAME.format("z"), name, re.IGNORECASE):
+        return False
+    z = data[name]
+    is_length = optional_factor(z.attrs.get("units", unit), "mm") and z.dtype.kind in "iuf"
+    return bool(is_length) and z.size > 1 and _is_axis(z.values)
 
 
 def _is_coordinate(ours: str, theirs: str, variable: xr.Variable) -> bool:

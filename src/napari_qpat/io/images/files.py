@@ -12,8 +12,8 @@ from ...errors import InputError, warn
 from ...runtime.limits import require_memory
 from ..formats import FORMATS, Format, all_suffixes, image_formats
 from ..reading import FileError, decoding, existing
-from ..writing import atomically, check_output
-from . import matlab, tiff
+from ..writing import atomically, check_output, require_disk
+from . import matlab, nifti, tiff
 from .layout import in_order, with_labels_marked, with_pixel_size
 from .stated_units import with_absorption_per_mm
 
@@ -65,8 +65,9 @@ def read_images(
     Returns
     -------
     xarray.Dataset
-        Each image by name, as ``([frame,] [wavelength,] y, x)`` with coordinates in mm. One that
-        has other pixels than the largest is left out, with a warning; ultrasound is interpolated.
+        Each image by name, as ``([frame,] [wavelength,] [z,] y, x)`` with coordinates in mm. One
+        that has other pixels than the largest is left out, with a warning; ultrasound is
+        interpolated.
 
     Examples
     --------
@@ -125,9 +126,9 @@ def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
     images
         One image, or several on the same pixels. One that has no name is called "image".
     path
-        It ends in ``.nc``, ``.ome.tif`` or ``.mat``. The file is whole or absent. Only ``.nc``
-        takes a stack that is larger than memory. Another program's file that the images came from
-        is not replaced.
+        It ends in ``.nc``, ``.ome.tif``, ``.nii``, ``.nii.gz`` or ``.mat``. The file is whole or
+        absent. Only ``.nc`` takes a stack or a volume that is larger than memory. Another program's
+        file that the images came from is not replaced.
 
     Examples
     --------
@@ -155,6 +156,8 @@ def write_images(images: xr.Dataset | xr.DataArray, path: str | Path) -> None:
             if not one.writes_by_plane:
                 remedy = "write .nc, which goes a plane at a time"
                 require_memory(images.nbytes, f"Writing {path}", remedy)
+            else:
+                require_disk(path, images.nbytes)
             with atomically(path) as draft:
                 one.write_images(images, draft)
             return
@@ -170,4 +173,4 @@ def _source_names(images: xr.Dataset) -> set[str]:
 
 def _is_written_by_us(path: Path) -> bool:
     with decoding(path):
-        return matlab.is_written_by_us(path) or tiff.is_written_by_us(path)
+        return any(one.is_written_by_us(path) for one in (matlab, tiff, nifti))

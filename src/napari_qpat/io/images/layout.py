@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...data.images import STACK_DIMS, default_dims, has_spacing
+from ...data.images import DIMS, default_dims, has_spacing
 from ...data.origin import corner_coords
+from ...data.volumes import evenly_spaced, is_volume, without_even_steps
 from ...errors import in_range
 from ...runtime.limits import require_size
 from ..containers.stored import Array, image_values
@@ -74,11 +75,20 @@ def as_stored(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def decode_layout(path: Path, values: np.ndarray, text: str) -> xr.DataArray:
-    """The image that `encode_layout` described, with its values."""
+    """The image that `encode_layout` described, with its values `as_written`."""
     image = described_image(path, text)
-    if not fits(values, image.shape):
-        raise DamageError(f"an image of shape {image.shape} has the shape {values.shape}")
-    return image.copy(data=as_stored(values.reshape(image.shape), image.dtype))
+    stored = as_written(image)
+    if not fits(values, stored.shape):
+        raise DamageError(f"an image of shape {stored.shape} has the shape {values.shape}")
+    values = values.reshape(stored.shape)
+    if stored.shape != image.shape:
+        values = without_even_steps(values, image["z"].values)
+    return image.copy(data=as_stored(values, image.dtype))
+
+
+def as_written(image: xr.DataArray) -> xr.DataArray:
+    """An image as TIFF and NIfTI hold it. They know one step in z, so uneven slices repeat."""
+    return evenly_spaced(image) if is_volume(image) and "z" in image.coords else image
 
 
 def has_pixel_size(image: xr.DataArray, height_mm: float, width_mm: float) -> bool:
@@ -156,5 +166,5 @@ def with_labels_marked(name: str, image: xr.DataArray) -> xr.DataArray:
 
 
 def in_order(image: xr.DataArray) -> xr.DataArray:
-    """The image with its dimensions as ``([frame,] [wavelength,] y, x)``."""
-    return image.transpose(*STACK_DIMS, "y", "x", missing_dims="ignore")
+    """The image with its dimensions as ``([frame,] [wavelength,] [z,] y, x)``."""
+    return image.transpose(*DIMS, missing_dims="ignore")

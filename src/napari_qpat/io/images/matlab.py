@@ -171,7 +171,8 @@ def write(images: xr.Dataset, path: Path) -> None:
         # The layout comes first, so that a cut file never holds an image without it.
         variables |= {_LAYOUT + name: encode_layout(str(key), image), name: image.values}
     for key, coord in images.coords.items():
-        variables[_identifier(_vector_name(key, coord), variables)] = coord.values
+        if coord.ndim < 2:  # any other would be read back as an image
+            variables[_identifier(_vector_name(key, coord), variables)] = coord.values
     # Compression brings a checksum with it.
     scipy.io.savemat(path, variables, long_field_names=True, do_compression=True)
 

@@ -1,7 +1,8 @@
 """NetCDF, our main format for results."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +12,7 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from ...data.images import STACK_DIMS
+from ...data.images import DIMS, STACK_DIMS
 from ...data.origin import UNITLESS
 from ...data.stored_array import Key, StoredArray
 from ...errors import warn
@@ -26,8 +27,10 @@ from .layout import VERSION, in_order, interpret_array, is_picture
 from .stated_units import only_counts, with_our_values, with_plane_in_mm, with_stack_in_our_units
 
 _KEPT_ATTRS = ("quantity", "units")
-_KEPT_COORDS = (*STACK_DIMS, "y", "x", "position", "time", *UNITLESS.values())
+_KEPT_COORDS = (*DIMS, "position", "time", *UNITLESS.values())
 """All that is taken from another program's file. The rest could name a patient or a site."""
+_GROWING = {"frame", "z"}
+"""The axes along which a file is written in parts."""
 _AS_NUMBERS: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
 
 
@@ -41,8 +44,9 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
     data = with_stack_in_our_units(path, with_plane_in_mm(path, data, ours), ours)
     images, unnamed = {}, []
     for name, image in data.data_vars.items():
-        if {"x", "y"} <= set(image.dims) and image.ndim <= len(STACK_DIMS) + 2:
-            images[str(name)] = _with_stack_named(path, image)
+        own_axes = ("z", "y", "x") if _has_z(image, ours) else ("y", "x")
+        if {"x", "y"} <= set(image.dims) and image.ndim <= len(STACK_DIMS) + len(own_axes):
+            images[str(name)] = _with_stack_named(path, image, own_axes)
         elif is_picture(image) and _has_own_coordinates(image):
             unnamed.append(
                 f"{path}: {name} has coordinates along {', '.join(map(str, image.dims))}, and "
@@ -66,13 +70,17 @@ def _has_own_coordinates(image: xr.DataArray) -> bool:
     return any(one.ndim == 1 and not only_counts(one.values) for one in image.coords.values())
 
 
-def _with_stack_named(path: Path, image: xr.DataArray) -> xr.DataArray:
-    """An image whose axes beside y and x are the frame and the wavelength."""
+def _has_z(image: xr.DataArray, ours: bool) -> bool:
+    return "z" in image.dims and (ours or "z" in image.coords)
+
+
+def _with_stack_named(path: Path, image: xr.DataArray, own_axes: tuple[str, ...]) -> xr.DataArray:
+    """An image whose axes beside those of space are the frame and the wavelength."""
     if "wavelength" in image.coords and "wavelength" not in image.dims:
         along = image["wavelength"].dims
-        if len(along) == 1 and along[0] not in ("frame", "y", "x"):
+        if len(along) == 1 and along[0] not in ("frame", *own_axes):
             image = image.swap_dims({along[0]: "wavelength"})
-    others = [dim for dim in image.dims if dim not in (*STACK_DIMS, "y", "x")]
+    others = [dim for dim in image.dims if dim not in (*STACK_DIMS, *own_axes)]
     free = [dim for dim in STACK_DIMS if dim not in image.dims]
     for dim in others:
         told = any(image[name].dims == (dim,) for name in {"position", "time"} & set(image.coords))
@@ -104,7 +112,7 @@ def _dataset(path: Path) -> xr.Dataset:
         planes = {
             name: _on_demand(path, str(name), variable)
             for name, variable in stored.variables.items()
-            if is_picture(variable)
+            if is_picture(variable) or {"y", "x"} <= set(variable.dims)
         }
         rest = stored.drop_vars(planes)
         require_memory(rest.nbytes, "Reading what is no image", "save the images on their own")
@@ -163,26 +171,16 @@ def _foreign(image: xr.DataArray) -> xr.DataArray:
 
 
 def write(images: xr.Dataset, path: Path) -> None:
-    """Write images. Those backed by dask are made and written a chunk of frames at a time.
-
-    xarray writes the first frames to memory, so that it never meets a full disk, and the file
-    grows from there.
-    """
-    checked = {
-        name: {"fletcher32": True, "chunksizes": (*[1] * (image.ndim - 2), *image.shape[-2:])}
-        for name, image in images.data_vars.items()
-    }
-    stacked = {name: one for name, one in images.variables.items() if "frame" in one.dims}
+    """Write images. Those backed by dask are made and written a chunk at a time."""
+    growing = {name: one for name, one in images.variables.items() if _GROWING & set(one.dims)}
+    if "z" in images.dims and _are_numbers(growing.values()):
+        _write_head(images, path, frame=slice(0), z=slice(0))
+        with hdf5.writing(path) as file:
+            _fill_volumes(file, growing)
+        return
+    stacked = {name: one for name, one in growing.items() if "frame" in one.dims}
     first, *others = _frame_blocks(images.sizes.get("frame", 1), list(stacked.values()))
-    head = images.isel(frame=first, missing_dims="ignore").compute(scheduler="synchronous")
-    head = head.assign_attrs(qpat_images=VERSION)
-    head.to_netcdf(
-        memory := io.BytesIO(),
-        engine="h5netcdf",
-        encoding=checked,
-        unlimited_dims=["frame"] if stacked else [],
-    )
-    path.write_bytes(memory.getbuffer())
+    _write_head(images, path, frame=first)
     with hdf5.writing(path) as file:
         for frames in track("Writing", others):
             for name, variable in stacked.items():
@@ -191,11 +189,67 @@ def write(images: xr.Dataset, path: Path) -> None:
                 file[name][frames] = values.astype(file[name].dtype, copy=False)
 
 
+def _write_head(images: xr.Dataset, path: Path, **part: slice) -> None:
+    """The part from which the file grows. xarray writes to memory, so it meets no full disk."""
+    checked = {
+        name: {"fletcher32": True, "chunksizes": (*[1] * (image.ndim - 2), *image.shape[-2:])}
+        for name, image in images.data_vars.items()
+    }
+    head = images.isel(part, missing_dims="ignore").compute(scheduler="synchronous")
+    head.assign_attrs(qpat_images=VERSION).to_netcdf(
+        memory := io.BytesIO(),
+        engine="h5netcdf",
+        encoding=checked,
+        unlimited_dims=[dim for dim in part if dim in images.dims],
+    )
+    path.write_bytes(memory.getbuffer())
+
+
+def _fill_volumes(file: h5py.File, variables: dict[Any, xr.Variable]) -> None:
+    lazy = {name: one.data for name, one in variables.items() if one.chunks}
+    count = sum(values.npartitions for values in lazy.values())
+    reports = track("Writing", range(count))
+    next(reports, None)
+    for name, variable in variables.items():
+        file[name].resize(variable.shape)
+        if name not in lazy:
+            for index in np.ndindex(variable.shape[:-2]):
+                file[name][index] = variable.values[index].astype(file[name].dtype, copy=False)
+    if lazy:
+        import dask.array
+
+        targets = [_Target(file[name], reports) for name in lazy]
+        dask.array.store(list(lazy.values()), targets, lock=False, scheduler="synchronous")
+
+
+@dataclass(frozen=True, eq=False)
+class _Target:
+    """A variable of the file, which reports each block that is written to it."""
+
+    dataset: h5py.Dataset
+    reports: Iterator[int]
+
+    def __setitem__(self, key: Any, values: np.ndarray) -> None:
+        self.dataset[key] = values.astype(self.dataset.dtype, copy=False)
+        next(self.reports, None)
+
+
+def is_along_frames(item: h5py.Dataset) -> bool:
+    """Whether the first axis of a variable in one of our files is the frame."""
+    scales = item.dims[0].values() if item.ndim else []
+    return "/frame" in (item.name, *(scale.name for scale in scales))
+
+
+def _are_numbers(variables: Iterable[xr.Variable]) -> bool:
+    """Text and dates need xarray's encoding."""
+    return all(one.dtype.kind in "biuf" for one in variables)
+
+
 def _frame_blocks(count: int, stacked: list[xr.Variable]) -> list[slice]:
     """The frames that are written together: dask's chunks, or else the first and then the rest."""
     lazy = [one for one in stacked if one.chunks]
-    if any(one.dtype.kind not in "biuf" for one in stacked):
-        sizes: tuple[int, ...] = (count,)  # text and dates need xarray's encoding
+    if not _are_numbers(stacked):
+        sizes: tuple[int, ...] = (count,)
     elif lazy:
         sizes = lazy[0].chunksizes["frame"]
     else:

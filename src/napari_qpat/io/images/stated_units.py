@@ -13,7 +13,7 @@ from ...data.origin import UNITLESS, foreign_coords, has_default_origin
 from ...data.units import LIGHT_NM, UnitError, optional_factor
 from ...errors import warn
 
-_STACK_UNITS = {"wavelength": "nm", "position": "mm", "time": "s"}
+_STACK_UNITS = {"wavelength": "nm", "position": "mm", "z": "mm", "time": "s"}
 _NO_LENGTH = ("", "1", "pixel", "pixels", "px")
 _PERCENT = ("%", "percent")
 _DECIMALS = 9

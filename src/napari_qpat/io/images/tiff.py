@@ -13,19 +13,27 @@ import tifffile
 import xarray as xr
 
 from ...data.images import STACK_DIMS, has_spacing, pixel_size
-from ...data.origin import corner_coords
+from ...data.origin import corner_coords, default_z
 from ...data.overlays import UNTOLD_STACK
 from ..reading import DamageError, FileError, entry, require_room
-from .layout import decode_layout, described_image, encode_layout, has_pixel_size, in_order
+from .layout import (
+    as_written,
+    decode_layout,
+    described_image,
+    encode_layout,
+    has_pixel_size,
+    in_order,
+)
 from .stated_units import pixel_unit_mm
 
-_AXES = {"frame": "T", "wavelength": "C", "y": "Y", "x": "X"}
+_AXES = {"frame": "T", "wavelength": "C", "z": "Z", "y": "Y", "x": "X"}
 _OME_TYPES = {"|b1": "u1", "<i8": "f8", "<u8": "f8", "<f2": "f4"}
 """OME has no booleans of a byte, no 64-bit integers and no half floats."""
 _BIG_TIFF_BYTES = 2**31
 """A plain TIFF ends at 4 GB, and some programs read only the first half."""
 _NO_CALIBRATION = ("inch", "pixel")
 """ImageJ's units for a picture that has only a printer's resolution, or none."""
+_IMAGEJ_MICRO = r"\u00B5"
 _TIFFFILE_IMAGEJ = "1.11a"
 """The version that tifffile writes. By default it calls the planes of any stack channels."""
 _ORIENTATIONS = {
@@ -71,11 +79,13 @@ def read(path: Path, stack: str | None) -> dict[str, xr.DataArray]:
             if software.startswith(_SOFTWARE):
                 image = decode_layout(path, values, layout)
             else:
-                size_mm = _pixel_size(path, file, entry(about, "Pixels", dict, {}))
+                pixels = entry(about, "Pixels", dict, {})
+                size_mm = _pixel_size(path, file, pixels)
+                step_mm = _slice_step(path, file, pixels, series.axes, size_mm)
                 orientation = series.keyframe.tags.valueof("Orientation", 1)
                 written_by = (file.imagej_metadata or {}).get("ImageJ")
                 is_untold = series.axes == "CYX" and written_by == _TIFFFILE_IMAGEJ
-                image = _foreign(path, values, "QYX" if is_untold else series.axes)
+                image = _foreign(path, values, "QYX" if is_untold else series.axes, step_mm)
                 image = _upright(image, orientation, size_mm)
                 if is_untold:
                     image.attrs[UNTOLD_STACK] = 1
@@ -99,17 +109,20 @@ def _signature(values: np.ndarray, layout: str) -> str:
     return f"{_SOFTWARE}{checksum:08x}"
 
 
-def _foreign(path: Path, values: np.ndarray, axes: str) -> xr.DataArray:
+def _foreign(path: Path, values: np.ndarray, axes: str, step_mm: float | None) -> xr.DataArray:
     if axes.endswith("S") and values.dtype == np.uint8:
         raise FileError(f"{path} is a colour picture; give a grey image of measured values.")
-    known = {"Y": "y", "X": "x", "C": "wavelength"}
+    known = {"Y": "y", "X": "x", "C": "wavelength"} | ({"Z": "z"} if step_mm else {})
     free = (dim for dim in STACK_DIMS if dim == "frame" or "C" not in axes)
     dims = [known.get(axis) or next(free, "") for axis in axes]
     if len(axes) != values.ndim or not {"Y", "X"} <= set(axes) or len(set(axes)) < len(axes) - 1:
         raise DamageError(f"its axes {axes} do not fit the shape {values.shape}")
     if "" in dims:
-        raise FileError(f"{path} has the axes {axes}; keep one beside its channels.")
-    return in_order(xr.DataArray(values, dims=dims))
+        raise FileError(
+            f"{path} has the axes {axes}; keep one beside its channels, or state its step in z."
+        )
+    image = in_order(xr.DataArray(values, dims=dims))
+    return image.assign_coords(z=default_z(image.sizes["z"], step_mm)) if step_mm else image
 
 
 def _upright(
@@ -133,7 +146,7 @@ def _saved_again(
 
     Fiji can keep the description of an image on a crop of it, and on labels that were drawn on it.
     """
-    ours = described_image(path, layout)
+    ours = as_written(described_image(path, layout))
     is_rescaled = size_mm is not None and not has_pixel_size(ours, *size_mm)
     if image.shape[-2:] != ours.shape[-2:] or is_rescaled:
         return image
@@ -160,7 +173,7 @@ def _pixel_size(
             return None
         sizes = [1 / dots_y, 1 / dots_x]
         escaped = (str(imagej.get("yunit", unit)), unit)
-        units = [one.replace(r"\u00B5", "µ") for one in escaped]
+        units = [one.replace(_IMAGEJ_MICRO, "µ") for one in escaped]
     factors = {unit: pixel_unit_mm(path, unit) for unit in set(map(str, units))}
     factor_y, factor_x = (factors[str(unit)] for unit in units)
     if factor_y is None or factor_x is None or not all(0 < size < np.inf for size in sizes):
@@ -168,20 +181,66 @@ def _pixel_size(
     return sizes[0] * factor_y, sizes[1] * factor_x
 
 
+def _slice_step(
+    path: Path,
+    file: tifffile.TiffFile,
+    pixels: dict[str, Any],
+    axes: str,
+    size_mm: tuple[float, float] | None,
+) -> float | None:
+    """The step in z in mm, if the planes are a volume's.
+
+    ImageJ calls the planes of any stack slices, and its Set Scale makes them a pixel's width
+    apart. So that step, in a stack with no other axis, says nothing.
+    """
+    imagej = file.imagej_metadata or {}
+    if "Z" not in axes or size_mm is None:
+        return None
+    if "PhysicalSizeZ" in pixels:
+        step, unit = (
+            entry(pixels, "PhysicalSizeZ", int | float),
+            pixels.get("PhysicalSizeZUnit", "µm"),
+        )
+    elif "spacing" in imagej:
+        step, unit = entry(imagej, "spacing", int | float), imagej.get("zunit", imagej.get("unit"))
+    else:
+        return None
+    step_mm = step * (pixel_unit_mm(path, str(unit).replace(_IMAGEJ_MICRO, "µ")) or 0)
+    is_default = not pixels and axes == "ZYX" and np.isclose(step_mm, size_mm[1], rtol=1e-3)
+    return step_mm if 0 < step_mm < np.inf and not is_default else None
+
+
 def write(images: xr.Dataset, path: Path) -> None:
     """Write OME-TIFF, one series per image."""
-    with tifffile.TiffWriter(path, ome=True, bigtiff=images.nbytes > _BIG_TIFF_BYTES) as file:
-        for name, image in images.data_vars.items():
+    written = {name: as_written(image) for name, image in images.data_vars.items()}
+    is_big = sum(image.nbytes for image in written.values()) > _BIG_TIFF_BYTES
+    with tifffile.TiffWriter(path, ome=True, bigtiff=is_big) as file:
+        for name, image in written.items():
             about: dict[str, Any] = {
                 "Name": str(name),
-                "Description": encode_layout(str(name), image),
+                "Description": encode_layout(str(name), images[name]),
             }
             about["axes"] = "".join(_AXES[str(dim)] for dim in image.dims)
             if has_spacing(image):
                 for axis, size in zip("YX", pixel_size(image), strict=True):
                     about |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "mm"}
+                about |= _volume_place(image)
             values = image.values
             kind = _OME_TYPES.get(values.dtype.str, values.dtype)
             values = values.astype(np.dtype(kind).newbyteorder("="), copy=False)
             software = _signature(values, about["Description"])
             file.write(values, photometric="minisblack", metadata=about, software=software)
+
+
+def _volume_place(image: xr.DataArray) -> dict[str, Any]:
+    """OME's step in z, and the centre of the first pixel of each plane."""
+    if image.sizes.get("z", 1) < 2 or "z" not in image.coords:
+        return {}
+    planes: dict[str, list[Any]] = {}
+    for axis in "zyx":
+        centres = image[axis].values if axis == "z" else image[axis].values[0]
+        positions = np.broadcast_to(centres, image.shape[:-2]).ravel().tolist()
+        planes[f"Position{axis.upper()}"] = positions
+        planes[f"Position{axis.upper()}Unit"] = ["mm"] * len(positions)
+    step_mm = abs(float(image["z"][1] - image["z"][0]))
+    return {"PhysicalSizeZ": step_mm, "PhysicalSizeZUnit": "mm", "Plane": planes}
