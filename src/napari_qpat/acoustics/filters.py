@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import next_fast_len
 
+from ..data.grid import Grid
 from ..data.probe import Probe
 from ..errors import InputError
 from ..settings.reconstruction import SignalSettings
@@ -19,6 +20,8 @@ _DRIFT_MHZ = 0.03
 """A real amplifier drifts after the laser's flash, which would lift the whole image."""
 _LOW_STOP, _HIGH_STOP = 0.5, 1.25
 """Where a band's gain reaches 0, as multiples of its ends. A sharp edge would ring."""
+_RESOLVED, _UNRESOLVED = 0.8, 1.3
+"""The ends of a grid's roll-off, as multiples of its Nyquist frequency; empirical."""
 
 
 def padded_length(samples: int) -> int:
@@ -47,18 +50,28 @@ def band_pass(frequency: np.ndarray, settings: SignalSettings, rate_mhz: float) 
     return gain
 
 
+def anti_aliasing(frequency: np.ndarray, mm_per_us: float, grid: Grid) -> np.ndarray:
+    """1 for waves that the grid resolves, and 0 where single pixels would be heard."""
+    nyquist = mm_per_us / grid.spacing_mm / 2
+    return raised_cosine(frequency, _RESOLVED * nyquist, _UNRESOLVED * nyquist)
+
+
 def backprojection_filter(frequency: np.ndarray, probe: Probe) -> np.ndarray:
     """The filter of filtered backprojection, with a measured response divided out.
 
     A signal is the time derivative of the pressure summed over an arc, so the ramp filter of
     tomography reduces to a Hilbert transform.
     """
-    gain = HILBERT * (frequency > 0)
+    return HILBERT * (frequency > 0) * deconvolution(frequency, probe)
+
+
+def deconvolution(frequency: np.ndarray, probe: Probe) -> np.ndarray:
+    """Divides out a measured response, and removes the drift that this would lift."""
     if probe.impulse_response is None:
-        return gain
+        return np.ones_like(frequency)
     response = probe.response(frequency)
     power = abs(response) ** 2
-    gain *= raised_cosine(frequency, _DRIFT_MHZ, _LOW_STOP * _DRIFT_MHZ)
+    gain = raised_cosine(frequency, _DRIFT_MHZ, _LOW_STOP * _DRIFT_MHZ)
     return gain * response.conj() / (power + _WEAKEST_RESPONSE**2 * power.max())
 
 
@@ -96,7 +109,7 @@ class Resampling:
         gain = engine.put((gain * self.resampled_length / self.length).astype(np.complex64))
         filtered = engine.irfft(engine.rfft(traces, self.length) * gain, self.resampled_length)
         recorded = filtered[..., : self.time_axis.samples]
-        return _cut_window(engine, recorded, engine.rays.offset, engine.rays.window)
+        return cut_window(engine, recorded, engine.rays.offset, engine.rays.window)
 
 
 def interpolation_correction(frequency: np.ndarray, rate_mhz: float) -> np.ndarray:
@@ -104,7 +117,7 @@ def interpolation_correction(frequency: np.ndarray, rate_mhz: float) -> np.ndarr
     return np.sinc(np.minimum(frequency / rate_mhz, 0.5)) ** -2
 
 
-def _cut_window(engine: Engine, traces: Array, start: int, count: int) -> Array:
+def cut_window(engine: Engine, traces: Array, start: int, count: int) -> Array:
     """Samples `start` to `start + count` of each trace, with zeros where there are none."""
     result = engine.zeros(*traces.shape[:-1], count)
     low, high = max(start, 0), min(start + count, traces.shape[-1])

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.grid import Grid
+from ..data.grid import Grid, require_plane
 from ..data.probe import Probe, require_planar
 from ..errors import InputError
 from ..runtime.jit import kernel
@@ -15,7 +15,11 @@ from ..runtime.limits import require_memory
 CELL = 8
 """Pixels between the nodes of the tables of weights and extra delays."""
 NARROW = 2.85
-"""Up to this many samples per pixel, a 4 × 4 tile hears no more than 16 samples."""
+"""Up to this many samples per pixel, a 4 × 4 tile or a 4 × 4 × 4 brick hears only 16 samples."""
+DIRECTIVITY_STEPS = 15
+"""So many span a table of directivity, which then fills one vector."""
+LEAST_DELAY = 1e-3
+"""In samples. A voxel that lies on an element has no direction."""
 _MARGIN = 24
 """Samples before the earliest and after the latest ray, which a kernel may touch."""
 _CACHE_LINE = 16
@@ -54,6 +58,35 @@ Weighting = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
+class Directivity:
+    """The weight of a volume's rays by their angle to each element's normal.
+
+    A table for each element and node, as a plane has, would outgrow the volume.
+    """
+
+    normals: np.ndarray
+    """``(element, 3)`` unit vectors."""
+    gains: np.ndarray
+    """At even steps of 1 − cos, from the normal to the edge of a cone, from where they are 0."""
+    steps: np.float32
+    """How many of those there are to a unit of the cosine."""
+
+    @classmethod
+    def of(
+        cls, normals: np.ndarray, gain: Callable[[np.ndarray], np.ndarray], widest_deg: float
+    ) -> "Directivity":
+        """Tabulate a function of the cosine, up to this angle."""
+        steps = DIRECTIVITY_STEPS / (1 - math.cos(math.radians(widest_deg)))
+        gains = np.pad(gain(1 - np.arange(DIRECTIVITY_STEPS) / steps), (0, 2)).astype(np.float32)
+        return cls(np.ascontiguousarray(normals, np.float32), gains, np.float32(steps))
+
+    @property
+    def cone_sr(self) -> float:
+        """The solid angle that an element hears."""
+        return 2 * math.pi * DIRECTIVITY_STEPS / float(self.steps)
+
+
+@dataclass(frozen=True, eq=False)
 class Rays:
     """All rays of one probe and grid. Lengths are in samples, so a distance is a delay.
 
@@ -61,7 +94,7 @@ class Rays:
     does not, so they need no bounds checks.
     """
 
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     pitch: np.float32
     """The pixel size."""
     x: np.ndarray
@@ -73,11 +106,16 @@ class Rays:
     """The index of that sample in the recording."""
     window: int
     """The window's length."""
-    weights: np.ndarray | None
-    extra: np.ndarray | None
-    """Weights and added delays, ``(element, row, column)`` at every `CELL`-th pixel."""
     narrow: bool
     """Whether the delay changes by at most `NARROW` from a pixel to the next."""
+    weights: np.ndarray | None = None
+    extra: np.ndarray | None = None
+    """A plane's weights and added delays, ``(element, row, column)`` at every `CELL`-th pixel."""
+    z: np.ndarray | None = None
+    directivity: Directivity | None = None
+    """A volume's third coordinate of the elements, and its weights."""
+    reach: float = math.inf
+    """Windows hold only zeros beyond this delay, so a kernel need not gather from there."""
 
 
 def trace_rays(
@@ -89,6 +127,7 @@ def trace_rays(
 ) -> Rays:
     """Lay straight rays from every pixel to every element."""
     require_planar(probe)
+    require_plane(grid, "This step")
     samples_per_mm = 1000 * time_axis.rate_mhz / speeds.speed
     x, y = _nodes(grid.x, grid.spacing_mm), _nodes(grid.y, grid.spacing_mm)
     if weighting or speeds.sample_speed:
@@ -98,38 +137,69 @@ def trace_rays(
     if weighting:
         weights = weighting(*_distances_and_cosines(probe, x, y)).astype(np.float32)
 
-    nearest, furthest = distance_range(probe, x, y)
-    earliest, latest = nearest * samples_per_mm, furthest * samples_per_mm
-    steepest = grid.spacing_mm * samples_per_mm
-    extra = None
+    steepest, extra, added = grid.spacing_mm * samples_per_mm, None, (0.0, 0.0)
     if speeds.sample_speed:
         extra = lengths_inside(np.array(speeds.outline_mm, float), probe.positions_mm, x, y)
         extra *= np.float32(samples_per_mm * (speeds.speed / speeds.sample_speed - 1))
-        earliest += min(extra.min(), 0)
-        latest += max(extra.max(), 0)
+        added = min(extra.min(), 0), max(extra.max(), 0)
         down, across = abs(np.diff(extra, axis=1)).max(), abs(np.diff(extra, axis=2)).max()
         steepest += math.hypot(down, across) / CELL
+    rays = _plain_rays(probe.positions_mm, grid, time_axis, speeds.speed, added)
+    size = _BYTES_PER_SAMPLE * len(probe) * rays.window
+    require_memory(size, "The grid", "keep it near the probe")
+    return replace(rays, weights=weights, extra=extra, narrow=bool(steepest <= NARROW))
 
+
+def trace_volume_rays(
+    positions_mm: np.ndarray,
+    grid: Grid,
+    time_axis: TimeAxis,
+    speed: float,
+    directivity: Directivity | None = None,
+    reach_mm: float = math.inf,
+) -> Rays:
+    """Lay straight rays from every voxel to elements at ``(element, 3)``, at one speed in m/s."""
+    rays = _plain_rays(positions_mm, grid, time_axis, speed)
+    samples_per_mm = 1000 * time_axis.rate_mhz / speed
+    z = ((positions_mm[:, 2] - grid.z[0]) * samples_per_mm).astype(np.float32)
+    return replace(rays, z=z, directivity=directivity, reach=reach_mm * samples_per_mm)
+
+
+def _plain_rays(
+    positions_mm: np.ndarray,
+    grid: Grid,
+    time_axis: TimeAxis,
+    speed: float,
+    added: tuple[float, float] = (0, 0),
+) -> Rays:
+    """Rays without weights, whose window allows for the least and the most `added` delay."""
+    samples_per_mm = 1000 * time_axis.rate_mhz / speed
+    x, y = _nodes(grid.x, grid.spacing_mm), _nodes(grid.y, grid.spacing_mm)
+    z = _nodes(grid.z, grid.spacing_mm) if grid.is_volume else grid.z
+    nearest, furthest = distances_to_box(positions_mm, x, y, z)
+    earliest, latest = nearest * samples_per_mm + added[0], furthest * samples_per_mm + added[1]
     start = time_axis.start_us * time_axis.rate_mhz
     offset = math.floor(earliest - start) - _MARGIN
     cache_lines = math.ceil((latest - start + _MARGIN - offset) / _CACHE_LINE)
     if cache_lines % 2 == 0:
         cache_lines += 1  # an odd number keeps successive traces out of each other's cache sets
-    window = _CACHE_LINE * cache_lines
-    require_memory(_BYTES_PER_SAMPLE * len(probe) * window, "The grid", "keep it near the probe")
-    elements = (probe.positions_mm - (x[0], y[0], 0)) * samples_per_mm
+    pitch = np.float32(grid.spacing_mm * samples_per_mm)
     return Rays(
         shape=grid.shape,
-        pitch=np.float32(grid.spacing_mm * samples_per_mm),
-        x=elements[:, 0].astype(np.float32),
-        y=elements[:, 1].astype(np.float32),
+        pitch=pitch,
+        x=((positions_mm[:, 0] - x[0]) * samples_per_mm).astype(np.float32),
+        y=((positions_mm[:, 1] - y[0]) * samples_per_mm).astype(np.float32),
         first=np.float32(start + offset),
         offset=offset,
-        window=window,
-        weights=weights,
-        extra=extra,
-        narrow=bool(steepest <= NARROW),
+        window=_CACHE_LINE * cache_lines,
+        narrow=bool(pitch <= NARROW),
     )
+
+
+def window_distances_mm(rays: Rays, grid: Grid) -> np.ndarray:
+    """How far sound has come at each sample of the rays' window."""
+    delays = rays.first + np.arange(rays.window, dtype=np.float32)
+    return delays * (np.float32(grid.spacing_mm) / rays.pitch)
 
 
 def _nodes(centres: np.ndarray, spacing_mm: float) -> np.ndarray:
@@ -151,7 +221,7 @@ def _distances_and_cosines(
 
 def require_reach(probe: Probe, grid: Grid, time_axis: TimeAxis, speed: float) -> None:
     """Refuse a grid from which no recorded sample can have come."""
-    nearest, furthest = distance_range(probe, grid.x, grid.y)
+    nearest, furthest = distances_to_box(probe.positions_mm, grid.x, grid.y, grid.z)
     begin, end = time_axis.reach_mm(speed)
     if nearest > end or furthest < begin:
         raise InputError(
@@ -163,8 +233,15 @@ def require_reach(probe: Probe, grid: Grid, time_axis: TimeAxis, speed: float) -
 
 def distance_range(probe: Probe, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """The least and greatest distance from any element to a rectangle in the imaging plane."""
-    below = (x[0], y[0], 0) - probe.positions_mm
-    above = probe.positions_mm - (x[-1], y[-1], 0)
+    return distances_to_box(probe.positions_mm, x, y, np.zeros(1))
+
+
+def distances_to_box(
+    positions_mm: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray
+) -> tuple[float, float]:
+    """The same for elements at ``(element, 3)``, and a box."""
+    below = (x[0], y[0], z[0]) - positions_mm
+    above = positions_mm - (x[-1], y[-1], z[-1])
     to_nearest = np.maximum(np.maximum(below, above), 0)
     to_furthest = np.minimum(below, above)
     return np.linalg.norm(to_nearest, axis=1).min(), np.linalg.norm(to_furthest, axis=1).max()

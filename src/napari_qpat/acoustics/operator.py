@@ -7,6 +7,10 @@ Each pixel is a small source of spherical waves in the imaging plane. An element
 where the integral runs along the arc at distance r = ρ, h is the probe's response and D its
 directivity. r₀ is the radius of a curved array, or 10 mm for a line. With that scale, DAS of a
 whole ring returns p itself.
+
+In a volume it is the solution of the wave equation, with the integral over the sphere at r = ρ:
+
+    s(t) = h ∗ d/dρ [ 1/4π ∫ p · D(φ) / r  dS ].
 """
 
 import math
@@ -19,8 +23,18 @@ from scipy import ndimage
 from ..data.grid import Grid
 from ..data.probe import Probe
 from .engines.choice import Array, engine_on
-from .filters import Resampling, interpolation_correction, padded_length, raised_cosine
-from .geometry import CELL, SoundSpeedModel, TimeAxis, trace_rays
+from .filters import Resampling, anti_aliasing, interpolation_correction, padded_length
+from .geometry import (
+    CELL,
+    Directivity,
+    Rays,
+    SoundSpeedModel,
+    TimeAxis,
+    trace_rays,
+    trace_volume_rays,
+    window_distances_mm,
+)
+from .surface import directions_to, element_areas
 
 QUICK, EXACT = 2.2, 8.06
 """Samples per pixel of the operator's own time axis.
@@ -35,8 +49,10 @@ _NEAREST_PIXELS = CELL
 """The tables cannot follow 1/r nearer to an element than this, and no real element is a point."""
 _WEAKEST_RAY = 0.05
 """Of the strongest. It bounds the step at pixels that the probe hardly hears; empirical."""
-_RESOLVED, _UNRESOLVED = 0.8, 1.3
-"""The ends of the model's roll-off, as multiples of the grid's Nyquist frequency; empirical."""
+_NEAREST_VOXELS = 2
+"""Nearer to an element than this, voxels are too coarse to follow 1/r."""
+_LOBES = 2
+"""In a volume, an element hears up to this null of its directivity."""
 
 Gain = Callable[[np.ndarray], np.ndarray]
 """Takes frequencies in MHz and returns the complex gain at each."""
@@ -58,24 +74,67 @@ class Operator:
         self._mm_per_us = speeds.speed / 1000
         rate = per_pixel * self._mm_per_us / grid.spacing_mm
         self.resampling = Resampling.by(rate / time_axis.rate_mhz, time_axis)
-        rays = trace_rays(probe, grid, self.resampling.time_axis, speeds, self._ray_weight)
+        if grid.is_volume:
+            rays = self._volume_rays(speeds.speed)
+        else:
+            rays = trace_rays(probe, grid, self.resampling.time_axis, speeds, self._ray_weight)
         self.engine = engine_on(device, rays)
+
+    def _volume_rays(self, speed: float) -> Rays:
+        probe, grid, directivity = self.probe, self.grid, None
+        if probe.element_width_mm:
+            widest_deg = math.degrees(math.asin(_LOBES / max(self._width_in_waves, _LOBES)))
+            directivity = Directivity.of(directions_to(probe, grid), self._directivity, widest_deg)
+        time_axis = self.resampling.time_axis
+        return trace_volume_rays(probe.positions_mm, grid, time_axis, speed, directivity)
+
+    @property
+    def _width_in_waves(self) -> float:
+        """An element's width in wavelengths, or 0 if either is unknown."""
+        width_mm, frequency_mhz = self.probe.element_width_mm, self.probe.center_frequency_mhz
+        return (width_mm or 0) * (frequency_mhz or 0) / self._mm_per_us
+
+    def _directivity(self, cosine: np.ndarray) -> np.ndarray:
+        return np.maximum(cosine, 0) * np.sinc(self._width_in_waves * np.sqrt(1 - cosine**2))
 
     def _ray_weight(self, distance: np.ndarray, cosine: np.ndarray) -> np.ndarray:
         """Spherical spreading, times the element's directivity."""
         probe = self.probe
         reference = _LINE_REFERENCE_MM if probe.is_linear else probe.radius_mm
         weight = reference / np.maximum(distance, _NEAREST_PIXELS * self.grid.spacing_mm)
-        if probe.element_width_mm:
-            weight *= np.maximum(cosine, 0)
-            if probe.center_frequency_mhz:
-                wavelengths = probe.element_width_mm * probe.center_frequency_mhz / self._mm_per_us
-                weight *= np.sinc(wavelengths * np.sqrt(1 - cosine**2))
-        return weight
+        return weight * self._directivity(cosine) if probe.element_width_mm else weight
+
+    @cached_property
+    def _spreading(self) -> Array:
+        """A volume's spherical spreading, which goes by the sample of the window.
+
+        It includes a voxel's thickness, and the rest of 1/4π, so that `gain` is that of a plane.
+        """
+        spacing = self.grid.spacing_mm
+        distance = window_distances_mm(self.engine.rays, self.grid)
+        return self.engine.put(spacing / (2 * np.pi) / distance.clip(_NEAREST_VOXELS * spacing))
+
+    def scatter(self, image: Array) -> Array:
+        """The ``(element, window)`` sums of an image along its weighted rays."""
+        windows = self.engine.scatter(image)
+        if self.grid.is_volume:
+            windows *= self._spreading
+        return windows
+
+    def gather(self, windows: Array) -> Array:
+        """The transpose of `scatter`."""
+        if self.grid.is_volume:
+            windows = windows * self._spreading
+        return self.engine.gather(windows[:, None])[0]
 
     @cached_property
     def diagonal_preconditioner(self) -> np.ndarray:
-        """For each pixel, 1 over the weight of its strongest ray."""
+        """For each pixel, 1 over the weight of its strongest ray.
+
+        A volume needs none: as its rays weaken, the spheres that they fill grow.
+        """
+        if self.grid.is_volume:
+            return np.ones(self.grid.shape, np.float32)
         at_nodes = np.abs(np.asarray(self.engine.rays.weights)).max(0)
         strongest = ndimage.map_coordinates(at_nodes, np.indices(self.grid.shape) / CELL, order=1)
         floor = _WEAKEST_RAY * strongest.max() or 1
@@ -83,8 +142,7 @@ class Operator:
 
     def anti_aliasing(self, frequency: np.ndarray) -> np.ndarray:
         """1 for waves that the grid resolves, and 0 where single pixels would be heard."""
-        nyquist = self._mm_per_us / self.grid.spacing_mm / 2
-        return raised_cosine(frequency, _RESOLVED * nyquist, _UNRESOLVED * nyquist)
+        return anti_aliasing(frequency, self._mm_per_us, self.grid)
 
     def gain(self, frequency: np.ndarray) -> np.ndarray:
         """From scattered pixels to the recorded signal: all of the model but the rays."""
@@ -97,7 +155,7 @@ class Operator:
     def record(self, image: np.ndarray) -> np.ndarray:
         """The ``(element, sample)`` signals of an image, on the recording's time axis."""
         engine, rays, resampling = self.engine, self.engine.rays, self.resampling
-        windows = engine.scatter(engine.put(image.astype(np.float32)))
+        windows = self.scatter(engine.put(image.astype(np.float32)))
         rate = resampling.time_axis.rate_mhz
         # Long enough for every arrival, so that one cut off by the recording does not wrap.
         span = max(rays.offset + rays.window, resampling.resampled_length) - min(rays.offset, 0)
@@ -114,6 +172,7 @@ class Operator:
 class WhitenedOperator:
     """The operator followed by a `weight` at each frequency, on the rays' window.
 
+    In a volume, crowded elements count for less, so that all directions converge alike.
     A solver sees only `forward`, `adjoint` and `data`.
     """
 
@@ -126,7 +185,10 @@ class WhitenedOperator:
         self._gain, self._conjugate = self.engine.put(gain), self.engine.put(gain.conj())
         sample = rays.offset + np.arange(rays.window)
         recorded = (sample >= 0) & (sample < time_axis.samples)
-        self._recorded = self.engine.put(recorded.astype(np.float32))
+        if operator.grid.is_volume:
+            areas = element_areas(operator.probe)
+            recorded = recorded * np.sqrt(areas / areas.mean(), dtype=np.float32)[:, None]
+        self._counted = self.engine.put(recorded.astype(np.float32, copy=False))
 
     def _filtered(self, windows: Array, gain: Array) -> Array:
         spectra = self.engine.rfft(windows, self._length)
@@ -134,19 +196,18 @@ class WhitenedOperator:
         return self.engine.irfft(spectra, self._length)[:, : self.engine.rays.window]
 
     def forward(self, image: Array) -> Array:
-        """From a ``(y, x)`` image to weighted ``(element, window)`` signals."""
-        return self._filtered(self.engine.scatter(image), self._gain) * self._recorded
+        """From an image to weighted ``(element, window)`` signals."""
+        return self._filtered(self.operator.scatter(image), self._gain) * self._counted
 
     def adjoint(self, signals: Array) -> Array:
         """The transpose of `forward`."""
-        windows = self._filtered(signals * self._recorded, self._conjugate)
-        return self.engine.gather(windows[:, None])[0]
+        return self.operator.gather(self._filtered(signals * self._counted, self._conjugate))
 
     def data(self, traces: np.ndarray) -> Array:
         """Recorded ``(element, sample)`` traces, in the form that `forward` returns."""
         resampling = self.operator.resampling
         weight = self._weight(resampling.frequency)
-        return resampling.windows(self.engine, self.engine.put(traces), weight)
+        return resampling.windows(self.engine, self.engine.put(traces), weight) * self._counted
 
 
 operator_for = lru_cache(maxsize=1)(Operator)

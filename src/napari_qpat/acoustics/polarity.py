@@ -74,6 +74,8 @@ def judge_polarity(scan: Scan) -> Polarity:
 
 
 def _judge(scan: Scan) -> Polarity:
+    if not scan.probe.is_planar:
+        return Polarity.AS_RECORDED
     few = np.arange(0, len(scan.probe), max(len(scan.probe) // _GLANCE_ELEMENTS, 1))
     pulses = [one.values for one in spread_traces(scan, np.arange(scan.frames), _PULSES)]
     candidates = [(raw, _traces(scan, raw[few])) for raw in pulses]

@@ -5,6 +5,8 @@ Beck and Teboulle, SIAM J. Imaging Sci. 2, 183 (2009).
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import add, iadd
 from typing import Protocol
 
 from .engines.choice import Array
@@ -13,8 +15,8 @@ _DUAL_STEPS = 2
 """Per iteration. Each starts from the last, so few are enough."""
 _POWER_ITERATIONS, _EIGENVALUE_MARGIN = 8, 1.15
 """Power iteration comes from below, so its result is raised. Both values are empirical."""
-_GRADIENT_NORM_SQUARED = 8
-"""The bound on ‖∇‖² of forward differences in two dimensions, which sets the dual step."""
+_GRADIENT_NORM_SQUARED = 4
+"""The bound on ‖∇‖² of forward differences, for each dimension, which sets the dual step."""
 
 
 class LinearModel(Protocol):
@@ -88,8 +90,13 @@ class _Proximal:
     def __init__(self, step: Array, penalty: Penalty) -> None:
         self._step, self._penalty = step, penalty
         self._threshold, self._l2_factor = step * penalty.l1, 1 / (1 + step * penalty.l2)
-        self._dual_step = 1 / (_GRADIENT_NORM_SQUARED * step)
-        self._down, self._across, self._divergence = 0 * step, 0 * step, 0 * step
+        self._dual_step = 1 / (_GRADIENT_NORM_SQUARED * step.ndim * step)
+        self._duals, self._divergence = [0 * step for _ in step.shape], 0 * step
+        self._neighbours = [
+            ((*before, slice(None, -1)), (*before, slice(1, None)))
+            for before in ((slice(None),) * axis for axis in range(step.ndim))
+        ]
+        """For each axis, the pixels that have a next one, and those next ones."""
 
     def _shrink(self, image: Array) -> Array:
         shrunk = (image - self._threshold).clip(min=0)
@@ -100,15 +107,16 @@ class _Proximal:
     def __call__(self, image: Array) -> Array:
         if not self._penalty.tv:
             return self._shrink(image)
-        down, across = self._down, self._across
+        duals = self._duals
         for _ in range(_DUAL_STEPS):
             guess = self._shrink(image + self._step * self._divergence)
-            down[:-1] += self._dual_step[:-1] * (guess[1:] - guess[:-1])
-            across[:, :-1] += self._dual_step[:, :-1] * (guess[:, 1:] - guess[:, :-1])
-            excess = ((down * down + across * across) ** 0.5 / self._penalty.tv).clip(min=1)
-            down /= excess
-            across /= excess
-            self._divergence = down + across
-            self._divergence[1:] -= down[:-1]
-            self._divergence[:, 1:] -= across[:, :-1]
+            for dual, (this, following) in zip(duals, self._neighbours, strict=True):
+                dual[this] += self._dual_step[this] * (guess[following] - guess[this])
+            squared = reduce(iadd, (dual * dual for dual in duals))
+            excess = (squared**0.5 / self._penalty.tv).clip(min=1)
+            for dual in duals:
+                dual /= excess
+            self._divergence = reduce(add, duals)
+            for dual, (this, following) in zip(duals, self._neighbours, strict=True):
+                self._divergence[following] -= dual[this]
         return self._shrink(image + self._step * self._divergence)

@@ -45,7 +45,8 @@ class PreprocessedSignals:
 
     They are numbered through frames and wavelengths, wavelength fastest. A stated polarity is
     always applied. `for_pressure` also rights signals that are clearly reversed. For a `plain_sum`,
-    pairs of in-phase and quadrature samples stay as they were stored.
+    pairs of in-phase and quadrature samples stay as they were stored. A 3-D array is refused unless
+    the signals are `for_volume`.
     """
 
     def __init__(
@@ -54,12 +55,15 @@ class PreprocessedSignals:
         settings: PulseCorrections,
         for_pressure: bool = False,
         plain_sum: bool = False,
+        for_volume: bool = False,
     ) -> None:
-        require_planar_scan(scan)
+        if not for_volume:
+            require_planar_scan(scan)
         self.scan = scan
         self.time_axis = TimeAxis(scan.sampling_rate_mhz, scan.start_us, scan.samples)
-        self._elements = _elements_used(len(scan.probe), settings.excluded)
-        self.probe = scan.probe.subset(self._elements) if settings.excluded else scan.probe
+        self.elements = _elements_used(len(scan.probe), settings.excluded)
+        """The numbers of the channels that are used."""
+        self.probe = scan.probe.subset(self.elements) if settings.excluded else scan.probe
         self.frame_groups = _group_frames(scan, settings.average)
         """The frames that are averaged into each frame of the result."""
         self._gains, self.corrections = _correction_gains(scan, settings)
@@ -118,7 +122,7 @@ class PreprocessedSignals:
                 )
                 recorded = _for_kernel(sound.values), sound.first, sound.stop
                 gain = self._gains[frame, wavelength] / len(frames)
-                if bad := _add_centred(*recorded, self._elements, gain, start, traces, place):
+                if bad := _add_centred(*recorded, self.elements, gain, start, traces, place):
                     warn(
                         f"{self.scan.source or 'The scan'}: {bad} sample(s) of frame {frame} are "
                         "not finite, and were left out."

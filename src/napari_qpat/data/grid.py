@@ -1,7 +1,7 @@
 """Where the pixels of an image, or the voxels of a volume, lie."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -145,6 +145,27 @@ class Grid:
     def z(self) -> np.ndarray:
         """The centres of the slices, in mm. A plane has one, at 0."""
         return np.zeros(1) if self.z_mm is None else self._centres(*self.z_mm)
+
+    def slab(self, slices: slice) -> "Grid":
+        """Some consecutive slices of a volume.
+
+        Parameters
+        ----------
+        slices
+            Their numbers, counted from 0.
+
+        Returns
+        -------
+        Grid
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Grid((0, 1), (0, 1), 0.5, z_mm=(2, 5)).slab(slice(1, 3)).z
+        array([2.75, 3.25])
+        """
+        z, half = self.z[slices], self.spacing_mm / 2
+        return replace(self, z_mm=(z[0] - half, z[-1] + half))
 
 
 def describe_size(grid: Grid) -> str:

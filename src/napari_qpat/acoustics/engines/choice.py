@@ -1,6 +1,8 @@
 """Where the arrays live. Everything above this module is written once, for numpy and torch."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,7 +11,7 @@ import scipy.fft
 from ...runtime.device import choose_kernel_device
 from ...runtime.threads import cores, parallel_for, slices
 from ..geometry import Rays
-from . import kernels
+from . import kernels, volume_kernels
 
 Array = Any
 """A numpy array or a torch tensor, as the engine has it."""
@@ -51,10 +53,10 @@ class Engine(Protocol):
         """The inverse of `rfft`; a different `length` resamples."""
 
     def gather(self, windows: Array) -> Array:
-        """Sum ``(element, frame, window)`` along the rays into ``(frame, y, x)``."""
+        """Sum ``(element, frame, window)`` along the rays into ``(frame, [z,] y, x)``."""
 
     def scatter(self, image: Array) -> Array:
-        """The transpose of `gather`, from one ``(y, x)`` image to ``(element, window)``."""
+        """The transpose of `gather`, from one image to ``(element, window)``."""
 
 
 class NumbaEngine:
@@ -62,6 +64,8 @@ class NumbaEngine:
 
     device = "cpu"
     batch = 8
+    _pack = staticmethod(kernels.pack_tiles)
+    _scatter = staticmethod(kernels.scatter_tiles)
 
     def __init__(self, rays: Rays) -> None:
         self.rays = rays
@@ -97,22 +101,46 @@ class NumbaEngine:
         elements, frames, samples = windows.shape
         if (elements, samples) != (len(self.rays.x), self.rays.window):
             raise ValueError(f"windows of shape {windows.shape} do not belong to these rays")
-        windows, geometry = np.ascontiguousarray(windows, np.float32), self._geometry(slice(None))
         images = np.empty((frames, *self.rays.shape), np.float32)
-        tops = range(0, self.rays.shape[0], kernels.BLOCK)
-        parallel_for(lambda top: kernels.gather_blocks(windows, *geometry, top, images), tops)
+        self._gather_into(images, np.ascontiguousarray(windows, np.float32))
         return images
+
+    def _gather_into(self, images: np.ndarray, windows: np.ndarray) -> None:
+        geometry, tops = self._geometry(slice(None)), range(0, self.rays.shape[0], kernels.BLOCK)
+        parallel_for(lambda top: kernels.gather_blocks(windows, *geometry, top, images), tops)
 
     def scatter(self, image: np.ndarray) -> np.ndarray:
         if image.shape != self.rays.shape:
             raise ValueError(f"an image of shape {image.shape} does not belong to these rays")
-        tiles = kernels.pack_tiles(np.ascontiguousarray(image, np.float32))
+        tiles = self._pack(np.ascontiguousarray(image, np.float32))
         traces = self.zeros(len(self.rays.x), self.rays.window)
         parallel_for(
-            lambda part: kernels.scatter_tiles(*tiles, *self._geometry(part), traces[part]),
+            lambda part: self._scatter(*tiles, *self._geometry(part), traces[part]),
             slices(len(traces), _ELEMENTS_PER_TASK),
         )
         return traces
+
+
+class NumbaVolumeEngine(NumbaEngine):
+    """The CPU, with the kernels for volumes."""
+
+    _pack = staticmethod(volume_kernels.pack_bricks)
+    _scatter = staticmethod(volume_kernels.scatter_bricks)
+
+    def _geometry(self, part: slice) -> tuple[Any, ...]:
+        rays, directivity = self.rays, self.rays.directivity
+        assert rays.z is not None
+        places = np.column_stack([rays.x[part], rays.y[part], rays.z[part]])
+        if directivity is None:
+            return places, rays.pitch, rays.first, None, np.empty(0, np.float32), np.float32(1)
+        normals = directivity.normals[part]
+        return places, rays.pitch, rays.first, normals, directivity.gains, directivity.steps
+
+    def _gather_into(self, images: np.ndarray, windows: np.ndarray) -> None:
+        shared = (windows, *self._geometry(slice(None)), np.float32(self.rays.reach))
+        sides = zip(self.rays.shape, volume_kernels.BLOCK, strict=True)
+        corners = product(*(range(0, side, step) for side, step in sides))
+        parallel_for(lambda corner: volume_kernels.gather_block(*shared, corner, images), corners)
 
 
 def device_for(wanted: str, pairs: float) -> str:
@@ -120,10 +148,19 @@ def device_for(wanted: str, pairs: float) -> str:
     return choose_kernel_device(wanted, small=pairs < _SMALL_JOB)
 
 
+def exclusive_on(device: str) -> Callable[[], AbstractContextManager[Any]]:
+    """The `exclusive` of every engine on a device."""
+    if device == "cpu":
+        return nullcontext
+    from .gpu import TorchEngine
+
+    return TorchEngine.exclusive
+
+
 def engine_on(device: str, rays: Rays) -> Engine:
     """numba on the CPU, torch anywhere else."""
     if device == "cpu":
-        return NumbaEngine(rays)
+        return NumbaEngine(rays) if rays.z is None else NumbaVolumeEngine(rays)
     from .gpu import TorchEngine
 
     return TorchEngine(rays, device)

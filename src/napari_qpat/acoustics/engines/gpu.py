@@ -1,5 +1,6 @@
 """The acoustic operator on a GPU: the same rays, as tables of samples and shares."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -11,7 +12,7 @@ import torch.nn.functional as F
 
 from ...runtime.device import free_memory
 from ...runtime.threads import slices
-from ..geometry import CELL, Rays
+from ..geometry import CELL, DIRECTIVITY_STEPS, LEAST_DELAY, Rays
 
 _BYTES_PER_RAY = 16
 """Two int32 samples and two float32 shares."""
@@ -26,13 +27,16 @@ _one_thread = threading.RLock()
 GPU a batch is sized as if it had the memory to itself. All engines share the lock."""
 
 Table = tuple[torch.Tensor, torch.Tensor]
+Followed = tuple[torch.Tensor, torch.Tensor | None]
+"""The delays and weights of rays, as ``(row, column, element)``."""
 
 
 class TorchEngine:
     """See `choice.Engine`.
 
     The tables are kept on the device if they fit in a third of its free memory; otherwise they
-    are made anew, a few rows of the image at a time.
+    are made anew, a few rows of the image at a time. A volume's rows run on from slice to slice.
+    Their making copies nothing to or from the host, so it never waits for the device.
     """
 
     parallel = 1
@@ -40,17 +44,23 @@ class TorchEngine:
     def __init__(self, rays: Rays, device: str, memory: float | None = None) -> None:
         self.rays, self.device = rays, device
         budget = (free_memory(device) if memory is None else memory) / 3
-        rows, columns = rays.shape
+        rows, columns = math.prod(rays.shape[:-1]), rays.shape[-1]
         elements = len(rays.x)
+        self._index = torch.int32 if elements * rays.window < 2**31 else torch.int64
         row_bytes = _BYTES_PER_RAY * columns * elements
         rows_per_table = int(min(budget / _WORKSPACE, _LARGEST_TABLE_BYTES) // row_bytes)
         self._parts = slices(rows, max(rows_per_table, 1))
         with self.exclusive():
+            arrays = vars(rays) | (vars(rays.directivity) if rays.directivity else {})
+            self._held = {
+                name: self.put(one) for name, one in arrays.items() if isinstance(one, np.ndarray)
+            }
             self._kept = list(map(self._table, self._parts)) if rows * row_bytes < budget else None
         frame_bytes = _BYTES_PER_VALUE * (elements * rays.window + rows * columns)
         self.batch = int(np.clip(budget // frame_bytes, 1, _MOST_FRAMES))
 
-    def exclusive(self) -> AbstractContextManager[Any]:
+    @staticmethod
+    def exclusive() -> AbstractContextManager[Any]:
         return _one_thread
 
     def put(self, array: np.ndarray) -> torch.Tensor:
@@ -68,34 +78,47 @@ class TorchEngine:
     def irfft(self, spectra: torch.Tensor, length: int) -> torch.Tensor:
         return torch.fft.irfft(spectra, length)
 
-    def _at_pixels(
-        self, nodes: np.ndarray, rows: torch.Tensor, columns: torch.Tensor
-    ) -> torch.Tensor:
-        """Interpolate a table of nodes to ``(row, column, element)``."""
-        table = self.put(nodes).permute(1, 2, 0)
-        table = torch.lerp(table[rows // CELL], table[rows // CELL + 1], _within(rows)[:, None])
-        return torch.lerp(
-            table[:, columns // CELL], table[:, columns // CELL + 1], _within(columns)
-        )
-
     def _table(self, part: slice) -> Table:
         """For each pixel of some rows: its two samples of every element, and their shares."""
-        rays, pitch = self.rays, float(self.rays.pitch)
+        rays = self.rays
         rows = torch.arange(part.start, part.stop, device=self.device)
-        columns = torch.arange(rays.shape[1], device=self.device)
-        dy = pitch * rows[:, None, None] - self.put(rays.y)
-        dx = pitch * columns[:, None] - self.put(rays.x)
-        delay = (dx**2 + dy**2).sqrt() - float(rays.first)
-        if rays.extra is not None:
-            delay += self._at_pixels(rays.extra, rows, columns)
+        columns = torch.arange(rays.shape[-1], device=self.device)
+        follow = self._in_plane if rays.z is None else self._in_volume
+        delay, weights = follow(rows, columns)
+        delay -= float(rays.first)
         early = delay.floor()
         shares = torch.stack([1 - (delay - early), delay - early], -1)
-        if rays.weights is not None:
-            shares *= self._at_pixels(rays.weights, rows, columns)[..., None]
-        starts = rays.window * torch.arange(len(rays.x), dtype=torch.int32, device=self.device)
-        sample = early.int() + starts
+        if weights is not None:
+            shares *= weights[..., None]
+        starts = rays.window * torch.arange(len(rays.x), dtype=self._index, device=self.device)
+        sample = early.to(self._index) + starts
         samples = torch.stack([sample, sample + 1], -1)
         return samples.view(-1, 2 * len(rays.x)), shares.view(-1, 2 * len(rays.x))
+
+    def _offsets(self, axis: str, pixels: torch.Tensor) -> torch.Tensor:
+        """From the elements to these pixels along an axis, as ``(pixel, element)``."""
+        return float(self.rays.pitch) * pixels[:, None] - self._held[axis]
+
+    def _in_plane(self, rows: torch.Tensor, columns: torch.Tensor) -> Followed:
+        dy, dx = self._offsets("y", rows)[:, None], self._offsets("x", columns)
+        delay = (dx**2 + dy**2).sqrt_()
+        if "extra" in self._held:
+            delay += _at_pixels(self._held["extra"], rows, columns)
+        weights = self._held.get("weights")
+        return delay, None if weights is None else _at_pixels(weights, rows, columns)
+
+    def _in_volume(self, rows: torch.Tensor, columns: torch.Tensor) -> Followed:
+        height = self.rays.shape[1]
+        dz, dy = self._offsets("z", rows // height), self._offsets("y", rows % height)
+        dx = self._offsets("x", columns)
+        delay = (dx**2 + (dy**2 + dz**2)[:, None]).sqrt_()
+        if (directivity := self.rays.directivity) is None:
+            return delay, None
+        nx, ny, nz = self._held["normals"].T
+        cosine = (nx * dx + (ny * dy + nz * dz)[:, None]).div_(delay.clamp(min=LEAST_DELAY))
+        step = (1 - cosine).mul_(float(directivity.steps)).clamp_(0, DIRECTIVITY_STEPS)
+        gains, before = self._held["gains"], step.int()
+        return delay, torch.lerp(gains[before], gains[1:][before], step.frac_())
 
     def _tables(self) -> Iterator[Table]:
         return iter(self._kept or map(self._table, self._parts))
@@ -117,9 +140,17 @@ class TorchEngine:
 
     def scatter(self, image: torch.Tensor) -> torch.Tensor:
         traces = self.zeros(len(self.rays.x) * self.rays.window)
+        image = image.reshape(-1, self.rays.shape[-1])
         for part, (samples, shares) in zip(self._parts, self._tables(), strict=True):
             traces.index_add_(0, samples.view(-1), (shares * image[part].reshape(-1, 1)).view(-1))
         return traces.view(-1, self.rays.window)
+
+
+def _at_pixels(nodes: torch.Tensor, rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+    """Interpolate a table of nodes to ``(row, column, element)``."""
+    table = nodes.permute(1, 2, 0)
+    table = torch.lerp(table[rows // CELL], table[rows // CELL + 1], _within(rows)[:, None])
+    return torch.lerp(table[:, columns // CELL], table[:, columns // CELL + 1], _within(columns))
 
 
 def _within(pixels: torch.Tensor) -> torch.Tensor:

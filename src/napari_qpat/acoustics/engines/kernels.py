@@ -16,7 +16,7 @@ BLOCK = 32
 """Pixels a side of a block, whose sums stay in the first-level cache."""
 
 _LANE = np.arange(WIDTH, dtype=np.float32)
-_ROW, _COLUMN = np.divmod(_LANE, np.float32(TILE))
+ROW, COLUMN = np.divmod(_LANE, np.float32(TILE))
 _BEFORE, _AFTER = np.maximum(_LANE - 1, 0), np.minimum(_LANE + 1, WIDTH - 1)
 _NOT_LAST = (_LANE < WIDTH - 1).astype(np.float32)
 
@@ -26,8 +26,8 @@ def _between_nodes(table: np.ndarray, element: int, row: int, column: int) -> La
     """Interpolate a table over the tile whose first pixel is (row, column)."""
     e, one = np.uintp(element), np.uintp(1)
     i, j = np.uintp(row) // np.uintp(CELL), np.uintp(column) // np.uintp(CELL)
-    down = (load(_ROW, 0) + (row & (CELL - 1))) * (1 / CELL)
-    across = (load(_COLUMN, 0) + (column & (CELL - 1))) * (1 / CELL)
+    down = (load(ROW, 0) + (row & (CELL - 1))) * (1 / CELL)
+    across = (load(COLUMN, 0) + (column & (CELL - 1))) * (1 / CELL)
     upper = table[e, i, j] + across * (table[e, i, j + one] - table[e, i, j])
     lower = table[e, i + one, j] + across * (table[e, i + one, j + one] - table[e, i + one, j])
     return upper + down * (lower - upper)
@@ -38,8 +38,8 @@ def _delays(
     x: float, y: float, pitch: float, extra: np.ndarray | None, element: int, row: int, column: int
 ) -> Lanes:
     """The travel times from a tile's pixels to an element at (x, y)."""
-    dy = (load(_ROW, 0) + row) * pitch - y
-    dx = (load(_COLUMN, 0) + column) * pitch - x
+    dy = (load(ROW, 0) + row) * pitch - y
+    dx = (load(COLUMN, 0) + column) * pitch - x
     distance = sqrt(dx * dx + dy * dy)
     if extra is not None:
         return distance + _between_nodes(extra, element, row, column)
@@ -160,6 +160,40 @@ def _ramps(delays: np.ndarray, sent: np.ndarray, start: int) -> Lanes:
 
 
 @kernel
+def tile_ramps(delays: np.ndarray, sent: np.ndarray, at: int) -> Lanes:
+    """The same over sixteen."""
+    upper = _ramps(delays, sent, at) + _ramps(delays, sent, at + 4)
+    return upper + (_ramps(delays, sent, at + 8) + _ramps(delays, sent, at + 12))
+
+
+@kernel
+def add_hats(ramps: np.ndarray, lowest: np.ndarray, traces: np.ndarray) -> None:
+    """Add what each element's ramps stand for to its trace, from the sample `lowest` on.
+
+    Linear interpolation is the second difference of a ramp, and a ramp fills all 16 samples in
+    two instructions, with no collisions between pixels.
+    """
+    elements, samples = traces.shape
+    for element in range(elements):
+        at, start = element * WIDTH, element * samples + lowest[element]
+        around = pick(ramps, at, load(_BEFORE, 0)) + pick(ramps, at, load(_AFTER, 0))
+        hats = (around - 2 * load(ramps, at)) * load(_NOT_LAST, 0)
+        store(traces, start, load(traces, start) + hats)
+
+
+@kernel
+def add_one_by_one(delays: np.ndarray, sent: np.ndarray, traces: np.ndarray) -> None:
+    """Share what is sent between the samples around its delay. Each element has an equal run."""
+    run = len(sent) // len(traces)
+    for element in range(len(traces)):
+        for pixel in range(element * run, (element + 1) * run):
+            early = np.uintp(delays[pixel])
+            share = sent[pixel] * (delays[pixel] - np.float32(early))
+            traces[element, early] += sent[pixel] - share
+            traces[element, early + np.uintp(1)] += share
+
+
+@kernel
 def scatter_tiles(
     corners: np.ndarray,
     values: np.ndarray,
@@ -173,7 +207,7 @@ def scatter_tiles(
     traces: np.ndarray,
 ) -> None:
     """Add packed tiles to a few elements' traces: the transpose of `gather_blocks`."""
-    elements, samples = traces.shape
+    elements = len(traces)
     delays, sent = aligned_zeros(elements * WIDTH), aligned_zeros(elements * WIDTH)
     ramps, lowest = aligned_zeros(elements * WIDTH), np.zeros(elements, np.int32)
     for tile in range(len(corners)):
@@ -186,25 +220,12 @@ def scatter_tiles(
                 pixels = pixels * _between_nodes(weights, element, row, column)
             store(sent, element * WIDTH, pixels)
         if not narrow:
-            for element in range(elements):
-                for pixel in range(element * WIDTH, (element + 1) * WIDTH):
-                    early = np.uintp(delays[pixel])
-                    share = sent[pixel] * (delays[pixel] - np.float32(early))
-                    traces[element, early] += sent[pixel] - share
-                    traces[element, early + np.uintp(1)] += share
+            add_one_by_one(delays, sent, traces)
             continue
-        # Linear interpolation is the second difference of a ramp, and a ramp fills all 16
-        # samples in two instructions, with no collisions between pixels.
         for element in range(elements):
             at = element * WIDTH
             lowest[element] = _lowest(delays, at)
             store(delays, at, load(delays, at) - lowest[element])
         for element in range(elements):
-            at = element * WIDTH
-            upper = _ramps(delays, sent, at) + _ramps(delays, sent, at + 4)
-            store(ramps, at, upper + (_ramps(delays, sent, at + 8) + _ramps(delays, sent, at + 12)))
-        for element in range(elements):
-            at, start = element * WIDTH, element * samples + lowest[element]
-            around = pick(ramps, at, load(_BEFORE, 0)) + pick(ramps, at, load(_AFTER, 0))
-            hats = (around - 2 * load(ramps, at)) * load(_NOT_LAST, 0)
-            store(traces, start, load(traces, start) + hats)
+            store(ramps, element * WIDTH, tile_ramps(delays, sent, element * WIDTH))
+        add_hats(ramps, lowest, traces)

@@ -127,6 +127,12 @@ def larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
+@_instruction(_LANES, _LANES, _LANES)
+def smaller(builder: Any, left: Any, right: Any) -> Any:
+    """The smaller of each pair of lanes."""
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
 @_instruction(_LANES, types.Array, types.intp, _LANES)
 def gather(builder: Any, array: Any, start: Any, places: Any) -> Any:
     """``array.flat[start + places]``"""
@@ -170,3 +176,4 @@ def _define(operation: Callable[[Any, Any], Any], name: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

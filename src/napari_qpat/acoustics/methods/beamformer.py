@@ -31,19 +31,9 @@ class Beamformer:
         self, signals: PreprocessedSignals, grid: Grid, settings: ApertureSettings, output: Output
     ) -> None:
         self._signals, self._output = signals, output
-        self._resampling = None
-        time_axis = recorded = signals.time_axis
-        if output != "modulated" or settings.low_mhz or settings.high_mhz:
-            per_pixel = 1000 * grid.spacing_mm * recorded.rate_mhz / signals.scan.speed_of_sound
-            # A grid this fine would show the error of interpolating between recorded samples.
-            self._resampling = Resampling.by(2 if 2 * per_pixel <= NARROW else 1, recorded)
-            frequency, time_axis = self._resampling.frequency, self._resampling.time_axis
-            self._gains = (
-                _output_gains(output, frequency, signals.probe)
-                * band_pass(frequency, settings, recorded.rate_mhz)
-                * interpolation_correction(frequency, time_axis.rate_mhz)
-            )
-        rays_followed = len(signals) * len(signals.probe) * grid.shape[0] * grid.shape[1]
+        self._resampling, self._gains = plain_filter(signals, grid, settings, output)
+        time_axis = self._resampling.time_axis if self._resampling else signals.time_axis
+        rays_followed = len(signals) * len(signals.probe) * grid.size
         self._engine = _engine(
             signals.probe,
             grid,
@@ -87,6 +77,32 @@ class Beamformer:
         )
 
 
+def plain_filter(
+    signals: PreprocessedSignals, grid: Grid, settings: ApertureSettings, output: Output
+) -> tuple[Resampling | None, np.ndarray]:
+    """How traces are resampled, and their gains; None if they are summed just as they are."""
+    recorded = signals.time_axis
+    if output == "modulated" and not (settings.low_mhz or settings.high_mhz):
+        return None, np.ones((1, 1))
+    per_pixel = 1000 * grid.spacing_mm * recorded.rate_mhz / signals.scan.speed_of_sound
+    # A grid this fine would show the error of interpolating between recorded samples.
+    resampling = Resampling.by(2 if 2 * per_pixel <= NARROW else 1, recorded)
+    frequency = resampling.frequency
+    return resampling, (
+        _output_gains(output, frequency, signals.probe)
+        * band_pass(frequency, settings, recorded.rate_mhz)
+        * interpolation_correction(frequency, resampling.time_axis.rate_mhz)
+    )
+
+
+def aperture_weight(acceptance_deg: float | None, apodisation: str, cosine: np.ndarray) -> Array:
+    """The weight of a ray that has this cosine to its element's normal."""
+    share_of_acceptance = np.arccos(cosine) / np.deg2rad(acceptance_deg or 90)
+    constant = _WINDOW_CONSTANTS[apodisation]
+    window = constant + (1 - constant) * np.cos(np.pi * share_of_acceptance)
+    return np.where(share_of_acceptance <= 1, window, 0)
+
+
 def _output_gains(output: Output, frequency: np.ndarray, probe: Probe) -> np.ndarray:
     """``(part, frequency)``. An envelope's parts are the real and the imaginary one."""
     if output == "pressure":
@@ -108,11 +124,8 @@ def _engine(
 ) -> Engine:
     """The latest engine is kept, since the next frame has the same rays."""
 
-    def aperture_weight(distance: np.ndarray, cosine: np.ndarray) -> np.ndarray:
-        share_of_acceptance = np.arccos(cosine) / np.deg2rad(acceptance_deg or 90)
-        constant = _WINDOW_CONSTANTS[apodisation]
-        window = constant + (1 - constant) * np.cos(np.pi * share_of_acceptance)
-        return np.where(share_of_acceptance <= 1, window, 0)
+    def weight(distance: np.ndarray, cosine: np.ndarray) -> np.ndarray:
+        return aperture_weight(acceptance_deg, apodisation, cosine)
 
-    weighting = aperture_weight if acceptance_deg or apodisation != "none" else None
+    weighting = weight if acceptance_deg or apodisation != "none" else None
     return engine_on(device, trace_rays(probe, grid, time_axis, speeds, weighting))

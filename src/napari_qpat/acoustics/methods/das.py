@@ -10,9 +10,11 @@ from ...data.scan import Scan
 from ...settings.base import default
 from ...settings.docstrings import lists_settings
 from ...settings.reconstruction import DasSettings, Output
+from ..engines.choice import exclusive_on
 from ..signals import PreprocessedSignals
 from .beamformer import Beamformer
 from .stack import Solver, reconstruct_stack
+from .volume_beamformer import VolumeBeamformer
 
 
 @lists_settings(DasSettings)
@@ -33,26 +35,27 @@ def das(
         where the scan holds those. If its polarity is not stated, signals that are clearly
         reversed are righted for an image of pressure, with a warning.
     grid
-        The pixels, in mm. By default, `Scan.suggested_grid`.
+        The pixels or, for a 3-D array, the voxels, in mm. By default, `Scan.suggested_grid`.
     output
         ``"pressure"`` is the filtered backprojection, which estimates initial pressure;
         ``"modulated"`` the plain sum of the signals less their offset; ``"envelope"`` the modulus
         of the sum of analytic signals.
     lazy
         Return a dask-backed stack, whose images are made when they are asked for. A number
-        sets how many images are made at a time.
+        sets how many images are made at a time. A volume is made in blocks of slices, so
+        `write_images` can write one that outgrows memory.
 
     Returns
     -------
     DataArray
         In arbitrary units; pressure is on the scale of `fista`.
-        Its dimensions are ``([frame, [wavelength,]] y, x)``, with the leading axes of ``scan.rf``.
+        Its dimensions are ``([frame, [wavelength,]] [z,] y, x)``, led by those of ``scan.rf``.
 
     References
     ----------
-    For backprojection in general: M. Xu and L. V. Wang, "Universal back-projection algorithm for
-    photoacoustic computed tomography", Phys. Rev. E 71, 016706 (2005). The filter here is that of
-    sources in one plane, a Hilbert transform.
+    M. Xu and L. V. Wang, "Universal back-projection algorithm for photoacoustic computed
+    tomography", Phys. Rev. E 71, 016706 (2005), which a volume follows. A plane's filter is that
+    of sources within it, a Hilbert transform.
 
     Examples
     --------
@@ -70,21 +73,43 @@ def das(
     """
     options = DasSettings(output=output, **settings)
     for_pressure = options.output == "pressure"
-    return reconstruct_stack("das", _prepare, scan, grid, options, lazy, for_pressure)
+    return reconstruct_stack("das", _prepare, scan, grid, options, lazy, for_pressure, volumes=True)
 
 
 def _prepare(signals: PreprocessedSignals, grid: Grid, settings: DasSettings) -> Solver:
+    quantity = "coherence-weighted" if settings.coherence else settings.output
+    if grid.is_volume:
+        return _prepare_volume(signals, grid, settings, quantity)
     beamformer = Beamformer(signals, grid, settings, settings.output)
 
     def solve(pulses: range) -> np.ndarray:
-        windows = beamformer.windows(pulses)
-        sums = beamformer.sums(windows)
-        images = np.hypot(sums[:, 0], sums[:, 1]) if settings.output == "envelope" else sums[:, 0]
-        if not settings.coherence:
-            return images
-        squares = (windows**2).sum(2)[:, :, None]
-        incoherent = beamformer.sums(squares)[:, 0] * beamformer.total_weight()
-        coherence_factor = images**2 / np.maximum(incoherent, np.finfo(np.float32).tiny)
-        return images * coherence_factor
+        windows, if_coherent = beamformer.windows(pulses), None
+        if settings.coherence:
+            squares = (windows**2).sum(2)[:, :, None]
+            if_coherent = beamformer.sums(squares)[:, 0] * beamformer.total_weight()
+        return _images(beamformer.sums(windows), if_coherent)
 
-    return beamformer.solver(solve, "coherence-weighted" if settings.coherence else settings.output)
+    return beamformer.solver(solve, quantity)
+
+
+def _prepare_volume(
+    signals: PreprocessedSignals, grid: Grid, settings: DasSettings, quantity: str
+) -> Solver:
+    beamformer = VolumeBeamformer(signals, grid, settings)
+    return Solver(
+        lambda pulses, slices: _images(*beamformer.sums(pulses, slices)),
+        quantity,
+        beamformer.device,
+        beamformer.batch,
+        uses_response=settings.output == "pressure",
+        exclusive=exclusive_on(beamformer.device),
+        in_blocks=True,
+    )
+
+
+def _images(sums: np.ndarray, if_coherent: np.ndarray | None) -> np.ndarray:
+    """From ``(pulse, part, ...)`` sums, and what their squares would be if all elements agreed."""
+    images = np.hypot(sums[:, 0], sums[:, 1]) if sums.shape[1] == 2 else sums[:, 0]
+    if if_coherent is None:
+        return images
+    return images * (images**2 / np.maximum(if_coherent, np.finfo(np.float32).tiny))

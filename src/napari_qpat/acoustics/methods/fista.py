@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...data.grid import Grid
-from ...data.images import plane_coords, quantity_attrs
+from ...data.grid import Grid, describe_size
+from ...data.images import quantity_attrs
 from ...data.scan import Scan
 from ...data.stacks import evenly_sampled
+from ...runtime.limits import require_memory
 from ...runtime.progress import Progress, report_progress
 from ...settings.docstrings import lists_settings
 from ...settings.reconstruction import FistaSettings
 from ..band import PowerSpectrum, widen_nominal_band
 from ..engines.choice import Array, device_for
 from ..filters import band_pass, raised_cosine
-from ..operator import Gain, Operator, WhitenedOperator, operator_for
+from ..geometry import distances_to_box
+from ..operator import QUICK, Gain, Operator, WhitenedOperator, operator_for
 from ..proximal import Penalty, iterate, largest_eigenvalue
 from ..signals import PreprocessedSignals
-from .stack import Solver, reconstruct_stack, sound_speed_model
+from .stack import Solver, grid_coords, grid_dims, reconstruct_stack, sound_speed_model
 
 _MOST_ITERATIONS = 300
 _CONVERGED = 2e-3
@@ -35,10 +37,16 @@ _L1, _TV = 0.4, 0.6
 """The default weights, in units of what noise and model error put into the gradient."""
 _LEAST_SIGNAL_SHARE = 0.02
 """Of the power at a frequency. It keeps a frequency at the noise floor in the fit; empirical."""
+_USUAL_VIEW_SR = 2 * np.pi
+"""The solid angle over which a 3-D array's elements are taken to be spread."""
 _ROLL_OFF = 0.8, 1.0
 """As shares of the Nyquist frequency, toward which the fit fades out."""
 _LEAST_POWER = 1e-30
 """Keeps a silent scan from being divided by zero."""
+_BYTES_PER_VOXEL, _BYTES_PER_SAMPLE = 84, 48
+"""The memory to allow for a volume's iterations, and for their signals; measured."""
+_MOST_EXAMPLE_SAMPLES = 2**24
+"""A 3-D array with more samples than this in its examples has fewer of those."""
 
 
 @lists_settings(FistaSettings)
@@ -66,7 +74,7 @@ def fista(
         where the scan holds those. If its polarity is not stated, signals that are clearly
         reversed are righted, with a warning.
     grid
-        The pixels, in mm. By default, `Scan.suggested_grid`.
+        The pixels or, for a 3-D array, the voxels, in mm. By default, `Scan.suggested_grid`.
     iterations
         Run exactly this many; by default, until the image stops changing.
     lazy
@@ -77,7 +85,7 @@ def fista(
     -------
     DataArray
         Initial pressure in arbitrary units, on the scale of `das`.
-        Its dimensions are ``([frame, [wavelength,]] y, x)``, with the leading axes of ``scan.rf``.
+        Its dimensions are ``([frame, [wavelength,]] [z,] y, x)``, led by those of ``scan.rf``.
 
     References
     ----------
@@ -98,15 +106,20 @@ def fista(
     (2.0, 1.0)
     """
     options = FistaSettings(iterations=iterations, **settings)
-    return reconstruct_stack("fista", _prepare, scan, grid, options, lazy)
+    return reconstruct_stack("fista", _prepare, scan, grid, options, lazy, volumes=True)
 
 
 def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) -> Solver:
     most = settings.iterations or _MOST_ITERATIONS
-    rays_followed = most * len(signals) * len(signals.probe) * grid.shape[0] * grid.shape[1]
+    rays_followed = most * len(signals) * len(signals.probe) * grid.size
     device = device_for(settings.device, rays_followed)
     speeds = sound_speed_model(signals.scan, settings)
-    chosen = evenly_sampled(range(len(signals)), _MOST_EXAMPLES)
+    count = _MOST_EXAMPLES
+    if grid.is_volume:
+        samples = len(signals.probe) * signals.scan.samples
+        count = min(count, max(_MOST_EXAMPLE_SAMPLES // samples, 1))
+        _require_room(signals, grid)
+    chosen = evenly_sampled(range(len(signals)), count)
     examples = np.stack([signals.read_one(pulse) for pulse in chosen])
     spectrum = PowerSpectrum.measure(examples, signals.time_axis.rate_mhz, signals.highest_mhz)
     probe = widen_nominal_band(signals.probe, spectrum)
@@ -133,9 +146,22 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
         attrs = quantity_attrs("pressure")
         with engine.exclusive():
             values = engine.get(image)
-        return xr.DataArray(values, plane_coords(grid.y, grid.x), ("y", "x"), attrs=attrs)
+        return xr.DataArray(values, grid_coords(grid), grid_dims(grid), attrs=attrs)
 
     return Solver(solve, "pressure", device, uses_response=True, exclusive=engine.exclusive)
+
+
+def _require_room(signals: PreprocessedSignals, grid: Grid) -> None:
+    """Every voxel bears on every other, so FISTA cannot work in blocks."""
+    nearest, furthest = distances_to_box(signals.probe.positions_mm, grid.x, grid.y, grid.z)
+    begin, end = signals.time_axis.reach_mm(signals.scan.speed_of_sound)
+    resampled = QUICK * max(furthest - nearest, end - begin) / grid.spacing_mm
+    samples = len(signals.probe) * max(signals.scan.samples, resampled)
+    require_memory(
+        _BYTES_PER_VOXEL * grid.size + _BYTES_PER_SAMPLE * samples,
+        f"FISTA of {describe_size(grid)} from {len(signals.probe):,} elements",
+        "use larger voxels, or das or fourier, which make a volume in blocks",
+    )
 
 
 def _whitening(
@@ -150,7 +176,11 @@ def _whitening(
 
     def normal_gain(frequency: np.ndarray) -> np.ndarray:
         """Roughly what AᵀA does to a wave of this frequency."""
-        return np.hypot(frequency, lowest) * abs(operator.probe.response(frequency)) ** 2
+        power = abs(operator.probe.response(frequency)) ** 2
+        if not operator.grid.is_volume:
+            return np.hypot(frequency, lowest) * power
+        # One element's gain grows as f². Long waves are heard alike by several.
+        return (frequency**2 + lowest**2 * len(operator.probe) / _USUAL_VIEW_SR) * power
 
     peak = np.max(normal_gain(frequencies) * operator.anti_aliasing(frequencies))
 

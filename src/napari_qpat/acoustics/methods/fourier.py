@@ -1,4 +1,4 @@
-"""Fourier reconstruction for linear arrays (Stolt's mapping)."""
+"""Fourier reconstruction for linear arrays and flat rasters (Stolt's mapping)."""
 
 from typing import Any
 
@@ -14,13 +14,13 @@ from ...runtime.threads import cores
 from ...settings.docstrings import lists_settings
 from ...settings.reconstruction import SignalSettings
 from ..filters import backprojection_filter, band_pass, raised_cosine
+from ..raster import MOST_UNEVENNESS
 from ..signals import PreprocessedSignals
+from .raster_fourier import RasterFourier
 from .stack import Solver, reconstruct_stack
 
 _OVERSAMPLING = 4
 """Of the spectrum in time, which is interpolated."""
-_MOST_UNEVENNESS = 0.02
-"""As a share of the pitch. It allows for positions that were rounded in a file."""
 _GRAZING = 0.25
 """Waves fade out below this cosine of their angle to the array's normal, which is beyond 75°.
 One that runs along the array has no depth, so it would be drawn as a stripe through all."""
@@ -32,10 +32,13 @@ _BYTES_PER_WAVE = 64
 def fourier(
     scan: Scan, grid: Grid | None = None, *, lazy: int = False, **settings: Any
 ) -> xr.DataArray:
-    """Estimate initial pressure from an evenly spaced linear array, through its spectrum.
+    """Estimate initial pressure from an evenly spaced line or raster, through its spectrum.
 
     A plane wave (kx, ky) reaches the array at the frequency c·|k|, so the image's spectrum is a
     remapping of the signals'. It runs on the CPU, with one speed of sound.
+
+    A raster or matrix gives a volume. It may lie across any axis, and its elements may come in any
+    order. The volume is no sharper along the raster than its pitch.
 
     Parameters
     ----------
@@ -44,16 +47,17 @@ def fourier(
         where the scan holds those. If its polarity is not stated, signals that are clearly
         reversed are righted, with a warning.
     grid
-        The pixels, in mm. By default, `Scan.suggested_grid`.
+        The pixels or, for a 3-D array, the voxels, in mm. By default, `Scan.suggested_grid`.
     lazy
         Return a dask-backed stack, whose images are made when they are asked for. A number
-        sets how many images are made at a time.
+        sets how many images are made at a time. A volume is made in blocks of slices, so
+        `write_images` can write one that outgrows memory.
 
     Returns
     -------
     DataArray
         Initial pressure in arbitrary units, on the scale of `das`.
-        Its dimensions are ``([frame, [wavelength,]] y, x)``, with the leading axes of ``scan.rf``.
+        Its dimensions are ``([frame, [wavelength,]] [z,] y, x)``, led by those of ``scan.rf``.
 
     References
     ----------
@@ -73,7 +77,8 @@ def fourier(
     >>> round(float(peak.x), 1), round(float(peak.y), 1)
     (2.0, 6.0)
     """
-    return reconstruct_stack("fourier", _prepare, scan, grid, SignalSettings(**settings), lazy)
+    options = SignalSettings(**settings)
+    return reconstruct_stack("fourier", _prepare, scan, grid, options, lazy, volumes=True)
 
 
 def _places_in_row(signals: PreprocessedSignals) -> tuple[np.ndarray, float]:
@@ -81,7 +86,7 @@ def _places_in_row(signals: PreprocessedSignals) -> tuple[np.ndarray, float]:
     x_mm, y_mm, _ = signals.probe.positions_mm.T
     steps = np.diff(np.sort(signals.scan.probe.x_mm))  # with the excluded elements
     pitch = float(steps.mean()) if steps.size else 0.0
-    if not pitch or max(np.ptp(steps), np.ptp(y_mm)) > _MOST_UNEVENNESS * pitch:
+    if not pitch or max(np.ptp(steps), np.ptp(y_mm)) > MOST_UNEVENNESS * pitch:
         raise InputError(
             f"Fourier reconstruction needs evenly spaced elements along x, which {signals.probe} "
             "does not have; use das or fista."
@@ -91,6 +96,9 @@ def _places_in_row(signals: PreprocessedSignals) -> tuple[np.ndarray, float]:
 
 def _prepare(signals: PreprocessedSignals, grid: Grid, settings: SignalSettings) -> Solver:
     """Lengths are in mm, times in µs, and wavenumbers in cycles per mm."""
+    if grid.is_volume:
+        solve_block = RasterFourier(signals, grid, settings)
+        return Solver(solve_block, "pressure", uses_response=True, in_blocks=True)
     probe, time_axis = signals.probe, signals.time_axis
     rate, speed = time_axis.rate_mhz, signals.scan.speed_of_sound / 1000
     places, pitch = _places_in_row(signals)
