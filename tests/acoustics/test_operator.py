@@ -89,7 +89,7 @@ def test_adjoint_matches_forward(probe, speeds, path, through_torch, rng):
 @pytest.mark.parametrize("spacing", [0.02, 0.1068, 0.107, 0.4])
 def test_kernels_interpolate_exactly_with_elements_inside_the_grid(spacing, rng):
     """0.1068 mm is the widest pixel that the shuffles take."""
-    probe = qpat.Probe(*rng.uniform(-10, 45, (2, 200)) * spacing)
+    probe = qpat.Probe(*rng.uniform(-10, 45, (2, 200)) * spacing, facing_deg=np.zeros(200))
     grid = qpat.Grid((0, 37 * spacing), (0, 35 * spacing), spacing)
     rays = trace_rays(probe, grid, TimeAxis(40, 0, 1000), SoundSpeedModel(1500))
     engine = choice.NumbaEngine(rays)
