@@ -147,7 +147,7 @@ def test_answers_serve_the_next_file_and_yield_to_arguments(tmp_path):
 @pytest.mark.parametrize(
     ("stored", "cause"),
     [
-        ({"qpat_answers": 3}, "upgrade"),
+        ({"qpat_answers": 4}, "upgrade"),
         ({"start_us": 1}, "no answers"),
         ({"qpat_answers": 1, "start": 1}, "start_us"),
         ({"qpat_answers": 1, "axes": "x,y"}, "order of axes"),

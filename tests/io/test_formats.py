@@ -90,7 +90,7 @@ def test_pacfishs_placeholder_values_are_named_and_can_be_replaced(shared_data):
     path = shared_data / "pacfish" / "ipasc_compatible_V1.hdf5"
     with pytest.warns(qpat.InputWarning), pytest.raises(Unanswered) as error:
         qpat.read_scan(path)
-    assert set(error.value.questions) == {"probe", "sampling_rate_mhz"}
+    assert set(error.value.questions) == {"sampling_rate_mhz"}
     with pytest.warns(qpat.InputWarning, match="wavelengths"):
         assert qpat.read_scan(path, qpat.Probe.line(4, 1), 40).rf.shape == (1, 2, 4, 100)
 

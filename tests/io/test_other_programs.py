@@ -156,7 +156,8 @@ def test_ipascs_frames_at_other_poses_are_other_slices(column, values, positions
     poses[:, column] = values
     more = {"meta_data/measurement_spatial_poses": poses, "meta_data/pulse_energy": np.zeros(3)}
     rf = np.stack([RF] * 3)[:, None]
-    scan = qpat.read_scan(foreign.ipasc(tmp_path / "a.h5", rf, (2, 3, 1, 0), more))
+    path = foreign.ipasc(tmp_path / "a.h5", rf, (2, 3, 1, 0), more)
+    scan = qpat.read_scan(path, poses_as="frames" if column == 1 else None)
     assert np.array_equal(scan.positions_mm, positions_mm)
     assert "energies are all zero" in str(scan.notes)
     assert ("poses" in str(scan.notes)) == bool(positions_mm)

@@ -55,7 +55,6 @@ def test_tables_read_the_same_however_they_are_saved(text, tmp_path):
         ("x_mm,y_mm\n#DIV/0!,1\n2,0\n3,0\n", "line 2"),
         ("x_mm;y_mm\n1;0\n#N/A;1\n3;0\n", "line 3"),
         ("x_mm;y_mm\n1,5;0\n2.5;0\n", "mixes"),
-        ("x_mm,y_mm,z_mm\n0,0,0\n1,2,3\n3,1,2\n", "plane"),
         ("a,b\n1,2\n", "x_mm"),
         ("nothing here", "no rows"),
     ],

@@ -143,9 +143,8 @@ def test_the_measured_mouse_matches_patatos_image(name, shared_data):
 
 def test_a_probe_that_leaves_the_plane_is_not_flattened_by_an_export(tmp_path):
     probe = qpat.Probe([0, 1, 2], [0, 1, 0], z_mm=[0, 1, 3])
-    with pytest.raises(qpat.InputError, match="z_mm"):
-        qpat.write_scan(qpat.Scan(np.ones((3, 50)), probe, 40), tmp_path / "a.hdf5")
-    assert not list(tmp_path.iterdir())
+    qpat.write_scan(qpat.Scan(np.ones((3, 50)), probe, 40), tmp_path / "a.hdf5")
+    assert qpat.read_scan(tmp_path / "a.hdf5").probe == probe
 
 
 def test_a_scan_in_memory_may_replace_our_export_but_no_other_programs_file(tmp_path):

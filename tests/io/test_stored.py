@@ -58,6 +58,16 @@ def test_answers_that_describe_a_folder_of_raw_files():
     assert (answers.files, answers.wavelengths_nm, answers.probe) == ("pa_*.dat", (750, 850), PROBE)
 
 
+def test_a_3d_array_and_the_answers_about_one():
+    matrix = qpat.Probe.matrix(3, 3, 0.5, facing=(0, 0, -1))
+    assert qpat.read_probe(FIRST.with_name("2") / "probe.json") == matrix
+    assert qpat.read_scan(FIRST.with_name("4") / "scan.hdf5").probe == matrix
+    answers = read_answers(FIRST.with_name("3") / "answers.json")
+    assert (answers.raster_step_mm, answers.axes) == ((0.1, 0.2), "frame,y,x,sample")
+    assert (answers.poses_as, answers.sample_side) == ("array", "-z")
+    assert Path(answers.poses) == FIRST.with_name("3") / "poses.csv"
+
+
 def test_a_calibration():
     scanner = qpat.read_scanner(FIRST / "scanner.json")
     (instrument,), (phantom,) = scanner.instruments, scanner.comparisons

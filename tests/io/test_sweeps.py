@@ -17,13 +17,13 @@ from napari_qpat.io.workspace import read_workspace, write_workspace
 A, B, C = 1064, 750, 800
 
 
-def numbered(path, wavelengths_nm, shape=(-1, 1), **fields):
+def numbered(path, wavelengths_nm, shape=(-1, 1), poses_as=None, **fields):
     """Pulse n is n + 1 times as strong as the first, and has that energy."""
     strength = np.arange(1.0, len(wavelengths_nm) + 1)
     fields |= {"acquisition_wavelengths": np.array(wavelengths_nm) * 1e-9, "pulse_energy": strength}
     more = {f"meta_data/{name}": value for name, value in fields.items()}
     rf = RF[..., None, None] * strength.reshape(shape)
-    return qpat.read_scan(foreign.ipasc(path, rf, (0, 1, 2, 3), more))
+    return qpat.read_scan(foreign.ipasc(path, rf, (0, 1, 2, 3), more), poses_as=poses_as)
 
 
 def pulse_numbers(scan):
@@ -62,7 +62,9 @@ def test_a_recording_that_begins_within_a_sweep_pairs_the_pulses_that_are_close(
 
 def test_the_pose_of_each_pulse_gives_its_sweep_a_position(tmp_path):
     poses = np.outer([0, 0, 2e-3, 2e-3], [0, 1, 0, 0, 0, 0])
-    scan = numbered(tmp_path / "a.h5", [A, B, A, B], measurement_spatial_poses=poses)
+    scan = numbered(
+        tmp_path / "a.h5", [A, B, A, B], poses_as="frames", measurement_spatial_poses=poses
+    )
     assert scan.positions_mm == pytest.approx([0, 2])
 
 

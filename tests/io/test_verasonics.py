@@ -102,6 +102,6 @@ def test_a_convex_probe_looks_outward(read):
 
 
 def test_a_real_workspace_says_all_that_it_lacks(shared_data):
-    with pytest.raises(Unanswered, match="no plane") as error:
+    with pytest.raises(Unanswered, match="laser fired") as error:
         qpat.read_scan(shared_data / "verasonics-workspace" / "sampleData.mat")
-    assert set(error.value.questions) == {"probe", "laser_delay_us", "acquisitions"}
+    assert set(error.value.questions) == {"laser_delay_us", "acquisitions"}

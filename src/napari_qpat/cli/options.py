@@ -51,12 +51,12 @@ def check_outputs(
 
     `keep` is where the answers are to be saved, and `saved` where they come from.
     """
-    from ..io.answers import named_probe_file
+    from ..io.answers import named_files
     from ..io.images.choosing import is_typed, split_variable
     from ..io.writing import check_output
 
     if saved:
-        inputs = [*inputs, saved, named_probe_file(saved)]
+        inputs = [*inputs, saved, *named_files(saved)]
     files = [split_variable(one)[0] for one in inputs if one and not is_typed(one)]
     for out, suffixes in (*outputs.items(), (keep, (".json",))):
         if out:

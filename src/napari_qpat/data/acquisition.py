@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from .probe import Probe
 
+MOST_RECORDED_ELEMENTS = 4096
+"""An image holds only the summary of a larger 3-D array, whose positions would take megabytes."""
 _RESPONSE_POINTS = 500
 """A measured response is searched for its half-amplitude band at this many frequencies."""
 
@@ -49,7 +51,7 @@ class Acquisition(Record):
     """False if the scanner's gain varied with depth or element, so that no µa can follow."""
     probe: Annotated[Probe, PlainValidator(_to_probe), PlainSerializer(Probe.to_dict)] | None = None
     probe_from_file: bool = False
-    """Whether the probe is the one that the scan's file states, which a recipe need not repeat."""
+    """Whether the probe follows from the file and the step read, so a recipe need not add it."""
     summary: ProbeSummary | None = None
     """Known even for images of format version 1, which do not hold the whole probe."""
     sampling_rate_mhz: float | None = None
@@ -59,7 +61,7 @@ class Acquisition(Record):
     """For people to read. No behaviour depends on them."""
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def summarise_probe(probe: Probe) -> ProbeSummary:
     """A probe's shape and band. A measured response takes the place of the nominal band."""
     center, bandwidth = probe.center_frequency_mhz, probe.bandwidth

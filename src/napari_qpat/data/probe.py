@@ -438,6 +438,22 @@ class Probe:
             if value is not None
         }
 
+    def properties(self) -> dict[str, Any]:
+        """The arguments that do not depend on where the elements are, or on how many.
+
+        Returns
+        -------
+        dict
+            The band, the elements' width, the impulse response and the name.
+
+        Examples
+        --------
+        >>> import napari_qpat as qpat
+        >>> qpat.Probe.matrix(8, 8, 0.3, **qpat.read_probe("L11-5v").properties())
+        L11-5v (64 elements, flat array of 2.1 × 2.1 mm, 7.6 MHz)
+        """
+        return {name: getattr(self, name) for name in (*_LIMITS, "impulse_response", "name")}
+
     def __len__(self) -> int:
         return len(self.x_mm)
 

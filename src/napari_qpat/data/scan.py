@@ -23,6 +23,8 @@ NOT_QUANTITATIVE = (
     "The scanner's gain may vary with depth or element: the image is not quantitative."
 )
 """The note that a reader adds where it sets `Scan.quantitative` to False."""
+FILE_CHECKSUMS = "sha256"
+"""A key of `ScanOrigin.answers`."""
 _MOST_SAMPLES = 2**22
 """In a trace: 0.1 s at 40 MHz, in which sound travels over 150 m."""
 
@@ -33,9 +35,12 @@ class ScanOrigin:
 
     as_read: "Scan"
     answers: dict[str, Any]
-    """What the user supplied, but for the probe."""
+    """What the user supplied. The probe is there only if the scan's own is not a record of it.
+
+    Under `FILE_CHECKSUMS` is the SHA-256 of each file that an answer names, by that answer.
+    """
     own_probe: bool
-    """Whether the probe that was read is the file's."""
+    """Whether the probe that was read follows from the file and those answers."""
     pulse: tuple[int, int] | None = None
     """The frame and wavelength that `Scan.single` took."""
     checksum: str = ""

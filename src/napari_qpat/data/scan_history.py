@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .acquisition import Acquisition, summarise_probe
+from .acquisition import MOST_RECORDED_ELEMENTS, Acquisition, summarise_probe
 from .provenance import Provenance, Step
-from .scan import Scan
+from .scan import FILE_CHECKSUMS, Scan
 
 _TIMING = ("sampling_rate_mhz", "speed_of_sound", "start_us")
 _RECORDED = (
@@ -14,6 +14,12 @@ _RECORDED = (
     *("pulse_energy", "water_transmission", "time_gain"),
 )
 """What only a file can state, so that no recipe can supply another value."""
+_MAKE_ARRAYS = {"probe", "poses_as", "raster_step_mm"}
+"""With one of these answers, the step read may not take the scan's probe as it is."""
+_NO_PROBE = (
+    "The scan's 3-D array was not recorded, since it is large or was changed after it was read. "
+    "Save the scan with qpat.write_scan, and reconstruct that file."
+)
 
 
 def scan_provenance(
@@ -25,17 +31,22 @@ def scan_provenance(
     added to the scan's own.
     """
     origin = scan.origin
+    is_own = bool(origin and origin.own_probe and scan.probe == origin.as_read.probe)
+    is_recorded = scan.probe.is_planar or len(scan.probe) <= MOST_RECORDED_ELEMENTS
     acquisition = Acquisition(
         source=scan.source,
         measured=scan.measured,
         quantitative=scan.quantitative,
-        probe=scan.probe,
-        probe_from_file=bool(origin and origin.own_probe and scan.probe == origin.as_read.probe),
+        probe=scan.probe if is_recorded else None,
+        probe_from_file=is_own,
         summary=summarise_probe(scan.probe),
         notes=(*scan.notes, *notes),
         **{name: getattr(scan, name) for name in _TIMING},
     )
     steps = [_read_step(scan, polarity or scan.polarity)]
+    is_derived = bool(origin and _MAKE_ARRAYS & origin.answers.keys())
+    if not is_own and (is_derived or not is_recorded):
+        steps[0] = steps[0].model_copy(update={"missing": steps[0].missing or _NO_PROBE})
     if origin and origin.pulse:
         frame, wavelength = origin.pulse
         steps.append(Step(name="pulse", settings={"frame": frame, "wavelength": wavelength}))
@@ -49,6 +60,7 @@ def _read_step(scan: Scan, polarity: int | None) -> Step:
         return Step(name="read", settings=used)
     as_read = scan.origin.as_read
     settings: dict[str, Any] = dict(scan.origin.answers)
+    files = settings.pop(FILE_CHECKSUMS, {})
     for name, value in used.items():
         if value != getattr(as_read, name):
             settings[name] = value
@@ -63,7 +75,7 @@ def _read_step(scan: Scan, polarity: int | None) -> Step:
             f"The scan's {' and '.join(changed)} changed after it was read, which no recipe can "
             "repeat. Save it with qpat.write_scan, and reconstruct that file."
         )
-    return Step(name="read", settings=settings, missing=missing)
+    return Step(name="read", settings=settings, files=files, missing=missing)
 
 
 def _same(first: np.ndarray | None, second: np.ndarray | None) -> bool:

@@ -7,14 +7,15 @@ from platformdirs import user_config_path
 
 from ..data.probe import Probe
 from ..errors import InputError
-from ..settings.answers import Answers
+from ..settings.answers import FILE_ANSWERS, Answers
 from .probes import PRESETS, probe_from_dict, read_probe
 from .reading import decoding, existing
 from .versions import versioned_json
 from .writing import write_json
 
-VERSION = 2
-"""Version 1 is the same, without what describes raw files, folders, channels and wavelengths."""
+VERSION = 3
+"""Version 2 is the same, without rasters, poses and sides. Version 1 also lacks what describes
+raw files, folders, channels and wavelengths."""
 
 
 def last_answers_path() -> Path:
@@ -35,12 +36,14 @@ def with_probe(answers: Answers) -> Answers:
 
 
 def _stored(path: Path) -> dict[str, Any]:
-    """A probe that is named is a preset, or a file beside this one."""
+    """A probe that is named is a preset, or a file beside this one, as is a table of poses."""
     with decoding(path):
         remedy = "save some in the viewer's form, or with qpat reconstruct --save-answers"
         stored = versioned_json(path, "qpat_answers", VERSION, remedy)
     if isinstance(probe := stored.get("probe"), str) and probe.lower() not in PRESETS:
         stored["probe"] = path.parent / probe
+    if isinstance(poses := stored.get("poses"), str):
+        stored["poses"] = path.parent / poses
     return stored
 
 
@@ -51,15 +54,18 @@ def read_answers(path: str | Path) -> Answers:
         return with_probe(Answers(**_stored(path)))
 
 
-def named_probe_file(path: str | Path) -> Path | None:
-    """The file that saved answers take their probe from, which is then an input too."""
-    probe = _stored(existing(path)).get("probe")
-    return probe if isinstance(probe, Path) else None
+def named_files(path: str | Path) -> list[Path]:
+    """The files that saved answers take their probe and poses from, which are then inputs too."""
+    stored = _stored(existing(path))
+    return [stored[name] for name in FILE_ANSWERS if isinstance(stored.get(name), Path)]
 
 
 def write_answers(answers: Answers, path: str | Path) -> None:
-    """Save answers, with the whole probe inside."""
+    """Save answers, with the whole probe inside. A table of poses is only named."""
     given = with_probe(answers).given()
     if "probe" in given:
         given["probe"] = given.pop("probe").to_dict()
+    if "poses" in given:
+        table, folder = existing(given["poses"]).resolve(), Path(path).expanduser().resolve().parent
+        given["poses"] = str(table.relative_to(folder) if table.is_relative_to(folder) else table)
     write_json({"qpat_answers": VERSION} | given, path)

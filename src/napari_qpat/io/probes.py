@@ -16,7 +16,8 @@ from .tables.positions import mm_per_unit, read_typed_positions
 from .versions import versioned_json
 from .writing import write_json
 
-VERSION = 1
+VERSION = 2
+"""Version 1 is the same, without `facing`."""
 _FLAT_SHARE = 1e-3
 """Of an outline's size. Along an axis on which it varies by less, it differs only by rounding."""
 _STORED_MM = {"positions_mm": 1.0, "positions_m": 1e3, "transducerPos": 1e3}
@@ -52,8 +53,10 @@ def read_probe(source: str | Path, unit: str | None = None) -> Probe:
     source
         A preset (inVision-256, L22-8v, L22-8v-256, L11-5v or L12-3v, in any letter case) or a
         file. A table has a row per channel, in the order of the signals or numbered in a column
-        ``channel``. It has ``x`` and ``y`` or ``z``, with the unit in their headings, as in
-        ``x_mm`` or ``x (m)``. It may be text, or an array in a MATLAB, NumPy or HDF5 file.
+        ``channel``. It has two or three of ``x``, ``y`` and ``z``, with the unit in their
+        headings, as in ``x_mm`` or ``x (m)``. With all three, ``nx``, ``ny`` and ``nz`` may give
+        the direction that each element faces. It may be text, or an array in a MATLAB, NumPy or
+        HDF5 file.
     unit
         The unit of length of a table that states none, such as "m", "cm", "mm" or "µm".
 
@@ -80,7 +83,8 @@ def read_probe(source: str | Path, unit: str | None = None) -> Probe:
     path = existing(source)
     with decoding(path):
         if path.suffix.lower() != ".json":
-            return Probe.in_plane(read_positions(path, unit), name=path.stem)
+            positions_mm, facing = _positions_and_facing(path, unit)
+            return Probe.from_positions(positions_mm, facing=facing, name=path.stem)
         return probe_from_dict(
             versioned_json(path, "qpat_probe", VERSION, "make one with qpat probe")
         )
@@ -155,8 +159,12 @@ def read_outline(path: str | Path) -> np.ndarray:
 
 def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:
     """A table of points as ``(point, 2 or 3)`` in mm."""
-    path = existing(path)
+    positions_mm, _ = _positions_and_facing(existing(path), unit)
+    return positions_mm
+
+
+def _positions_and_facing(path: Path, unit: str | None) -> tuple[np.ndarray, np.ndarray | None]:
     with decoding(path):
         if container_kind(path) and path.suffix.lower() not in (".csv", ".txt", ".tsv", ".xlsx"):
-            return _array_positions(path, unit)
+            return _array_positions(path, unit), None
     return read_typed_positions(path, unit)

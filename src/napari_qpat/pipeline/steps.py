@@ -75,7 +75,7 @@ _TABLE = (
         ReadSettings,
         "io.scans.opening:read_scan",
         "reading a scan",
-        paths=("answers", "probe"),
+        paths=("answers", "probe", "poses"),
     ),
     StepDefinition(
         "images", Stage.READ, ImageSettings, "io.images.files:read_images", "reading images"

@@ -1,9 +1,11 @@
 """What a user tells us of a scan, on top of what its file holds."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import NonNegativeInt, field_validator
+from pydantic import NonNegativeInt, PositiveFloat, field_validator
 
 from ..errors import InputError
 from .base import Settings, flag, split_words, whole_numbers
@@ -20,7 +22,12 @@ _LETTERS = {name: letter for letter, name in AXES.items()} | {
     "sensor": "e",
     "time": "s",
     "pulse": "f",
+    "x": "e",
+    "y": "b",
 }
+"""A raster's rows are joined one after another, as banks are."""
+FILE_ANSWERS = ("probe", "poses")
+"""The answers that may name a file."""
 RAW_LAYOUT = ("dtype", "shape", "header_bytes", "gap_bytes")
 """The answers that describe a raw binary file."""
 
@@ -30,6 +37,16 @@ class Answers(Settings):
 
     probe: Any = setting(None, "Probe")
     """A preset, a table of positions, or a file from qpat probe."""
+    raster_step_mm: tuple[PositiveFloat, ...] = setting(
+        (), "Raster steps (mm)", Display(unset="not a raster; or 0.05, 0.1"), max_length=2
+    )
+    """In place of a probe, for an array (y, x, sample): one step in mm, or those along x and y."""
+    poses: str | None = setting(None, "Table of poses", Display(widget="file"))
+    """For a probe that moved: a row for each frame, with x_mm to z_mm or rx_deg to rz_deg."""
+    poses_as: Literal["frames", "array"] | None = setting(
+        None, "The poses give", Display(unset="what suits the probe")
+    )
+    """frames for an image at each pose; array for one image or volume from all of them."""
     sample_side: Literal["+x", "-x", "+y", "-y", "+z", "-z", "plane"] | None = setting(
         None, "The sample lies toward", Display(unset="as the probe states")
     )
@@ -75,7 +92,7 @@ class Answers(Settings):
     gap_bytes: int | None = setting(None, "Gap", Display(unit="bytes", unset="none"), ge=0)
     """Raw binary: the bytes between entries of the first axis, such as each frame's own header."""
     axes: str | None = setting(None, "Axes", Display(unset="told from the shape"))
-    """The order of an array's axes, as in sample,element,frame. Others are wavelength and bank."""
+    """The order of an array's axes, as in sample,element,frame. Others: wavelength, bank, x, y."""
     channel_order: tuple[NonNegativeInt, ...] = setting(
         (), "Channel order", Display(unset="as stored; or 0-63, 127-64")
     )
@@ -95,6 +112,20 @@ class Answers(Settings):
     def _sign(cls, value: Any) -> Any:
         typed = {"1": 1, "+1": 1, "-1": -1, "−1": -1}
         return typed.get(value.strip(), value) if isinstance(value, str) else value
+
+    @field_validator("raster_step_mm", mode="before")
+    @classmethod
+    def _typed_steps(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return [value] if isinstance(value, int | float) else value
+        if re.search(r"(?<![.\d])\d+,\d+(?![.\d])", value):
+            raise ValueError(f"{value!r} may have a decimal comma; write as in 0.05, 0.1.")
+        return re.findall(r"[^,;\sx×]+", value.lower())
+
+    @field_validator("poses", mode="before")
+    @classmethod
+    def _file_name(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value or None
 
     @field_validator("acquisitions", mode="before")
     @classmethod
@@ -153,9 +184,11 @@ class Answers(Settings):
         if "?" in letters or len(set(letters)) < len(letters) or not {"e", "s"} <= set(letters):
             raise ValueError(
                 f"{value!r} is not an order of axes; name element and sample, and frame, "
-                "wavelength and bank if there are such axes, once each."
+                "wavelength and bank if there are such axes, once each. A raster has x and y in "
+                "place of element."
             )
-        return axes_in_words(letters)
+        pairs = zip(words, letters, strict=True)
+        return ",".join(word if word in ("x", "y") else AXES[letter] for word, letter in pairs)
 
     @property
     def letters(self) -> str:

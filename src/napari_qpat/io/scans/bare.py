@@ -82,7 +82,7 @@ def interpret_with_metadata(
     found = {name: value for name, value in entries.items() if not isinstance(value, str)}
     probe = answers.probe
     if probe is None and (positions_mm := stored_positions(found)) is not None:
-        probe = Probe.in_plane(positions_mm)
+        probe = Probe.from_positions(positions_mm)
     contents = interpret_arrays(path, found, answers, probe)
     contents.notes[:0] = metadata.notes
     contents.questions |= {k: why for k, why in doubts(entries).items() if k not in answers.given()}
@@ -107,10 +107,14 @@ def interpret_arrays(
     if not answers.variable and len(_possible_signals(found)) > 1:
         contents.notes.append(f"Of the file's arrays, {name} was taken as the signals.")
 
-    if answers.axes:
+    if answers.raster_step_mm:
+        if not (axes := _as_raster(array.shape, answers, contents)):
+            return contents
+    elif answers.axes:
         axes = stated_axes(array.shape, answers)
     elif probe is None:
-        contents.questions["probe"] = f"states no probe for its {array.shape} array"
+        or_steps = " (a raster needs raster_step_mm instead)" if array.ndim > 2 else ""
+        contents.questions["probe"] = f"states no probe for its {array.shape} array{or_steps}"
         return contents
     elif inferred := inferred_axes(
         _telling_shape(array, answers), _channels(array, probe, answers)
@@ -126,6 +130,26 @@ def interpret_arrays(
         return contents
     contents.rf = as_signals(path, array, axes)
     return _with_stated_wavelengths(_with_stated_samples(contents, found, answers), found, answers)
+
+
+def _as_raster(shape: tuple[int, ...], answers: Answers, contents: ScanContents) -> str:
+    """Give `contents` a raster's probe, and return its axes; or else ask for those."""
+    if answers.axes:
+        axes = stated_axes(shape, answers)
+    elif len(shape) == 3 and shape[-1] > max(shape[:-1]):
+        axes = "bes"
+        contents.notes.append(f"The axes of the {shape} array were taken as y,x,sample.")
+    else:
+        contents.questions["axes"] = f"has a {shape} array that may not be in the order y,x,sample"
+        return ""
+    lengths = dict(zip(axes, shape, strict=False))
+    columns, rows, steps_mm = lengths["e"], lengths.get("b", 1), answers.raster_step_mm
+    if rows == 1:  # one sweep of the detector images a plane
+        probe = Probe.line(columns, steps_mm[0])
+    else:
+        probe = Probe.matrix(columns, rows, (steps_mm[0], steps_mm[-1]))
+    contents.load_probe, contents.is_raster = lambda: probe, True
+    return axes
 
 
 def _with_stated_samples(

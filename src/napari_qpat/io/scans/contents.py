@@ -27,6 +27,18 @@ def estimate_speed(m_per_s: float | None, basis: str = SpeedEstimate.basis) -> S
     return SpeedEstimate(m_per_s, basis) if m_per_s else None
 
 
+@dataclass(frozen=True)
+class StatedPoses:
+    """The poses of a probe that moved, as its scan's file has them."""
+
+    poses: np.ndarray | None
+    """``(pose, 6)``, as in `data.poses`; None if it is in doubt what the file's numbers mean."""
+    placing: np.ndarray
+    """``(3, 4)``. It takes a 2-D probe's coordinates to those of the poses."""
+    note: str
+    """The one of the notes that says how the poses became the frames' positions."""
+
+
 @dataclass(kw_only=True, slots=True)
 class ScanContents:
     """The fields of a `Scan` that a file states. One that it does not state is None."""
@@ -45,6 +57,11 @@ class ScanContents:
     times_s: np.ndarray | None = None
     positions_mm: np.ndarray | None = None
     """These two are for each frame or, where the file states that, ``(frame, wavelength)``."""
+    poses: StatedPoses | None = None
+    pose_rows: np.ndarray | None = None
+    """Which of the poses each frame, or each ``(frame, wavelength)``, was taken at."""
+    is_raster: bool = False
+    """Whether the probe was made from the answer `raster_step_mm`."""
     pulse_energy: np.ndarray | None = None
     water_transmission: np.ndarray | None = None
     time_gain: np.ndarray | None = None

@@ -214,6 +214,8 @@ def _joined(folder: Path, reader: _FolderReader, parts: list[_Part]) -> ScanCont
         load_probe=lambda: _shared_probe(files, parts),
         times_s=None,  # each file counts from its own first frame
         positions_mm=of_each_pulse("positions_mm"),
+        poses=None,  # which count from each file's own first frame too
+        pose_rows=None,
         pulse_energy=of_each_pulse("pulse_energy"),
         ultrasound=None,
         quantitative=all(part.contents.quantitative for part in parts),

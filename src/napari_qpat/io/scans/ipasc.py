@@ -6,6 +6,7 @@ group ``qpat``, which other readers ignore, and the samples stay as they were re
 
 import re
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ import h5py
 import numpy as np
 import xarray as xr
 
+from ...data.default_field import usual_grid
 from ...data.images import has_spacing
 from ...data.migration import migrate_notes
 from ...data.probe import Probe
 from ...data.scan import NOT_QUANTITATIVE, Scan, require_scan
+from ...data.sides import is_side_unknown
 from ...data.stored_array import StoredArray
 from ...data.ultrasound import ULTRASOUND
 from ...errors import InputError, warn
@@ -28,7 +31,8 @@ from ..reading import DamageError
 from ..versions import require_version
 from ..writing import atomically, check_output
 from .axes import stated_axes
-from .contents import ScanContents, estimate_speed
+from .contents import ScanContents, StatedPoses, estimate_speed
+from .ipasc_detectors import detectors_probe, placing
 from .ipasc_ultrasound import (
     PICTURES,
     add_ultrasound,
@@ -39,15 +43,15 @@ from .ipasc_ultrasound import (
     write_pictures,
 )
 from .msot import energy_notes, recorded_energy
-from .poses import frame_positions
+from .poses import frame_positions, ipasc_poses
 from .sweeps import repeats, with_sweeps_as_frames
 
-VERSION = 3
+VERSION = 4
 """Of the group ``qpat``."""
 SUFFIXES = (".hdf5", ".h5")
 _SIGNALS = "binary_time_series_data"
 _PROBE_NUMBERS = ("center_frequency_mhz", "bandwidth", "element_width_mm", "response_rate_mhz")
-_PROBE_EXTRAS = (*_PROBE_NUMBERS, "facing_deg", "impulse_response")
+_PROBE_EXTRAS = (*_PROBE_NUMBERS, "facing_deg", "facing", "impulse_response")
 _DETECTORS = "meta_data_device/detectors"
 _SCAN_ARRAYS = ("times_s", "positions_mm", "pulse_energy", "water_transmission", "time_gain")
 _WIDEST_PROBE_MM = 1000
@@ -58,8 +62,8 @@ _LONGEST_WAVELENGTH_M = 1e-3
 """Larger values are in nm, as many files have them against the standard."""
 _OPTICAL_NM = (100, 20_000)
 """From the far ultraviolet to the thermal infrared."""
-_FLAT = 1e-3
-"""An array is flat along an axis if its extent there is under this share of its largest."""
+_CHUNK_ELEMENTS = 16_384
+"""Traces in a chunk, at most, which keeps a raster's below HDF5's limit of 4 GB."""
 
 
 def holds_scan(path: Path) -> bool:
@@ -96,6 +100,11 @@ def read_scan(path: Path, answers: Answers) -> ScanContents:
         else:
             _add_pulse_fields(path, meta, frames, wavelengths, contents)
             _add_gain(meta, rf.shape[-2:], contents)
+            if (energy := _energy_by_element(meta, contents)) is not None:
+                contents.time_gain = energy * (
+                    1 if contents.time_gain is None else contents.time_gain
+                )
+                contents.notes.append("Each trace is divided by its own pulse's relative energy.")
         contents = with_sweeps_as_frames(contents)  # the pictures go by the times of these frames
         pictures, probe = _pictures(path, file)
         if pictures is not None:
@@ -140,11 +149,21 @@ def _add_pulse_fields(
     times = _per_pulse(path, meta, "measurement_timestamps", frames, wavelengths)
     if times is not None:
         contents.times_s = times - times[0, 0]
-    energy = _per_pulse(path, meta, "pulse_energy", frames, wavelengths)
-    contents.pulse_energy = recorded_energy(energy)
+    if _energy_by_element(meta, contents) is None:
+        energy = _per_pulse(path, meta, "pulse_energy", frames, wavelengths)
+        contents.pulse_energy = recorded_energy(energy)
     contents.notes += energy_notes(hdf5.optional(meta, "pulse_energy"))
     if (poses := hdf5.optional(meta, "measurement_spatial_poses")) is not None:
-        _add_poses(poses, frames, wavelengths, contents)
+        _add_poses(meta.file, poses, frames, wavelengths, contents)
+
+
+def _energy_by_element(meta: h5py.Group, contents: ScanContents) -> np.ndarray | None:
+    """The relative energies of one image with a pulse for each trace, as a raster has."""
+    assert contents.rf is not None
+    energy, (*stack, elements, _) = hdf5.optional(meta, "pulse_energy"), contents.rf.shape
+    if energy is None or np.prod(stack) > 1 or not energy.size == elements > 1:
+        return None
+    return energy.reshape(-1, 1) / energy.mean() if np.all(energy > 0) else None
 
 
 def _add_our_fields(path: Path, ours: h5py.Group, contents: ScanContents) -> None:
@@ -166,13 +185,23 @@ def _add_our_fields(path: Path, ours: h5py.Group, contents: ScanContents) -> Non
         setattr(contents, name, hdf5.optional(ours, name))
 
 
-def _add_poses(poses: np.ndarray, frames: int, wavelengths: int, contents: ScanContents) -> None:
+def _add_poses(
+    file: h5py.File, poses: np.ndarray, frames: int, wavelengths: int, contents: ScanContents
+) -> None:
     """A file that lists all its pulses as wavelengths has a pose for each of them."""
     by_pulse = frames == 1 and repeats(contents.wavelengths_nm)
-    positions_mm, notes = frame_positions(poses, wavelengths if by_pulse else frames)
-    if positions_mm is not None:
-        contents.positions_mm = positions_mm[None] if by_pulse else positions_mm
+    count = wavelengths if by_pulse else frames
+    positions_mm, notes = frame_positions(poses, count)
+    if positions_mm is None:
+        return
+    contents.positions_mm = positions_mm[None] if by_pulse else positions_mm
+    contents.pose_rows = np.arange(count).reshape(contents.positions_mm.shape)
     contents.notes += notes
+    detectors_mm = None
+    with suppress(DamageError):  # which must not bar a file whose probe the user gives
+        detectors_mm = _detectors_mm(file) if hdf5.subgroup(file, _DETECTORS) else None
+    into_file = placing(detectors_mm, _field_mm(file))
+    contents.poses = StatedPoses(ipasc_poses(poses, count), into_file, *notes)
 
 
 def _add_gain(meta: h5py.Group, pulse_shape: tuple[int, ...], contents: ScanContents) -> None:
@@ -258,21 +287,39 @@ def read_detectors(path: Path) -> Probe | None:
         detectors = hdf5.subgroup(file, _DETECTORS)
         if detectors is None or not len(detectors):
             return None
-        positions_mm, field_mm = _detectors_mm(file), _field_mm(file)
         if (ours := hdf5.subgroup(file, "qpat")) is not None:
             extras: dict[str, Any] = {name: hdf5.optional(ours, name) for name in _PROBE_EXTRAS}
-            x1, _, x3 = positions_mm.T
-            return Probe(x1, x3, name=hdf5.text_attribute(ours, "probe_name"), **extras)
+            extras["name"] = hdf5.text_attribute(ours, "probe_name")
+            if (array_mm := hdf5.optional(ours, "array_mm")) is not None:
+                if array_mm.ndim != 2 or array_mm.shape[1] != 3:
+                    raise DamageError("its 3-D array has lost its positions")
+                return Probe(*array_mm.T[:2], z_mm=array_mm[:, 2], **extras)
+            x1, _, x3 = _detectors_mm(file).T
+            return Probe(x1, x3, **extras)
+        positions_mm, field_mm = _detectors_mm(file), _field_mm(file)
+        is_in_plane = Probe.from_positions(positions_mm).is_planar
+        orientations = None if is_in_plane else _orientations(detectors)
     if (width := np.ptp(positions_mm, axis=0).max()) > _WIDEST_PROBE_MM:
         warn(f"{path}: detectors {width / 1000:g} apart are not in metres, and were left out.")
         return None
-    return _in_plane(positions_mm, field_mm)
+    return detectors_probe(positions_mm, orientations, field_mm)
 
 
 def _detectors_mm(file: h5py.File) -> np.ndarray:
     detectors = file[_DETECTORS]
     names = sorted(hdf5.names(detectors), key=_numbers_in)
     return 1000 * np.array([_position_m(detectors, name) for name in names])
+
+
+def _orientations(detectors: h5py.Group) -> np.ndarray | None:
+    """``(detector, 3)``, if each has one."""
+    found = []
+    for name in sorted(hdf5.names(detectors), key=_numbers_in):
+        orientation = hdf5.optional(detectors, f"{name}/detector_orientation")
+        if orientation is None or orientation.size != 3 or not np.isfinite(orientation).all():
+            return None
+        found.append(orientation.ravel())
+    return np.array(found)
 
 
 def _field_mm(file: h5py.File) -> np.ndarray | None:
@@ -290,19 +337,6 @@ def _position_m(detectors: h5py.Group, name: str) -> np.ndarray:
     if position is None or position.size not in (2, 3):
         raise DamageError(f"detector {name} has no position")
     return np.append(position, [0.0] if position.size == 2 else [])
-
-
-def _in_plane(positions: np.ndarray, field: np.ndarray | None) -> Probe:
-    """A line does not fix the imaging plane: it is laid along x, facing its field of view."""
-    extent = np.ptp(positions, axis=0)
-    flat = np.flatnonzero(extent <= _FLAT * extent.max())
-    if len(flat) != 2:
-        return Probe.in_plane(positions)
-    room = np.arange(3) if field is None else abs(field[:, 1] - field[:, 0])
-    depth = max(flat[::-1], key=lambda axis: room[axis])
-    x, y = positions[:, extent.argmax()], positions[:, depth]
-    behind = field is not None and field[depth].mean() < y.mean() - 1e-6
-    return Probe(x, y, facing_deg=np.full(len(x), -90.0) if behind else None)
 
 
 def write_scan(scan: Scan, path: str | Path) -> None:
@@ -352,15 +386,11 @@ def write_scan(scan: Scan, path: str | Path) -> None:
 
 def write(scan: Scan, path: Path) -> None:
     """Write a new IPASC file, with a chunk for each pulse."""
-    if not scan.probe.is_planar:
-        raise InputError(
-            "The probe's elements leave the imaging plane (z_mm), and only 2-D arrays can be "
-            "written as IPASC; save the signals with NumPy and the probe with write_probe."
-        )
     shape = (len(scan.probe), scan.samples, scan.wavelengths, scan.frames)
     with hdf5.writing(path) as file:
+        chunks = (min(shape[0], _CHUNK_ELEMENTS), shape[1], 1, 1)
         signals = file.create_dataset(
-            _SIGNALS, shape, scan.rf.dtype, chunks=(*shape[:2], 1, 1), fletcher32=True
+            _SIGNALS, shape, scan.rf.dtype, chunks=chunks, fletcher32=True
         )
         for pulse in track("Writing", range(scan.frames * scan.wavelengths)):
             frame, wavelength = divmod(pulse, scan.wavelengths)
@@ -384,6 +414,8 @@ def _write_our_fields(scan: Scan, ours: h5py.Group) -> None:
     for name, text in texts.items():
         ours.attrs[name] = np.bytes_(text.encode())
     ours["start_us"] = scan.start_us
+    if not scan.probe.is_planar:  # exact, and quicker to read than a group for each detector
+        ours["array_mm"] = scan.probe.positions_mm
     for owner, names in ((scan, (*_SCAN_ARRAYS, "polarity")), (scan.probe, _PROBE_EXTRAS)):
         for name in names:
             if getattr(owner, name) is not None:
@@ -413,21 +445,30 @@ def _standard_fields(scan: Scan, shape: tuple[int, ...]) -> dict[str, Any]:
 
 
 def _device_fields(scan: Scan) -> dict[str, Any]:
-    """Our x and y are IPASC's x1 and x3, as is its custom for depth."""
+    """A 2-D probe's x and y are IPASC's x1 and x3, as is its custom for depth."""
     probe = scan.probe
-    if scan.ultrasound is None:
-        x_mm, y_mm = scan.suggested_grid().x_mm, scan.suggested_grid().y_mm
-    else:  # by which PACFISH's users place it
-        x_mm, y_mm = outer_edges_mm(scan.ultrasound)
+    axes = [0, 2, 1] if probe.is_planar else [0, 1, 2]
     fields: dict[str, Any] = {
         "general/unique_identifier": str(uuid.uuid4()),
         "general/num_detectors": len(probe),
         "general/num_illuminators": 0,
-        "general/field_of_view": np.array([*x_mm, 0, 0, *y_mm]) / 1000,
+        "general/field_of_view": _field_of_view_mm(scan)[axes].ravel() / 1000,
     }
-    for index, (toward_x, toward_y, _) in enumerate(probe.directions):
+    positions_m, has_side = probe.positions_mm[:, axes] / 1000, not is_side_unknown(probe)
+    for index, direction in enumerate(probe.directions[:, axes]):
         detector = f"detectors/{index:010d}"  # padded, since other readers sort these as text
-        x_m, y_m = probe.x_mm[index] / 1000, probe.y_mm[index] / 1000
-        fields[f"{detector}/detector_position"] = [x_m, 0, y_m]
-        fields[f"{detector}/detector_orientation"] = [toward_x, 0, toward_y]
+        fields[f"{detector}/detector_position"] = positions_m[index]
+        fields[f"{detector}/detector_orientation"] = direction if has_side else None
     return {f"meta_data_device/{name}": value for name, value in fields.items()}
+
+
+def _field_of_view_mm(scan: Scan) -> np.ndarray:
+    """The edges along our x, y and z. They span both sides of an array whose side is unknown."""
+    if scan.ultrasound is not None and scan.probe.is_planar:  # by which PACFISH's users place it
+        return np.array([*outer_edges_mm(scan.ultrasound), (0, 0)])
+    if not is_side_unknown(scan.probe):
+        grid = scan.suggested_grid()
+        return np.array([grid.x_mm, grid.y_mm, grid.z_mm or (0, 0)])
+    middle_mm = scan.probe.positions_mm.mean(axis=0)[:, None]
+    reach_mm = abs(list(usual_grid(scan).edges_mm.values()) - middle_mm).max(axis=1)
+    return middle_mm + np.outer(reach_mm, [-1, 1])

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from ...data.probe import Probe
+from ...data.sides import with_side
 from ...settings.answers import Answers
 from ..containers import hdf5
 from ..containers.members import Container, arrays, container_kind, opened
@@ -138,14 +139,21 @@ def _probe_on_grid(index: np.ndarray, shape: tuple[int, ...], steps_m: list[floa
     if not fits or math.prod(shape) > np.iinfo(np.intp).max:
         raise DamageError("its sensor mask is empty or lies outside its grid")
     points = np.column_stack(np.unravel_index(index, shape, order="F"))
-    return _probe_at((points - np.array(shape) // 2) * steps_m)
+    points_m = (points - np.array(shape) // 2) * steps_m
+    return _probe_at(points_m[:, :2] if shape[2:] == (1,) else points_m)
 
 
 def _probe_at(points_m: np.ndarray) -> Probe:
-    """The probe at points in k-Wave's order of axes. A line faces the middle of the grid."""
+    """The probe at points in k-Wave's order of axes. A line or a plane faces the grid's middle."""
     our_order = [1, 0, 2][: points_m.shape[1]]
-    probe = Probe.in_plane(1000 * points_m[:, our_order])
-    if not probe.is_linear:
+    probe = Probe.from_positions(1000 * points_m[:, our_order])
+    if probe.shape.kind == "flat" and points_m.shape[1] == 2:  # sensors all over a 2-D simulation
+        return with_side(probe, "plane")
+    normal = probe.shape.axes[-1]
+    height_mm = normal @ probe.positions_mm.mean(axis=0)
+    if probe.shape.kind == "flat" and abs(height_mm) > _OFF_CENTRE_MM:
+        return replace(probe, facing=-np.sign(height_mm) * normal)
+    if not (probe.is_linear and probe.is_planar):
         return probe
     toward_x, toward_y, _ = probe.directions.T
     outward_mm = probe.directions[0] @ probe.positions_mm.mean(axis=0)

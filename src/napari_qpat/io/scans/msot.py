@@ -20,7 +20,7 @@ def msot_probe(
         raise DamageError(f"its elements' positions have shape {positions_m.shape}")
     if response is not None and not response.any():
         response = None
-    return Probe.in_plane(
+    return Probe.from_positions(
         1000 * positions_m, impulse_response=response, response_rate_mhz=rate_mhz, name="MSOT"
     )
 

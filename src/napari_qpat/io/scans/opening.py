@@ -7,23 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from ...data.probe import NotPlanar, Probe
-from ...data.scan import NOMINAL_SPEED, Scan, ScanOrigin
-from ...data.sides import with_side
+from ...data.acquisition import MOST_RECORDED_ELEMENTS
+from ...data.probe import Probe
+from ...data.scan import FILE_CHECKSUMS, NOMINAL_SPEED, Scan, ScanOrigin
+from ...data.sides import faces_origin, with_side
 from ...errors import InputError
-from ...settings.answers import RAW_LAYOUT, Answers, Unanswered
+from ...settings.answers import FILE_ANSWERS, RAW_LAYOUT, Answers, Unanswered
 from ...settings.docstrings import lists_settings
 from ..answers import read_answers, with_probe
+from ..checksums import file_checksum
 from ..containers.members import container_kind
 from ..formats import ARRAYS, BINARY, TEXT, Format, holds_signals, recognise_scan, scan_formats
 from ..images.matlab import is_written_by_us
+from ..probes import PRESETS
 from ..reading import FileError, decoding, existing
 from . import ithera
 from .contents import ScanContents, SpeedEstimate
 from .folder import read_folder, signal_patterns
 from .metadata import described_files, metadata_beside, read_metadata
+from .poses import with_poses
 from .traces import with_chosen_traces
 from .wavelengths import with_wavelengths
+
+_FACES_ORIGIN = (
+    "The flat array is taken to face the origin of its coordinates. If the sample is on its other "
+    "side, give sample_side."
+)
 
 
 def scan_format(path: str | Path) -> str | None:
@@ -143,7 +152,7 @@ def read_scan(
     ('The file stores no single speed of sound; 1500 m/s was assumed.',)
     """
     path = samples_file(existing(path))
-    answers = merge_answers(
+    named = merge_answers(
         answers,
         probe=probe,
         sampling_rate_mhz=sampling_rate_mhz,
@@ -151,6 +160,12 @@ def read_scan(
         start_us=start_us,
         **more,
     )
+    answers = with_probe(named)
+    if answers.raster_step_mm and answers.probe is not None:
+        raise InputError(
+            "raster_step_mm takes the place of a probe; give one of them. For a raster with a "
+            "band, give a matrix as the probe, and y,x,sample as axes."
+        )
     with decoding(path):
         if is_folder_of_files(path):
             answers = _with_files(path, answers)
@@ -165,18 +180,46 @@ def read_scan(
         if not contents.questions:
             contents = with_wavelengths(contents, answers.wavelengths_nm)
         scan = _complete_scan(path, contents, answers)
+    posed = with_poses(scan, contents, answers)
+    was_joined = posed.probe is not scan.probe
+    scan = _facing_its_sample(posed, answers, is_one_detector=len(scan.probe) == 1)
     if answers.speed_of_sound is not None:
         scan = scan.at_speed(answers.speed_of_sound)
+    return replace(scan, origin=_origin(scan, answers, named.probe, was_joined))
+
+
+def _facing_its_sample(scan: Scan, answers: Answers, is_one_detector: bool) -> Scan:
+    """One detector has a side only once its poses have made an array of it."""
+    if is_one_detector and answers.sample_side:
+        return replace(scan, probe=with_side(scan.probe, answers.sample_side))
+    return replace(scan, notes=(*scan.notes, _FACES_ORIGIN)) if faces_origin(scan.probe) else scan
+
+
+def _origin(scan: Scan, answers: Answers, named_probe: Any, was_joined: bool) -> ScanOrigin:
+    """A probe that the scan does not show as it was given is kept with the other answers."""
     given = answers.model_dump(mode="json", exclude={"probe"}, exclude_defaults=True)
-    return replace(scan, origin=ScanOrigin(scan, given, own_probe=answers.probe is None))
+    if (probe := answers.probe) is not None:
+        is_large = len(probe) > MOST_RECORDED_ELEMENTS
+        if is_large and isinstance(named_probe, str | Path):
+            given["probe"] = named_probe
+        elif was_joined and not is_large:
+            presets = {preset: name for name, preset in PRESETS.items()}
+            given["probe"] = presets.get(probe) or probe.to_dict()
+    if was_joined:
+        given["poses_as"] = "array"
+    for name in FILE_ANSWERS:
+        if isinstance(file := given.get(name), str | Path) and file not in PRESETS:
+            given[name] = str(existing(file).resolve())
+            given.setdefault(FILE_CHECKSUMS, {})[name] = file_checksum(existing(file))
+    return ScanOrigin(scan, given, own_probe=probe is None or "probe" in given)
 
 
 def merge_answers(saved: Answers | str | Path | None, **given: Any) -> Answers:
-    """Saved answers with these in their place, and the probe loaded."""
+    """Saved answers with these in their place."""
     if not isinstance(saved, Answers):
         saved = read_answers(saved) if saved else Answers()
     values = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in given.items()}
-    return with_probe(saved.updated(**values))
+    return saved.updated(**values)
 
 
 def _with_files(folder: Path, answers: Answers) -> Answers:
@@ -216,13 +259,11 @@ def _unknown_format(path: Path) -> FileError:
 def _complete_scan(path: Path, contents: ScanContents, answers: Answers) -> Scan:
     """The scan that a file's contents and the user's answers make together."""
     questions = {}
-    try:
-        probe = _choose_probe(contents, answers)
-        if probe is None:
-            questions["probe"] = contents.questions.get("probe", "states no probe")
-    except NotPlanar:
-        probe = None
-        questions["probe"] = "has elements that lie in no plane, and only 2-D arrays can be imaged"
+    if answers.raster_step_mm and not (contents.is_raster or contents.questions):
+        raise InputError("raster_step_mm is for a bare array (y, x, sample); leave it out.")
+    probe = _choose_probe(contents, answers)
+    if probe is None and not answers.raster_step_mm:
+        questions["probe"] = contents.questions.get("probe", "states no probe")
     rate_mhz = _first_given(answers.sampling_rate_mhz, contents.sampling_rate_mhz)
     if rate_mhz is None:
         reason = contents.questions.get("sampling_rate_mhz", "states no sampling rate")
@@ -282,7 +323,7 @@ def _choose_probe(contents: ScanContents, answers: Answers) -> Probe | None:
     probe = answers.probe
     if probe is None and contents.load_probe:
         probe = contents.load_probe()
-    if probe is not None and answers.sample_side:
+    if probe is not None and len(probe) > 1 and answers.sample_side:
         probe = with_side(probe, answers.sample_side)
     recorded = contents.recorded_elements
     if probe is None or recorded is None or len(probe) != len(recorded) or recorded.all():

@@ -3,7 +3,7 @@
 x runs along the array and y is SIMPA's z, both from the device's origin.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -226,7 +226,7 @@ def _probe(path: Path, detector: _Detector) -> Probe | None:
     }
     (companion,) = companions(path)
     if ipasc.holds_scan(companion) and (known := ipasc.read_detectors(companion)):
-        return Probe(known.x_mm, known.y_mm, facing_deg=known.facing_deg, **band)
+        return replace(known, **band)
     count = int(detector.scalar("number_detector_elements"))
     if abs(count) > MAX_ELEMENTS:
         raise InputError(f"The device claims {count:,} elements; export the file again.")

@@ -57,6 +57,7 @@ def with_sweeps_as_frames(contents: ScanContents) -> ScanContents:
         wavelengths_nm=by_wavelength(listed),
         water_transmission=by_wavelength(contents.water_transmission),
         pulse_energy=by_pulse(contents.pulse_energy),
+        pose_rows=by_pulse(contents.pose_rows),
         times_s=times if times is not None and np.ptp(times) else None,
         positions_mm=_of_first_pulse(by_pulse(contents.positions_mm)),
         notes=[*contents.notes, note],

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...data.probe import Probe
 from ...data.scan import NOT_QUANTITATIVE
+from ...data.sides import with_side
 from ...data.stored_array import StoredArray
 from ...errors import InputError
 from ...runtime.limits import require_size
@@ -286,12 +287,14 @@ def _time_gain(
 
 def _probe(elements: np.ndarray, unit_mm: float, frequency: float) -> Probe:
     """The fourth column turns an element from z toward x, which tells convex from concave."""
-    turned = elements.shape[1] > 3 and elements[:, 3].any() and not np.ptp(elements[:, 1])
-    facing = 90 - np.rad2deg(elements[:, 3]) if turned else None
     positions = unit_mm * elements[:, :3]
-    if not np.ptp(positions[:, 1]):
-        positions = positions[:, ::2]
-    return Probe.in_plane(positions, center_frequency_mhz=frequency, facing_deg=facing)
+    if np.ptp(positions[:, 1]):
+        probe = Probe.from_positions(positions, center_frequency_mhz=frequency)
+        is_matrix = probe.shape.kind == "flat" and not np.ptp(positions[:, 2])
+        return with_side(probe, "+z") if is_matrix else probe  # z is the scanner's depth
+    turned = elements.shape[1] > 3 and elements[:, 3].any()
+    facing = 90 - np.rad2deg(elements[:, 3]) if turned else None
+    return Probe.in_plane(positions[:, ::2], center_frequency_mhz=frequency, facing_deg=facing)
 
 
 def _signals(

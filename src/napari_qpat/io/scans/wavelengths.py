@@ -96,6 +96,7 @@ def taken_in_turn(contents: ScanContents, wavelengths_nm: np.ndarray) -> ScanCon
         wavelengths_nm=wavelengths_nm,
         times_s=regrouped(contents.times_s),
         positions_mm=regrouped(contents.positions_mm),
+        pose_rows=regrouped(contents.pose_rows),
         pulse_energy=regrouped(contents.pulse_energy),
         water_transmission=None,
         ultrasound=every_nth_picture(contents.ultrasound, len(wavelengths_nm)),

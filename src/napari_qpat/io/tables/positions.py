@@ -10,7 +10,8 @@ from ..reading import FileError
 from .headings import Heading
 from .text import Table, read_table
 
-_AXIS = r"((pos|position|cent(er|re)|element|coord|coordinate) )?{axis}( .*)?"
+AXIS = r"((pos|position|cent(er|re)|element|coord|coordinate) )?{axis}( .*)?"
+_FACING = r"(n|d|dir|direction|normal|facing|orientation) ?{axis}"
 _NUMBERED = r"({names})s?( (no|nr|num|number|id|index))?"
 _CHANNEL = _NUMBERED.format(names="channel|chan|ch")
 _ROW_NUMBER = _NUMBERED.format(
@@ -47,20 +48,28 @@ def mm_per_unit(path: Path, given: str | None, heading: Heading | None = None) -
     return from_user
 
 
-def read_typed_positions(path: Path, unit: str | None) -> np.ndarray:
-    """``(point, 2 or 3)`` in mm, in the order of the column that numbers them, if there is one."""
+def read_typed_positions(path: Path, unit: str | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """``(point, 2 or 3)`` in mm, and the ``(point, 3)`` directions that they face, if any.
+
+    They are in the order of the column that numbers them, if there is one.
+    """
     table = read_table(path)
     if not table.header:
-        return _unheaded_positions(table, unit)
-    found = (table.find(axis, _AXIS.format(axis=axis)) for axis in "xyz")
+        return _unheaded_positions(table, unit), None
+    found = [table.find(axis, AXIS.format(axis=axis)) for axis in "xyz"]
     columns = [column for column in found if column is not None]
     if len(columns) < 2:
         raise FileError(f"{path} has no clear positions; head two columns x_mm and y_mm.")
     axes = [mm_per_unit(path, unit, table.header[n]) * table.numbers(n) for n in columns]
     numbering = _numbering_column(table)
-    order = slice(None) if numbering is None else _row_order(table, numbering)
-    table.note_unused([*columns, numbering], "x, y, z and channel")
-    return np.column_stack(axes)[order]
+    order = slice(None) if numbering is None else row_order(table, numbering)
+    facing = [table.find(f"n{axis}", _FACING.format(axis=axis)) for axis in "xyz"]
+    if None in (*found, *facing):
+        table.note_unused([*columns, numbering], "x, y, z, channel and, with all three, nx, ny, nz")
+        return np.column_stack(axes)[order], None
+    table.note_unused([*columns, numbering, *facing], "x, y, z, nx, ny, nz and channel")
+    directions = [table.numbers(column) for column in facing if column is not None]
+    return np.column_stack(axes)[order], np.column_stack(directions)[order]
 
 
 def _unheaded_positions(table: Table, unit: str | None) -> np.ndarray:
@@ -86,19 +95,20 @@ def _numbering_column(table: Table) -> int | None:
     return 0 if column is None and table.header[0].text in ("", "#") else column
 
 
-def _row_order(table: Table, column: int) -> np.ndarray:
+def row_order(table: Table, column: int) -> np.ndarray:
     """The rows by rising number."""
     heading, prefixes = table.header[column].text, set()
-    numbers: list[int] = []
+    lines: dict[int, int] = {}
     for line, cell in zip(table.rows, table.text(column), strict=True):
         parts = _NUMBER_IN_NAME.fullmatch(cell)
         prefixes.add(parts[1] if parts else "")
-        if parts is None or len(prefixes) > 1 or int(parts[2]) in numbers:
+        if parts is None or len(prefixes) > 1 or int(parts[2]) in lines:
             raise FileError(
                 f"{table.path}, line {line}: {heading or 'the first column'} is {cell!r}; give "
                 "each row a whole number of its own, in the order of the signals."
             )
-        numbers.append(int(parts[2]))
+        lines[int(parts[2])] = line
+    numbers = list(lines)
     if not heading and numbers != sorted(numbers):
         raise FileError(
             f"The first column of {table.path} numbers the rows in another order than they are "

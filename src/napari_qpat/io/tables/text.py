@@ -124,11 +124,11 @@ class Table:
         return unsettled
 
 
-def read_table(path: str | Path) -> Table:
+def read_table(path: str | Path, one_column: bool = False) -> Table:
     """Read columns split by semicolons, tabs, commas or spaces.
 
     Blank rows and columns, ``#`` comments and any title above the header are passed over. A row of
-    units joins the header above it.
+    units joins the header above it. With `one_column`, a heading over single numbers is a table.
     """
     path = existing(path)
     with decoding(path):
@@ -141,9 +141,13 @@ def read_table(path: str | Path) -> Table:
         separator = find_separator(list(kept.values()))
         rows = {n: split_cells(line, separator) for n, line in kept.items()}
         first = next((n for n, cells in rows.items() if _is_data(cells)), None)
+        is_single = one_column and first is None
+        if is_single:
+            first = next((n for n, cells in rows.items() if is_number(cells[0])), None)
         if first is None:
             raise FileError(f"{path} holds no rows of numbers; save the table as CSV in UTF-8.")
-        header = _header([cells for n, cells in rows.items() if n < first])
+        preceding = [cells for n, cells in rows.items() if n < first]
+        header = preceding[-1] if is_single and preceding else _header(preceding)
         above = [line for n, line in comments.items() if n < first]
         if not header and above:
             header = _header_in_comment(split_cells(above[-1].lstrip("#"), separator))

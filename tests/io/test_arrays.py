@@ -1,0 +1,265 @@
+"""3-D arrays, rasters and moving probes, from their files to a Scan and back."""
+
+import pickle
+
+import foreign
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+import napari_qpat as qpat
+from napari_qpat.data.history import provenance_attrs
+from napari_qpat.data.scan_history import scan_provenance
+from napari_qpat.data.stored_array import StoredArray
+from napari_qpat.io.answers import read_answers, write_answers
+from napari_qpat.settings.answers import Answers, Unanswered
+
+MATRIX = qpat.Probe.matrix(5, 4, 1.5).positions_mm
+BOWL = qpat.Probe.bowl(40, 30)
+LINE = qpat.Probe([1, 2, 3, 4], [0, 0, 0, 0])
+RING = qpat.Probe.arc(8, 20)
+
+
+def numbered(*shape):
+    """Each trace holds its own number, counted through the leading axes."""
+    return np.arange(1, 1 + np.prod(shape), dtype="i2").reshape(*shape, 1) * np.ones(300, "i2")
+
+
+def write_ipasc(path, positions_mm, facing=None, field_mm=None, frames=1, **meta):
+    items = {
+        "binary_time_series_data": numbered(frames, len(positions_mm)).transpose(1, 2, 0)[
+            :, :, None
+        ]
+    }
+    items |= {
+        f"meta_data/{name}": value for name, value in (meta | {"ad_sampling_rate": 2e7}).items()
+    }
+    for n, position in enumerate(positions_mm):
+        detector = f"meta_data_device/detectors/detection_element_{n}/detector"
+        items[f"{detector}_position"] = np.divide(position, 1000)
+        if facing is not None:
+            items[f"{detector}_orientation"] = np.broadcast_to(facing, np.shape(positions_mm))[n]
+    if field_mm is not None:
+        items["meta_data_device/general/field_of_view"] = np.divide(field_mm, 1000)
+    return foreign.write_hdf5(path, items)
+
+
+def moving(tmp_path, probe, table, frames=3, **answers):
+    np.save(tmp_path / "rf.npy", numbered(frames, len(probe)))
+    (tmp_path / "poses.csv").write_text(table, "utf-8")
+    answers = {"axes": "frame,element,sample", "poses": tmp_path / "poses.csv"} | answers
+    return qpat.read_scan(tmp_path / "rf.npy", probe, 20, **answers)
+
+
+def test_a_table_gives_a_bowl_and_the_way_its_elements_face(tmp_path):
+    columns = np.c_[BOWL.positions_mm, -BOWL.directions]
+    np.savetxt(tmp_path / "a.csv", columns, delimiter=",", header="x_mm,y_mm,z_mm,nx,ny,nz")
+    probe = qpat.read_probe(tmp_path / "a.csv")
+    np.testing.assert_allclose(np.c_[probe.positions_mm, probe.directions], columns)
+    qpat.write_probe(probe, tmp_path / "a.json")
+    assert qpat.read_probe(tmp_path / "a.json") == probe
+
+
+def test_a_matrix_in_a_table_asks_for_its_side_and_takes_the_answer(tmp_path):
+    np.savetxt(tmp_path / "a.csv", MATRIX, delimiter=",", header="x_mm,y_mm,z_mm")
+    np.save(tmp_path / "rf.npy", numbered(20))
+    given = tmp_path / "rf.npy", tmp_path / "a.csv", 20
+    with pytest.raises(Unanswered) as error:
+        qpat.read_scan(*given).suggested_grid()
+    assert list(error.value.questions) == ["sample_side"]
+    assert np.mean(qpat.read_scan(*given, sample_side="-z").suggested_grid().z_mm) < -10
+    assert not qpat.read_scan(*given, sample_side="plane").suggested_grid().is_volume
+
+
+@pytest.mark.parametrize(("order", "axes"), [((0, 1, 2), None), ((2, 1, 0), "sample,x,y")])
+def test_a_raster_has_each_trace_at_its_row_and_column(order, axes, tmp_path):
+    np.save(tmp_path / "rf.npy", numbered(4, 5).transpose(order))
+    scan = qpat.read_scan(tmp_path / "rf.npy", None, 20, raster_step_mm="0.1 × 0.3", axes=axes)
+    row, column = np.divmod(np.asarray(scan.rf)[:, 0] - 1, 5)
+    expected = np.c_[0.1 * (column - 2), 0.3 * (row - 1.5), 0 * row]
+    np.testing.assert_allclose(scan.probe.positions_mm, expected, atol=1e-12)
+    assert scan.probe.directions[0].tolist() == [0, 0, 1]
+
+
+def test_a_raster_in_an_unclear_order_or_with_unclear_steps_is_asked_about(tmp_path):
+    np.save(tmp_path / "rf.npy", numbered(4, 5).T)
+    with pytest.raises(Unanswered, match="y,x,sample"):
+        qpat.read_scan(tmp_path / "rf.npy", None, 20, raster_step_mm=0.1)
+    with pytest.raises(qpat.InputError, match="decimal comma"):
+        Answers(raster_step_mm="1,5")
+    with pytest.raises(qpat.InputError, match="bare array"):
+        qpat.read_scan(write_ipasc(tmp_path / "a.h5", MATRIX), raster_step_mm=0.1)
+
+
+def test_a_large_array_is_recorded_by_its_answers_and_not_by_its_positions(tmp_path):
+    np.save(tmp_path / "rf.npy", np.zeros((70, 70, 80), "i1"))
+    np.savez(tmp_path / "places.npz", positions_mm=qpat.Probe.bowl(4900, 40).positions_mm)
+    for name, value in (("raster_step_mm", [0.1]), ("probe", str(tmp_path / "places.npz"))):
+        scan = qpat.read_scan(
+            tmp_path / "rf.npy", sampling_rate_mhz=20, axes="y,x,sample", **{name: value}
+        )
+        history = scan_provenance(scan)
+        assert len(str(provenance_attrs(history))) < 3000
+        assert (history.steps[0].settings[name], history.steps[0].missing) == (value, "")
+    in_memory = qpat.Scan(scan.rf, scan.probe, 20)
+    assert "write_scan" in scan_provenance(in_memory).steps[0].missing
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "frame,z_mm,ry_deg\n0,0,0\n1,2,90\n2,4,180\n",
+        "Run 7\nFrame;Z (cm);Rotation about Y [rad]\n3;0,4;3,14159265\n\n1;0;0\n2;0,2;1,57079633\n",
+        "z\ty angle\nmm\t°\n0\t0\n2\t90\n4\t180\n",
+    ],
+)
+def test_a_probe_is_turned_and_then_moved_by_its_table(table, tmp_path):
+    scan = moving(tmp_path, LINE, table, poses_as="array")
+    first_elements = [[1, 0, 0], [0, 0, 1], [-1, 0, 4]]
+    # These lie in y = 0, and face along y, so they are no 2-D probe.
+    np.testing.assert_allclose(scan.probe.positions_mm[::4], first_elements, atol=1e-6)
+    np.testing.assert_allclose(scan.probe.directions, [[0, 1, 0]] * 12, atol=1e-6)
+    assert isinstance(scan.rf, StoredArray)
+    assert np.asarray(pickle.loads(pickle.dumps(scan.rf)))[:, 0].tolist() == list(range(1, 13))
+
+
+def test_a_line_that_leaves_its_plane_asks_and_a_ring_that_steps_stays_frames(tmp_path):
+    table = "z_mm\n12\n11\n10\n"
+    with pytest.raises(Unanswered, match="poses_as"):
+        moving(tmp_path, LINE, table)
+    assert moving(tmp_path, LINE, table, poses_as="frames").positions_mm.tolist() == [12, 11, 10]
+    assert moving(tmp_path, RING, table).positions_mm.tolist() == [12, 11, 10]
+    assert "cylinder of radius 20" in repr(moving(tmp_path, RING, table, poses_as="array").probe)
+
+
+def test_a_ring_that_turns_in_its_plane_is_a_denser_ring(tmp_path):
+    probe = moving(tmp_path, RING, "rz_deg\n0\n15\n30\n").probe
+    assert probe.is_planar
+    angles = np.sort(np.angle(probe.x_mm + 1j * probe.y_mm, deg=True))
+    assert np.diff(angles) == pytest.approx(15)
+
+
+def test_one_detector_on_a_stage_is_a_raster_whose_side_is_answered(tmp_path):
+    table = "x_mm,y_mm\n" + "".join(f"{x},{y}\n" for x, y, _ in MATRIX)
+    scan = moving(tmp_path, qpat.Probe([0], [0]), table, frames=20, sample_side="-z")
+    np.testing.assert_array_equal(scan.probe.positions_mm, MATRIX)
+    assert scan.probe.directions[0].tolist() == [0, 0, -1]
+
+
+def test_each_poses_energy_is_divided_out_and_visits_are_frames(tmp_path):
+    table = "x_mm,energy (mJ)\n0,1\n5,3\n0,2\n5,0\n"
+    scan = moving(tmp_path, BOWL, table, frames=4)
+    corrected = np.asarray(scan.rf)[:, ::40, 0] / scan.pulse_energy
+    assert corrected == pytest.approx(np.array([[1 / 1, 41 / 3], [81 / 2, 0]]))
+    assert "1 pulse(s) have no usable energy" in str(scan.notes)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("frame,rz\n0,0\n1,1\n2,2\n", "'rz' states no unit"),
+        ("frame,z\n0,0\n1,1\n2,2\n", "'z' states no unit"),
+        ("z_mm,angle_deg\n0,0\n1,1\n2,2\n", "axis of a rotation"),
+        ("z_mm\n0\n1\n", "2 poses, and the signals are 3 frame"),
+        ("0,0\n1,1\n2,2\n", "no clear poses"),
+    ],
+)
+def test_unclear_poses_are_refused(table, cause, tmp_path):
+    with pytest.raises(qpat.InputError, match=cause):
+        moving(tmp_path, BOWL, table)
+
+
+def test_answers_about_poses_move_with_their_folder(tmp_path):
+    (tmp_path / "rig").mkdir()
+    (tmp_path / "rig" / "poses.csv").write_text("z_mm\n0\n1\n")
+    answers = Answers(probe=BOWL, poses=tmp_path / "rig" / "poses.csv", poses_as="array")
+    write_answers(answers, tmp_path / "rig" / "a.json")
+    moved = (tmp_path / "rig").rename(tmp_path / "moved")
+    assert read_answers(moved / "a.json") == answers.updated(poses=moved / "poses.csv")
+
+
+@pytest.mark.parametrize(
+    ("facing", "field_mm", "side"),
+    [
+        ((0, 0, 1), (-4, 4, -4, 4, -20, 0), -1),  # orientations that point away from the field
+        ((0, 0, -1), None, -1),
+        (None, (-4, 4, -4, 4, 0, 20), 1),
+        ((0, 0, 1.57), None, None),  # angles
+        (None, (-4, 4, -4, 4, -9, 9), None),
+    ],
+)
+def test_ipascs_matrix_faces_its_field_or_its_orientations(facing, field_mm, side, tmp_path):
+    probe = qpat.read_scan(write_ipasc(tmp_path / "a.h5", MATRIX, facing, field_mm)).probe
+    np.testing.assert_allclose(probe.positions_mm, MATRIX)
+    assert (probe.directions[0, 2] if probe.states_facing else None) == side
+
+
+def test_ipascs_line_that_turns_about_its_depth_gives_a_volume_in_the_files_axes(tmp_path):
+    poses = np.outer([0, np.pi / 2, np.pi], [0, 0, 0, 0, 0, 1])
+    line = LINE.positions_mm + np.array([0, 7, 0])
+    path = write_ipasc(
+        tmp_path / "a.h5", line, None, (0, 5, 7, 7, 0, 30), 3, measurement_spatial_poses=poses
+    )
+    with pytest.raises(Unanswered, match="poses_as"):
+        qpat.read_scan(path)
+    scan = qpat.read_scan(path, poses_as="array")
+    expected = [[1, 7, 0], [-7, 1, 0], [-1, -7, 0]]
+    np.testing.assert_allclose(scan.probe.positions_mm[::4], expected, atol=1e-6)
+    np.testing.assert_allclose(scan.probe.directions, [[0, 0, 1]] * 12, atol=1e-6)
+    assert "radians about the file's x3" in str(scan.notes)
+    assert "slice" not in str(scan.notes)
+
+
+@pytest.mark.parametrize("angles", [(0.1, 0.2, 0), (0, 0, 30)])
+def test_ipascs_angles_are_not_guessed_at(angles, tmp_path):
+    poses = np.outer([0, 1], [0, 0, 0, *angles])
+    path = write_ipasc(
+        tmp_path / "a.h5", BOWL.positions_mm, frames=2, measurement_spatial_poses=poses
+    )
+    with pytest.raises(Unanswered, match="order or unit"):
+        qpat.read_scan(path)
+    assert qpat.read_scan(path, poses_as="frames").frames == 2
+
+
+def test_ipascs_energy_of_each_trace_is_divided_out(tmp_path):
+    energy = np.arange(1.0, 21)[:, None]
+    scan = qpat.read_scan(write_ipasc(tmp_path / "a.h5", MATRIX, pulse_energy=energy))
+    assert scan.pulse(0, 0) / scan.time_gain == pytest.approx(10.5)
+
+
+@pytest.mark.parametrize(
+    "probe", [BOWL, qpat.Probe.matrix(5, 4, 1, facing=(0, 0, -1)), qpat.Probe(*MATRIX.T[:2])]
+)
+def test_an_export_gives_the_array_back_to_us_and_to_other_readers(probe, tmp_path):
+    import h5py
+
+    qpat.write_scan(qpat.Scan(numbered(len(probe)), probe, 20), tmp_path / "a.hdf5")
+    assert qpat.read_scan(tmp_path / "a.hdf5").probe == probe
+    with h5py.File(tmp_path / "a.hdf5", "a") as file:
+        del file["qpat"]
+    plain = qpat.read_scan(tmp_path / "a.hdf5").probe
+    np.testing.assert_allclose(plain.positions_mm, probe.positions_mm, atol=1e-9)
+    np.testing.assert_allclose(plain.directions, probe.directions, atol=1e-9)
+    assert plain.states_facing or not probe.states_facing
+
+
+def test_other_formats_keep_their_arrays(tmp_path):
+    items = {"raw_data": numbered(1, 1, 40), "GEOMETRY": BOWL.positions_mm / 1000}
+    patato = qpat.read_scan(
+        foreign.write_hdf5(tmp_path / "a.h5", items | {"wavelengths": [800]}, fs=2e7)
+    )
+    np.savez(tmp_path / "a.npz", rf=numbered(40), positions_mm=BOWL.positions_mm)
+    for scan in (patato, qpat.read_scan(tmp_path / "a.npz", sampling_rate_mhz=20)):
+        np.testing.assert_allclose(scan.probe.positions_mm, BOWL.positions_mm)
+
+
+@pytest.mark.parametrize("shape", [(6, 6, 10), (6, 6)])
+def test_k_waves_plane_of_sensors_faces_its_grid_and_a_2d_grid_stays_a_slice(shape, tmp_path):
+    mask = np.zeros(shape, "u1")
+    mask.reshape(6, 6, -1)[..., -1] = 1
+    variables = {"sensor_data": numbered(36), "sensor": {"mask": mask}}
+    savemat(tmp_path / "a.mat", variables | {"kgrid": {"dx": 1e-3, "dt": 5e-8}})
+    probe = qpat.read_scan(tmp_path / "a.mat", mask_order="columns").probe
+    assert probe.is_planar == (len(shape) == 2)
+    if len(shape) == 3:
+        assert (probe.z_mm[0], probe.directions[0, 2]) == pytest.approx((4, -1))
