@@ -68,15 +68,15 @@ contributions:
     - command: napari-qpat.write
       display_name: images
       layer_types: ["image+"]
-      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".mat"]
+      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".nii", ".nii.gz", ".mat"]
     - command: napari-qpat.write
       display_name: labels
       layer_types: ["labels+"]
-      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".mat"]
+      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".nii", ".nii.gz", ".mat"]
     - command: napari-qpat.write
       display_name: images and labels
       layer_types: ["image+", "labels+"]
-      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".mat"]
+      filename_extensions: [".nc", ".ome.tif", ".tif", ".tiff", ".nii", ".nii.gz", ".mat"]
     - command: napari-qpat.write_scan
       display_name: IPASC signals
       layer_types: [image]
