@@ -30,10 +30,10 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/mkdocs build
 
-# The wheel is built from the sdist, so this tests both.
+# The wheel is built from the sdist, so this tests both. napari's plugin manager installs it.
 wheel: .venv/installed display
 	rm -rf dist && $(BIN)/python -m build
-	$(WITH_DISPLAY) $(BIN)/python .ci/check_install.py $(TORCH) "$$(ls dist/*.whl)[qt]"
+	$(WITH_DISPLAY) $(BIN)/python .ci/check_install.py dist/*.whl $(TORCH)
 
 # With no display, the viewer's tests need a virtual one and software OpenGL.
 display:

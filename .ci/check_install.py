@@ -1,34 +1,39 @@
-"""Install the package into a new environment outside the checkout, and use it there.
+"""Install the package as a user of napari does, outside the checkout, and use it there.
 
-    python .ci/check_install.py PIP_ARGUMENT...
+    python .ci/check_install.py PACKAGE [REQUIREMENT...]
 
-The arguments name a wheel, an sdist or a git URL, with an extra that brings Qt.
+PACKAGE is a wheel, an sdist or a git URL. A new environment gets napari, its plugin manager and
+any requirements, such as a pinned torch. The plugin manager then installs the package.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 import venv
 from pathlib import Path
 
-OPEN_IN_NAPARI = """
-import napari
-from napari_qpat.gui.window import dock_panels
+NAPARI = ("napari[pyqt6]", "napari-plugin-manager")
+IN_NAPARI = Path(__file__).resolve().with_name("in_napari.py")
 
-viewer = napari.Viewer(show=False)
-viewer.open("demo/demo.hdf5", plugin="napari-qpat")
-print("Opened", viewer.layers[0].name, "and docked", *dock_panels(viewer))
-viewer.close()
-"""
+package, *requirements = sys.argv[1:]
+if Path(package).exists():
+    package = str(Path(package).resolve())
 
 with tempfile.TemporaryDirectory() as folder:
     venv.create(home := Path(folder, "é env"), with_pip=True)
     scripts = home / ("Scripts" if sys.platform == "win32" else "bin")
-    install = [scripts / "python", "-m", "pip", "install", "-q", "--no-compile"]
-    subprocess.run([*install, *sys.argv[1:]], check=True)
+    environment = os.environ | {
+        "PIP_COMPILE": "false",  # most modules are never imported
+        "NAPARI_CONFIG": str(Path(folder, "napari.yaml")),
+        "QPAT_RECOVERY": str(Path(folder, "recovery")),
+        "PYTHONPATH": "",
+    }
     for command in (
+        [scripts / "python", "-m", "pip", "install", "-q", *NAPARI, *requirements],
+        [scripts / "python", IN_NAPARI, "install", package],
         [scripts / "qpat", "demo", "--out", "demo"],
         [scripts / "qpat", "report", "demo/demo.nc", "--out", "report.html"],
-        [scripts / "python", "-c", OPEN_IN_NAPARI],
+        [scripts / "python", IN_NAPARI, "use", "demo/demo.hdf5"],
     ):
-        subprocess.run(command, check=True, cwd=folder)
+        subprocess.run(command, check=True, cwd=folder, env=environment)
