@@ -68,6 +68,16 @@ def test_the_window_fills_a_small_screen_and_starts_where_the_work_does(viewer, 
     assert window.first_step(panels) == "Quantify"
 
 
+def test_what_is_noted_about_a_file_is_said_in_the_window(viewer, tmp_path, rng, monkeypatch):
+    signals, said = rng.normal(size=(64, 800)), []
+    signals[5] = 0
+    qpat.write_scan(qpat.Scan(signals, qpat.Probe.arc(64, 15), 40), tmp_path / "dead.hdf5")
+    monkeypatch.setattr("napari.utils.notifications.show_warning", said.append)
+    window.open_files(viewer, [str(tmp_path / "dead.hdf5")])
+    assert "faulty channels" in said[0]
+    assert QApplication.overrideCursor() is None
+
+
 @pytest.fixture
 def measure(viewer, qtbot, settle):
     """Measure in front, with new labels on an image."""

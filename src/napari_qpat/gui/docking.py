@@ -53,6 +53,7 @@ class Tab(QObject):
         dock.setWindowTitle(name)  # its tab has no room for the plugin's name too
         dock.installEventFilter(self)
         dock.dockLocationChanged.connect(self._placed)
+        dock.topLevelChanged.connect(lambda _: self._front.start())  # or it returns behind a tab
 
     def _placed(self, area: Qt.DockWidgetArea) -> None:
         if area in _SIDE_TABS:

@@ -173,7 +173,7 @@ class RegisterPanel(Panel):
 
     def _show(self, match: Any, base: Any, photo: Any, by_hand: bool) -> None:
         verdict = "a match" if match.matched else "no match"
-        self.score.setText(f"Score {match.score:.2f} of 1: {verdict}.")
+        self.score.setText(f"Score {match.score:.2f} of 1 on {base.name}: {verdict}.")
         if not (match.matched or by_hand):
             return
         to_mm = pixels_to_mm(layers.to_image(base))

@@ -7,10 +7,12 @@ from ..data.tissues import Tissue, tissue_attrs
 from .hooks import scan_layer, tie_together
 from .layers import LayerData, layer_data
 from .phantoms import MUSP_KEY, SCANS_KEY
+from .widgets import wait_cursor
 
 _MOUSE_WAVELENGTHS_NM = (760, 800, 850)
 
 
+@wait_cursor()
 def phantom() -> list[LayerData]:
     """The demo's scan, with its true µa and its tissues."""
     from ..demo import phantom_sample
@@ -18,12 +20,14 @@ def phantom() -> list[LayerData]:
     return sample_layers(phantom_sample())
 
 
+@wait_cursor()
 def calibration_phantoms() -> list[LayerData]:
     """Two phantoms in a virtual scanner, marked, and with their µa and µs′ typed."""
     scanner = _virtual_scanner()
     return phantom_layers([scanner.calibration(number) for number in range(2)])
 
 
+@wait_cursor()
 def mouse() -> list[LayerData]:
     """A body in the scanner of `calibration_phantoms`, with its true µa and its tissues."""
     return mouse_layers(_virtual_scanner().body(0, _MOUSE_WAVELENGTHS_NM))
@@ -68,6 +72,7 @@ def sample_layers(sample: Any) -> list[LayerData]:
     return tie_together([truth, scan_layer(sample.scan), labels])
 
 
+@wait_cursor()
 def forearm() -> list[LayerData]:
     """A forearm from its raw file, over its ultrasound, with its vessels and their true sO₂."""
     from ..forearm_demo import simulate_forearm
@@ -82,6 +87,7 @@ def forearm_layers(arm: Any) -> list[LayerData]:
     return tie_together([truth, scan_layer(arm.scan()), vessels])
 
 
+@wait_cursor()
 def leaf() -> list[LayerData]:
     """A leaf's scan, its true structure, and its photograph beside them, yet to be registered."""
     from ..pipeline.reconstruction import run_method
@@ -96,6 +102,7 @@ def leaf() -> list[LayerData]:
     return tie_together([truth, photo, layer_data(image, "leaf", scan=sample.scan)])
 
 
+@wait_cursor()
 def body() -> list[LayerData]:
     """The scan of a simulated body."""
     from ..simulation.body import body_scan

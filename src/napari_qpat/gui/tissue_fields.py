@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QCompleter, QMenu, QToolButton, QWidget
+from qtpy.QtWidgets import QColorDialog, QCompleter, QLabel, QMenu, QToolButton, QWidget
 
 from ..data.tissues import Tissue, Tissues, tissue_colour, tissue_name
 from ..optics.tissue_names import SYNONYMS, library_name
@@ -56,7 +56,8 @@ class TissueFields(QWidget):
             limits=(0, np.inf),
             tooltip=_KNOWN_TIP,
         )
-        self.reference.when_blank("known µa")
+        self.reference.when_blank("if known")
+        self.reference.native.layout().insertWidget(0, QLabel("µa"))  # it hides with the field
         layout = FormLayout(self)
         add = button("Add", act(self.add_tissue), "Start another tissue")
         layout.addRow(row(self.colour, self.tissue, add))

@@ -1,7 +1,8 @@
 """Buttons, notes, dialogs, and layouts that take Qt's and magicgui's widgets alike."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -109,6 +110,16 @@ def _end_typing() -> None:
     """On macOS a click on a button leaves the focus, and so an edit unfinished, where it was."""
     if isinstance(typed_in := QApplication.focusWidget(), QLineEdit | QAbstractSpinBox):
         typed_in.clearFocus()
+
+
+@contextmanager
+def wait_cursor() -> Iterator[None]:
+    """Show that the window is busy, during work that napari does on the window's thread."""
+    with ExitStack() as stack:
+        if QApplication.instance() is not None:
+            QApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
+            stack.callback(QApplication.restoreOverrideCursor)
+        yield
 
 
 class _Dialogs:

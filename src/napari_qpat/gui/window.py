@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..demo import CalibratedDemo
-from ..errors import InputError
-from . import layers, samples
+from ..errors import InputError, collecting_warnings
+from . import layers
 
 _ROOMY_WIDTH, _ROOMY_HEIGHT = 1400, 800
 """In pixels. In a smaller window, the layers' controls and a panel leave little of the image."""
@@ -49,6 +49,7 @@ def first_step(panels: dict[str, Any]) -> str:
 
 def show_demo(viewer: Any, panels: dict[str, Any], demo: CalibratedDemo) -> None:
     """Add the demo's scans, choose its calibration, and quantify its body."""
+    from . import samples
     from .calibrations import Calibration
 
     layers.add(viewer, samples.phantom_layers(demo.phantoms))
@@ -60,6 +61,19 @@ def show_demo(viewer: Any, panels: dict[str, Any], demo: CalibratedDemo) -> None
     quantify.scan.reveal()
     viewer.fit_to_view()
     quantify.run()
+
+
+def open_files(viewer: Any, files: Sequence[str]) -> None:
+    """Open files, with what is noted about them in the window and not in the shell behind it."""
+    from napari.utils import notifications
+
+    from .widgets import wait_cursor
+
+    with wait_cursor(), collecting_warnings() as notes:
+        for file in files:
+            viewer.open(file, plugin="napari-qpat")
+    if notes:
+        notifications.show_warning("\n".join(dict.fromkeys(notes)))
 
 
 def open_viewer(
@@ -80,8 +94,7 @@ def open_viewer(
         show_demo(viewer, panels, demo)
     if sample:
         viewer.open_sample("napari-qpat", sample)
-    for file in files:
-        viewer.open(file, plugin="napari-qpat")
+    open_files(viewer, files)
     if len(viewer.layers):
         dock_panel(viewer, first_step(panels))
     napari.run()
