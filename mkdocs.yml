@@ -30,7 +30,7 @@ plugins:
 nav:
   - index.md
   - installation.md
-  - Tutorials: [tutorial.md, forearm.md, viewer.md]
+  - Tutorials: [tutorial.md, forearm.md, viewer.md, studies.md]
   - Guide:
       - formats.md
       - lab-files.md

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from PIL import Image
@@ -18,6 +19,7 @@ from napari_qpat.cli.main import main
 from napari_qpat.demo import write_demo
 from napari_qpat.forearm_demo import write_forearm
 from napari_qpat.simulation.leaf import leaf_sample
+from napari_qpat.study_demo import EFFECT
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?<!not run -->\n)^```(python|sh|yaml|csv)\n(.*?)^```", re.M | re.S)
@@ -28,6 +30,9 @@ PAGES = {
 SHORTER = {"simulate": "--count 2 --pixels 64", "train": "--steps 1", "fista": "--iterations 3"}
 """Added to commands with these words, which would take minutes."""
 TEXT_FILES = {"batches.md": "recipe.yaml", "measuring.md": "tissues.csv", "unmixing.md": "icg.csv"}
+STUDIES = "studies.md"
+"""It makes its own files, and has a test of its own."""
+TEXT_FILES[STUDIES] = "study.yaml"
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +82,37 @@ def given(demo, calibrated_demo, forearm, tmp_path_factory):
     return folder, {"qpat": qpat, "spectra": result} | leaves | others
 
 
-@pytest.mark.parametrize("page", [page for page, blocks in PAGES.items() if blocks])
+@pytest.mark.parametrize("page", [page for page in PAGES if PAGES[page] and page != STUDIES])
 def test_the_examples_run(page, given, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(given[0], tmp_path / "work"))
-    variables, ran = dict(given[1]), 0
+    run_examples(page, dict(given[1]), capsys)
+
+
+def test_the_study_shows_the_planted_effect_and_no_other(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_examples(STUDIES, variables := {}, capsys)
+    changes = pd.read_csv("so2.csv", index_col="name")
+    assert changes["p_value"].tolist() == pytest.approx(variables["changes"]["p_value"].tolist())
+    assert changes["p_adjusted"]["tumour"] < 0.001
+    assert changes["ci_low"]["tumour"] < EFFECT < changes["ci_high"]["tumour"]
+    others = changes.drop("tumour")
+    assert len(others) == 2
+    assert ((others["ci_low"] < 0) & (others["ci_high"] > 0) & (others["p_value"] > 0.05)).all()
+    for rows, column, expected in (
+        (variables["at_each_visit"], "visit", "day7"),
+        (variables["in_pairs"], "group", "treated"),
+    ):
+        found = rows.loc[rows["p_adjusted"] < 0.05, ["name", column]]
+        assert found.values.tolist() == [["tumour", expected]]
+    assert Path("so2.pdf").read_bytes().startswith(b"%PDF")
+    report = Path("study.html").read_text("utf-8")
+    assert report.count('<figure class="scan"><img') == 20
+    assert report.count("frames spoiled") == 1
+    assert "control, n = 5; treated, n = 5" in report
+
+
+def run_examples(page, variables, capsys):
+    ran = 0
     for text in (text for kind, text in PAGES[page] if kind in ("yaml", "csv")):
         Path(TEXT_FILES[page]).write_text(text, "utf-8")
     for kind, text in PAGES[page]:

@@ -60,6 +60,8 @@ from .quantification.unmixing import unmix as unmix
 from .quantification.unmixing import unmix_regions as unmix_regions
 from .registration.match import Match as Match
 from .registration.match import register as register
+from .reporting.comparisons import plot_comparison as plot_comparison
+from .reporting.study_report import report_study as report_study
 from .runtime.progress import Stopped as Stopped
 from .runtime.progress import watch as watch
 from .simulation.sets import simulate as simulate

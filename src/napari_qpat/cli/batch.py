@@ -3,17 +3,23 @@
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from ..errors import InputError
 from ..runtime.progress import Progress, watch
+from ..settings.comparison import ComparisonSettings
+from .options import with_settings
+from .terminal import show_facts, show_table
 
 DESIGN_HELP = (
     'Each scan\'s group, animal and visit: the end of its path, as in "{group}/{animal}/{visit}", '
     "or a CSV file with those columns and scan."
 )
 _LOG_SECONDS = 30
+
+Results = Annotated[Path, Argument(help="The folder of a batch's results.")]
 
 
 def run(
@@ -80,4 +86,97 @@ def recipe(
     print(found.text(brief=bool(out) or sys.stdout.isatty()), end="")
 
 
-COMMANDS = (run, recipe)
+def design(
+    results: Results,
+    design: Annotated[
+        str | None, Argument(metavar="[PATTERN|FILE]", help=f"{DESIGN_HELP} Or none.")
+    ] = None,
+) -> None:
+    """Give a study its groups, animals and visits, or list its scans. No scan is made again."""
+    import pandas as pd
+
+    from ..pipeline.review import read_study, scan_flags, set_design
+
+    if design is None:
+        study = read_study(results)
+    else:
+        study = set_design(results, None if design.lower() == "none" else design)
+    flags = [(name, "; ".join(own)) for name, own in scan_flags(study).items()]
+    show_table(study.design.added_to(pd.DataFrame(flags, columns=["scan", "flags"])))
+    print(study.design)
+
+
+def correct(
+    results: Results,
+    scan: Annotated[str, Argument(help="The scan's name in the study's tables.")],
+    labels: Annotated[
+        str, Argument(help="As FILE or FILE:VARIABLE; or none, to undo the correction.")
+    ],
+) -> None:
+    """Replace one scan's labels and its rows. Later runs keep the correction."""
+    from ..io.images.choosing import read_one_image
+    from ..pipeline.review import correct_labels
+
+    regions = None if labels.lower() == "none" else read_one_image(labels, ["labels"])
+    study = correct_labels(results, scan, regions)
+    show_facts({"Updated": f"the rows of {scan} in {study.folder}"})
+
+
+@with_settings(ComparisonSettings)
+def compare(
+    study: Annotated[Path, Argument(help="The folder of a batch's results, or a CSV file.")],
+    value: Annotated[str, Argument(help="The column to compare, such as so2 or volume_mm3.")],
+    between: Annotated[
+        str,
+        Option(
+            metavar="groups|visits|changes",
+            help="Groups at each visit, visits in pairs within each group, or the groups' changes.",
+        ),
+    ] = "groups",
+    out: Annotated[Path | None, Option(help="A .csv or .xlsx for the tests.")] = None,
+    animals: Annotated[Path | None, Option(help="A .csv or .xlsx for each animal's value.")] = None,
+    plot: Annotated[Path | None, Option(help="A .pdf, .svg or .png of every animal.")] = None,
+    **settings: Any,
+) -> None:
+    """Compare groups or visits, with the animal as the unit. --group none pools the groups."""
+    from ..io.tables.spreadsheets import SUFFIXES, export_table
+    from ..io.writing import check_output
+    from ..measure.groups import compare
+    from ..pipeline.review import own_files, read_rows
+    from ..reporting.comparisons import readable_rows, save_comparison, statistics_text
+    from ..reporting.plots import PICTURES
+
+    for path, suffixes in ((out, SUFFIXES), (animals, SUFFIXES), (plot, PICTURES)):
+        if path:
+            check_output(path, suffixes, own_files(study) if study.is_dir() else [study])
+    if out and animals and out.resolve() == animals.resolve():
+        raise InputError(f"{out} is named for the tests and for the animals; choose two names.")
+    table = read_rows(study, value, ComparisonSettings(**settings))
+    comparison = compare(table, value, between, **settings)  # type: ignore[arg-type]
+    show_table(readable_rows(comparison))
+    print(f"\n{statistics_text([comparison])}")
+    if out:
+        export_table(comparison.rows, out)
+    if animals:
+        export_table(comparison.animal_table(), animals)
+    if plot:
+        save_comparison(comparison, plot)
+
+
+@with_settings(ComparisonSettings)
+def report_study(
+    results: Results,
+    out: Annotated[Path, Option(help="The .html to write.", show_default=False)],
+    value: Annotated[
+        list[str] | None, Option(help="A column to compare; by default so2, or else mean.")
+    ] = None,
+    **settings: Any,
+) -> None:
+    """Write a study's design, comparisons, plots, flags and methods as one HTML file."""
+    from ..reporting.study_report import report_study
+
+    report_study(results, out, value or (), **settings)
+    show_facts({"Wrote": str(out)})
+
+
+COMMANDS = (run, recipe, design, correct, compare, report_study)

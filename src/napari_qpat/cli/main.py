@@ -58,10 +58,16 @@ def demo(
     forearm: Annotated[
         bool, typer.Option("--forearm", help="Instead, a forearm's raw file from a linear probe.")
     ] = False,
+    study: Annotated[
+        bool, typer.Option("--study", help="Instead, the scans of two groups at two visits.")
+    ] = False,
 ) -> None:
     """Calibrate a simulated scanner, then measure µa and sO₂ in a body's tissues."""
     from ..demo import demo_paths, run_calibrated_demo, run_demo, write_demo
 
+    if study:
+        _study_demo(out or Path("qpat-study"), forearm)
+        return
     folder = out or (None if _has_display() else Path("qpat-demo"))
     if forearm:
         _forearm_demo(folder)
@@ -80,6 +86,16 @@ def demo(
         from ..gui.window import open_viewer
 
         open_viewer(calibrated)
+
+
+def _study_demo(folder: Path, forearm: bool) -> None:
+    from ..study_demo import write_study
+
+    if forearm:
+        raise InputError("--study and --forearm are two demos; choose one.")
+    with progress_bars():
+        write_study(folder)
+    print(f"Wrote into {folder}: scans, labels and truth.csv")
 
 
 def _forearm_demo(folder: Path | None) -> None:

@@ -21,6 +21,7 @@ from ..settings.comparison import ComparisonSettings
 
 GROUP, ANIMAL, VISIT, TISSUE, VALUE = "_group", "_animal", "_visit", "_tissue", "_value"
 """The working columns, whatever the table calls its own."""
+_REASON = "_reason"
 _WAVELENGTHS = ("wavelength_nm", "wavelength")
 _POSITIONS = ("position_mm", "z_mm")
 _ALWAYS_APART = ("layer", "quantity", *_WAVELENGTHS)
@@ -52,8 +53,9 @@ class AnimalMeans:
     groups: list[Any]
     visits: list[Any]
     """Each in its order. Without such a column there is one, called ""."""
+    measurements: int
     left_out: dict[str, int]
-    """How many rows were not used, by the reason."""
+    """How many rows there were, and how many of them were not used, by the reason."""
 
 
 def animal_means(table: pd.DataFrame, value: str, settings: ComparisonSettings) -> AnimalMeans:
@@ -61,8 +63,9 @@ def animal_means(table: pd.DataFrame, value: str, settings: ComparisonSettings) 
     rows = _chosen_rows(table, value, settings)
     rows, groups, visits = _with_design(rows, settings)
     rows = _with_tissues(rows, settings)
-    rows[VALUE], left_out = _usable_values(rows, value, settings)
+    rows[VALUE], rows[_REASON] = _usable_values(rows, value, settings)
     rows = _with_wavelengths_settled(rows, value, settings)
+    left_out = rows.pop(_REASON).value_counts().to_dict()
     always = [one for one in _ALWAYS_APART if one in rows and one not in settings.average]
     apart = list(dict.fromkeys([*always, *settings.by]))
     apart = [one for one in apart if one in rows and one not in _design_columns(settings)]
@@ -81,7 +84,7 @@ def animal_means(table: pd.DataFrame, value: str, settings: ComparisonSettings) 
         if column in rows and column not in apart:
             means[column] = means[TISSUE].map(tissues[column].agg(_most_common))
             apart.insert(0, column)
-    return AnimalMeans(means.drop(columns=TISSUE), apart, groups, visits, left_out)
+    return AnimalMeans(means.drop(columns=TISSUE), apart, groups, visits, len(rows), left_out)
 
 
 def comparable_columns(table: pd.DataFrame) -> list[str]:
@@ -256,8 +259,8 @@ def _has_numbers(rows: pd.DataFrame) -> bool:
 
 def _usable_values(
     rows: pd.DataFrame, value: str, settings: ComparisonSettings
-) -> tuple[pd.Series, dict[str, int]]:
-    """The column as numbers, with NaN in the rows that must not count."""
+) -> tuple[pd.Series, pd.Series]:
+    """The column as numbers, with NaN in the rows that must not count, and the reason for each."""
     values = pd.to_numeric(rows[value], errors="coerce").astype(float)
     if (is_text := values.isna() & rows[value].notna()).any():
         raise InputError(
@@ -274,12 +277,10 @@ def _usable_values(
         if "reliable_share" in rows:
             least = settings.min_reliable_share
             reasons[f"had under {least:.0%} of reliable pixels"] = rows["reliable_share"] < least
-    left_out, dropped = {}, pd.Series(False, rows.index)
+    why = pd.Series(None, rows.index, object)
     for reason, applies in reasons.items():
-        if count := int((applies & ~dropped).sum()):
-            left_out[reason] = count
-        dropped |= applies
-    return values.mask(dropped), left_out
+        why[applies] = reason
+    return values.where(why.isna()), why
 
 
 def _is_flagged(rows: pd.DataFrame, column: str, state: bool) -> pd.Series:
@@ -304,13 +305,13 @@ def _with_wavelengths_settled(
     if not spectral or set(spectral) & {*settings.by, *_design_columns(settings)}:
         return rows
     placing = [name for name in rows if not _REMARKS.fullmatch(str(name)) or name in _PLACES]
-    placing = [name for name in placing if name not in (*spectral, value, VALUE)]
+    placing = [name for name in placing if name not in (*spectral, value, VALUE, _REASON)]
     placing = [one for one in placing if one in (*_PLACES, *_REPEATS) or rows[one].dtype != float]
     spectra = _grouped(rows, placing)
     if spectra[spectral].nunique().to_numpy().max() < 2 or spectra[value].nunique().max() > 1:
         return rows
-    is_whole = spectra[VALUE].transform("count") == spectra[VALUE].transform("size")
-    rows[VALUE] = rows[VALUE].where(is_whole)
+    rows[_REASON] = spectra[_REASON].transform("first")  # one bad wavelength spoils the spectrum
+    rows[VALUE] = rows[VALUE].where(rows[_REASON].isna())
     return rows.drop_duplicates(placing).drop(columns=spectral)
 
 

@@ -32,6 +32,8 @@ class Comparison:
     animals: AnimalMeans
     rows: pd.DataFrame
     """As `compare_groups`, `compare_visits` or `compare_changes` gives them."""
+    lacking: list[Any]
+    """The animals that some test had to do without."""
 
     def parts(self) -> Iterator[tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]:
         """Each tissue and wavelength, with its animals' values and its tests."""
@@ -215,7 +217,7 @@ def compare(table: pd.DataFrame, value: str, between: Between, **given: Any) -> 
     if lacking:
         warn(f"Some comparisons of {value} lack {some(lacking)}; see the column note.")
     rows["p_adjusted"] = holm(rows["p_value"].to_numpy())
-    return Comparison(between, value, settings, animals, rows)
+    return Comparison(between, value, settings, animals, rows, lacking)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from ..data.wording import some
 from ..errors import InputError, warn
 from ..io.images.choosing import read_one_image
 from ..io.images.files import write_images
+from ..io.tables.studies import read_measurements
 from ..measure.table import split_regions
 from ..settings.base import default
 from ..settings.comparison import ComparisonSettings
@@ -21,7 +22,7 @@ from .first_look import anatomy
 from .recipe_files import parse_recipe
 from .resuming import ResultFile, stamp
 from .scan_jobs import ScanJobs
-from .study_folder import Outcome, Study, StudyFolder, claim_folder
+from .study_folder import SCANS, STUDY, Outcome, Study, StudyFolder, claim_folder
 from .study_labels import correction_file
 
 
@@ -52,6 +53,21 @@ def read_study(folder: str | Path) -> Study:
     if study.failed:
         warn(f"The study has no rows for {some(one.scan for one in study.failed)}, which failed.")
     return study
+
+
+def read_rows(path: Path, value: str, settings: ComparisonSettings) -> pd.DataFrame:
+    """The table to compare, from a folder of results or from a CSV file."""
+    if not path.is_dir():
+        names = (settings.group, settings.subject, settings.visit)
+        return read_measurements(path, value, [name for name in names if name])
+    if (table := read_study(path).table) is None:
+        raise InputError(f"No scan in {path} was measured; run the batch with labels.")
+    return table
+
+
+def own_files(folder: Path) -> list[Path]:
+    """A study's tables and its design, which no export may replace."""
+    return [folder / STUDY, folder / SCANS, Path(StudyFolder(folder).design.source)]
 
 
 def set_design(folder: str | Path, design: str | Path | None) -> Study:

@@ -1,31 +1,35 @@
-"""A study as one HTML file that needs no other."""
+"""A scan's images, tables, plots and methods as one HTML file that needs no other."""
 
 import base64
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from importlib.resources import files
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
-from jinja2 import Environment
+from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..data.overlays import align_to
-from ..data.tissues import tissue_colour
+from ..data.positions import frames_by_position
+from ..data.tissues import Tissues, tissue_colour
+from ..data.volumes import is_volume, stack_slices
 from ..errors import InputError
 from ..io.writing import atomically, check_output
 from ..measure.table import plane_columns, result_variables
 from ..measure.truths import has_no_scale, place_truth
+from ..measure.whole_regions import whole_regions
 from ..runtime.progress import track
 from ..settings.unmixing import UnmixSettings
 from . import plots
 from .display import cell_text, column_heading, contrast_limits, reliable_only
 from .figures import draw_image, draw_outlines, draw_over_ultrasound, draw_scale_bar
 from .methods import methods_text
+from .projections import projections_figure
 from .subjects import Subject, join_tables, mean_errors
 from .summary import describe_attributes
 
@@ -55,26 +59,64 @@ def write_report(
         tables["sO₂ of the tissues that were fitted"] = oxygen
     if unmixing:
         tables["Unmixing of each tissue's mean spectrum"] = first.at("frame").unmixed(unmixing)
+    if _has_slices(first):
+        tables |= _whole_regions(first)
     found = [plots.profile_plot(subjects, *line_mm)] if line_mm is not None else []
     for make in (plots.truth_plot, plots.spectrum_plot, plots.course_plot):
         with suppress(InputError):  # these data have no such plot
             found.append(make(first))
-    images = [image for subject in subjects for image in _images(subject.at().loaded())]
+    images = [image for subject in subjects for image in subject_images(subject)]
     if unmixing:
         images += _saturation(first, unmixing)
-    template = files(__package__).joinpath("report.html").read_text("utf-8")
-    page = Environment(autoescape=True).from_string(template)
-    text = page.render(
+    write_page(
+        path,
+        "report.html",
         title=first.name,
-        images=[(caption, _encoded(one)) for caption, one in track("Drawing", images)],
-        tables={title: _cells(one, first) for title, one in tables.items()},
+        images=[(caption, encoded(one)) for caption, one in track("Drawing", images)],
+        tables={title: table_cells(one, first.tissues) for title, one in tables.items()},
         scores=mean_errors(table),
-        plots=[(plot.caption, _encoded(plot.figure())) for plot in track("Plotting", found)],
+        plots=[(plot.caption, encoded(plot.figure())) for plot in track("Plotting", found)],
         methods=methods_text(subjects, unmixing),
         records={subject.name: describe_attributes(subject.image) for subject in subjects},
     )
+
+
+def write_page(path: Path, template: str, **parts: Any) -> None:
+    """Fill in one of this package's templates. Whatever users typed stays text."""
+    templates = Environment(autoescape=True, loader=PackageLoader(str(__package__), "."))
+    text = templates.get_template(template).render(parts)
     with atomically(path) as draft:
         draft.write_text(text, "utf-8")
+
+
+def _has_slices(subject: Subject) -> bool:
+    """Whether its frames are at several positions, and so make a volume."""
+    return not is_volume(subject.image) and len(frames_by_position(subject.image)) > 1
+
+
+def _as_volume(subject: Subject) -> Subject:
+    """The first repeat of each slice."""
+    measured = stack_slices(subject.measured)  # type: ignore[type-var]
+    volume = replace(subject, measured=measured, truth=None, ultrasound=None)
+    return replace(volume, view=subject.view | {"frame": 0}).at("frame")
+
+
+def _whole_regions(subject: Subject) -> dict[str, pd.DataFrame]:
+    tables = {"Whole regions": _as_volume(subject).table()}
+    if subject.oxygen is not None:
+        image = subject.image
+        frames = image["frame"].values if "frame" in image.coords else range(image.sizes["frame"])
+        positions = dict(zip(frames, image["position"].values, strict=True))
+        slices = subject.oxygen.assign(position_mm=subject.oxygen["frame"].map(positions))
+        tables["sO₂ of whole regions"] = whole_regions(slices, image["position"].values)
+    return tables
+
+
+def subject_images(subject: Subject) -> Iterator[tuple[str, Figure]]:
+    """The plane in view. A volume, or a scan at several positions, is shown as projections."""
+    yield from _images(subject.at().loaded())
+    if _has_slices(subject):
+        yield next(_images(_as_volume(subject).at().loaded()))
 
 
 def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:
@@ -104,6 +146,14 @@ def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:
     ]
     lows, highs = zip(*(contrast_limits(shown[title]) for title in alike), strict=True)
     for title, one in shown.items():
+        if is_volume(one):
+            labels = subject.labels if title == subject.name else None
+            caption = f"{title}, projected along each axis"
+            yield (
+                f"{caption} ({where})" if where else caption,
+                projections_figure(one, title, labels),
+            )
+            continue
         figure = Figure((4.8, 4), layout="constrained")
         axes = figure.subplots()
         draw_image(axes, one, title, (min(lows), max(highs)) if title in alike else None)
@@ -111,7 +161,7 @@ def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:
         if subject.labels is not None and title == subject.name:
             draw_outlines(axes, image, align_to(subject.labels, image, "labels"), subject.tissues)
         yield (f"{title} ({where})" if where else title), figure
-    if subject.ultrasound is not None:
+    if subject.ultrasound is not None and not is_volume(image):
         title = f"{subject.name}, over the ultrasound"
         yield (f"{title} ({where})" if where else title), _blended(subject, shown[subject.name])
 
@@ -137,13 +187,13 @@ def _saturation(subject: Subject, unmixing: UnmixSettings) -> list[tuple[str, Fi
     return list(_images(Subject(f"{subject.name} sO₂", maps["so2"], ultrasound=pictures)))
 
 
-def _cells(table: pd.DataFrame, subject: Subject) -> dict[str, Any]:
-    tissues = subject.tissues
+def table_cells(table: pd.DataFrame, tissues: Tissues | None = None) -> dict[str, Any]:
+    """A table as the templates take it. With tissues, each row has its label's colour."""
     return {
         "header": [column_heading(name) for name in table],
         "rows": [
             (
-                tissue_colour(row["label"], tissues),
+                "" if tissues is None else tissue_colour(row["label"], tissues),
                 [cell_text(cell) for cell in row.values()],
             )
             for row in table.to_dict("records")
@@ -151,7 +201,13 @@ def _cells(table: pd.DataFrame, subject: Subject) -> dict[str, Any]:
     }
 
 
-def _encoded(figure: Figure) -> str:
+def encoded(figure: Figure) -> str:
+    """A figure as a PNG that can stand in a page."""
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=150)
-    return base64.b64encode(picture.getvalue()).decode("ascii")
+    return as_base64(picture.getvalue())
+
+
+def as_base64(picture: bytes) -> str:
+    """The bytes of a picture as text."""
+    return base64.b64encode(picture).decode("ascii")

@@ -40,6 +40,11 @@ class ComparisonSettings(Settings):
     confidence: float = setting(0.95, "Confidence", ge=0.5, lt=1)
     """The level of the confidence intervals."""
 
+    @field_validator("group", "visit", mode="before")
+    @classmethod
+    def _none_as_typed(cls, value: Any) -> Any:
+        return None if value == "none" else value
+
     @field_validator("groups", "visits", "by", "average", mode="before")
     @classmethod
     def _listed(cls, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """A mouse-sized body whose organs hold blood of known saturation, and its scan as it breathes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,18 +45,21 @@ _FRAMES, _FRAME_SECONDS, _SWELLING = 12, 0.5, 1.06
 
 
 def mouse_phantom(
-    grid: Grid, wavelengths: Sequence[float] = WAVELENGTHS_NM, size: float = 1
+    grid: Grid,
+    wavelengths: Sequence[float] = WAVELENGTHS_NM,
+    size: float = 1,
+    organs: Mapping[str, Organ] = ORGANS,
 ) -> xr.Dataset:
     """The `labels`, `so2`, `mua` and `musp` of the body, which is `size` times its size at rest."""
     labels = np.zeros(grid.shape, np.uint16)
     x, y = grid.x / size, grid.y[:, None] / size
-    for label, (centre, (wide, high), _, _) in enumerate(ORGANS.values(), 1):
+    for label, (centre, (wide, high), _, _) in enumerate(organs.values(), 1):
         labels[np.hypot((x - centre.real) / wide, (y - centre.imag) / high) < 1] = label
-    blood = np.array([0] + [organ.blood_fraction for organ in ORGANS.values()])
-    so2 = np.array([0] + [organ.so2 for organ in ORGANS.values()])
+    blood = np.array([0] + [organ.blood_fraction for organ in organs.values()])
+    so2 = np.array([0] + [organ.so2 for organ in organs.values()])
     spectra = {name: built_in_spectra()[name] for name in HAEMOGLOBINS}
     mua = mixing_matrix(spectra, np.array(wavelengths)) @ (BLOOD_G_PER_L * blood * [so2, 1 - so2])
-    names = tissue_attrs({label: Tissue(name=name) for label, name in enumerate(ORGANS, 1)})
+    names = tissue_attrs({label: Tissue(name=name) for label, name in enumerate(organs, 1)})
     plane = ("y", "x")
     return xr.Dataset(
         {

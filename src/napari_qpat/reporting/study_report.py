@@ -1,0 +1,206 @@
+"""A whole study as one HTML file: its design, comparisons, scans and methods."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..data.wording import some
+from ..errors import InputError, warn
+from ..io.images.files import read_images
+from ..io.writing import check_output
+from ..measure.animal_means import require_column
+from ..measure.groups import Comparison, compare
+from ..measure.table import main_variable
+from ..pipeline.first_look import anatomy, most_labelled_frame
+from ..pipeline.recipe_files import parse_recipe
+from ..pipeline.review import read_study, scan_flags
+from ..pipeline.study_folder import Study, StudyFolder
+from ..runtime.progress import track
+from ..settings.comparison import Between, ComparisonSettings
+from .comparisons import (
+    MOST_PLOTS,
+    TITLES,
+    comparison_figure,
+    comparison_plot,
+    readable_rows,
+    statistics_text,
+    value_name,
+)
+from .methods import methods_text
+from .report import SUFFIXES, as_base64, encoded, subject_images, table_cells, write_page
+from .subjects import Subject, read_subject
+
+_MOST_EXAMPLES = 4
+
+
+def report_study(
+    folder: str | Path, path: str | Path, values: str | Sequence[str] = (), **settings: Any
+) -> None:
+    """Write a study as one HTML file: its design, comparisons, plots, flags and methods.
+
+    It has each comparison that the design allows: of groups, of visits, and of the groups'
+    changes. One that cannot be made gets its reason there, and a warning.
+
+    Parameters
+    ----------
+    folder
+        The folder of a batch's results.
+    path
+        It ends in ``.html``.
+    values
+        The columns to compare. By default that is "so2", or without it "mean".
+
+    Other Parameters
+    ----------------
+    **settings
+        Those of `compare_groups`.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> for name, level in {"sham/1": 5, "sham/2": 6, "drug/3": 2, "drug/4": 4}.items():
+    ...     qpat.write_images(qpat.as_image(np.full((4, 4), level), 0.5), f"images/{name}.nc")
+    >>> recipe = {"version": 2, "steps": ["images", "measure"]}
+    >>> _ = qpat.run_recipe(recipe, "images", "results", design="{group}/{animal}")
+    >>> qpat.report_study("results", "study.html")
+    """
+    path, options = check_output(path, SUFFIXES), ComparisonSettings(**settings)
+    study = read_study(folder)
+    made, sections = _comparisons(study, [values] if isinstance(values, str) else values, options)
+    examples = _examples(study)
+    recipe = _recipe_text(study, examples)
+    write_page(
+        path,
+        "study_report.html",
+        title=study.folder.name,
+        design=str(study.design),
+        counts=_counts(study),
+        sections=sections,
+        scans=_scans(study),
+        images=[
+            (caption, encoded(figure))
+            for subject in track("Drawing", examples)
+            for caption, figure in subject_images(subject)
+        ],
+        methods=f"{_processing(study, examples, recipe)} {statistics_text(made)}",
+        recipe=recipe and parse_recipe(recipe, None).text(brief=True),
+    )
+
+
+def usual_value(table: pd.DataFrame) -> str:
+    """The column that is compared unless another is chosen."""
+    return "so2" if "so2" in table else "mean"
+
+
+def possible_comparisons(table: pd.DataFrame, settings: ComparisonSettings) -> list[Between]:
+    """Those for which a table has groups or visits enough."""
+    has_groups, has_visits = (
+        name in table and name not in settings.average and len(chosen or table[name].unique()) > 1
+        for name, chosen in ((settings.group, settings.groups), (settings.visit, settings.visits))
+    )
+    possible: dict[Between, bool] = {
+        "changes": has_groups and has_visits,
+        "groups": has_groups,
+        "visits": has_visits,
+    }
+    return [between for between, is_possible in possible.items() if is_possible]
+
+
+def _comparisons(
+    study: Study, values: Sequence[str], settings: ComparisonSettings
+) -> tuple[list[Comparison], list[dict[str, Any]]]:
+    """Those that could be made, and a section of the page for each that was tried."""
+    made: list[Comparison] = []
+    sections: list[dict[str, Any]] = []
+    if study.table is None:
+        return made, sections
+    for value in values or [usual_value(study.table)]:
+        require_column(study.table, value)
+        for between in track("Comparing", possible_comparisons(study.table, settings)):
+            section: dict[str, Any] = {"title": f"{TITLES[between]}: {value_name(value)}"}
+            sections.append(section)
+            try:
+                comparison = compare(study.table, value, between, **settings.model_dump())
+            except InputError as error:
+                warn(f"The report does not compare {between} in {value}. {error}")
+                section["problem"] = str(error)
+                continue
+            made.append(comparison)
+            section["tests"] = table_cells(readable_rows(comparison))
+            section["animals"] = table_cells(comparison.animal_table())
+            if len(list(comparison.parts())) <= MOST_PLOTS:
+                caption = comparison_plot(comparison).caption
+                section["plot"] = caption, encoded(comparison_figure(comparison))
+    return made, sections
+
+
+def _counts(study: Study) -> dict[str, Any] | None:
+    """How many animals each group has at each visit, in scans that were measured."""
+    if study.table is None or "animal" not in study.table:
+        return None
+    keys = [name for name in ("group", "visit") if name in study.table]
+    scans = study.table.drop_duplicates("scan").assign(study=study.folder.name)
+    counts = scans.groupby(keys or ["study"], sort=False).agg(
+        animals=("animal", "nunique"), scans=("scan", "size")
+    )
+    return table_cells(counts.reset_index())
+
+
+def _scans(study: Study) -> list[dict[str, Any]]:
+    flags, corrected = scan_flags(study), study.corrected
+    cards = []
+    for name in flags:
+        file = study.thumbnails.get(name)
+        stated = study.design.scans.get(name, {})
+        cards.append(
+            {
+                "name": name,
+                "design": ", ".join(filter(None, stated.values())),
+                "picture": as_base64(file.read_bytes()) if file and file.exists() else "",
+                "flags": flags[name],
+                "is_corrected": name in corrected,
+            }
+        )
+    return cards
+
+
+def _examples(study: Study) -> list[Subject]:
+    """The first finished scan of each group, at the frame that is labelled most."""
+    firsts: dict[str, str] = {}
+    for one in study.scans:
+        if one.status != "failed":
+            firsts.setdefault(study.design.scans.get(one.scan, {}).get("group", ""), one.scan)
+    folder, subjects = StudyFolder(study.folder), []
+    for name in list(firsts.values())[:_MOST_EXAMPLES]:
+        path = study.folder / f"{name}.nc"
+        variable = main_variable(read_images(path)) or anatomy(path).name
+        subject = read_subject(f"{path}:{variable}", folder.used_labels(name))
+        frame = most_labelled_frame(subject.labels, subject.image)
+        subjects.append(replace(subject, name=name, view={"frame": frame}))
+    return subjects
+
+
+def _recipe_text(study: Study, examples: list[Subject]) -> str:
+    return anatomy(study.folder / f"{examples[0].name}.nc").attrs["recipe"] if examples else ""
+
+
+def _processing(study: Study, examples: list[Subject], recipe_text: str) -> str:
+    """The methods, up to the tables."""
+    if not examples:
+        return ""
+    recipe, example = parse_recipe(recipe_text, None), examples[0]
+    unmixing = recipe.settings("unmix") if "unmix" in recipe.steps else None
+    sentences = [
+        f"All {len(study.scans) - len(study.failed)} scans were processed alike. What may differ "
+        f"between scans, such as the speed of sound, is given here for {example.name}.",
+        methods_text([example], unmixing),
+    ]
+    if study.corrected:
+        sentences.append(f"The regions of {len(study.corrected)} scan(s) were corrected on review.")
+    if study.failed:
+        names = some(one.scan for one in study.failed)
+        sentences.append(f"{len(study.failed)} more could not be analysed ({names}).")
+    return " ".join(sentences)
