@@ -24,6 +24,8 @@ from .wheel import WheelGuard
 from .widgets import STYLE, FormLayout, FormScroll, is_in_front, note
 
 _LAID_OUT_MS = 50
+_SHARE_OF_SCREEN, _WIDTHS = 0.28, (440, 560)
+"""A panel's first width, and its limits in pixels. On a wide screen, tables show more columns."""
 _AS_MADE_KEY = "qpat_as_made"
 """In the metadata of labels that are a result: the checksum that they had before any painting."""
 
@@ -69,6 +71,9 @@ class Panel(QWidget):
         self.form = FormLayout(self._scroll.widget())
         self.setStyleSheet(STYLE)
         layout.addWidget(self._scroll, 1)
+        self.foot = FormLayout()
+        """Rows under the form that do not scroll, as for a button under a long list of options."""
+        layout.addLayout(self.foot)
         layout.addWidget(self.runner)
         self.keep = CheckBox(
             text="Keep the old result",
@@ -83,7 +88,9 @@ class Panel(QWidget):
         self._wheel = WheelGuard(self)
 
     def sizeHint(self) -> QSize:
-        return QSize(440, 600)
+        least, most = _WIDTHS
+        width = round(_SHARE_OF_SCREEN * self.screen().availableSize().width())
+        return QSize(min(max(width, least), most), 600)
 
     def showEvent(self, event: QEvent) -> None:
         self._wheel.guard(self)

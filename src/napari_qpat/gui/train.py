@@ -46,9 +46,9 @@ class TrainPanel(Panel):
         self.form.add_field(self.start, button("Choose…", act(self._ask_start)))
         self.form.add_field(self.out)
         self.form.addRow(folded("Options", self.options))
-        self.form.addRow(main_button("Train", act(self.run)))
-        self.form.addRow(self.curve)
-        self.form.addRow(self.scores)
+        self.foot.addRow(main_button("Train", act(self.run)))
+        self.foot.addRow(self.curve)
+        self.foot.addRow(self.scores)
         self.add_device_hint()
         self.runner.progressed.connect(self._show_progress)
 

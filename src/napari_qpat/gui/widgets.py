@@ -206,7 +206,7 @@ class FormScroll(QScrollArea):
 class FormLayout(QFormLayout):
     """A compact form whose fields fill the width."""
 
-    def __init__(self, parent: QWidget) -> None:
+    def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self.setContentsMargins(0, 0, 0, 0)
         self.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
