@@ -108,7 +108,13 @@ class Window:
         return panel.runner.message.text()
 
     def go_to(self, frame):
-        self.viewer.dims.set_point(0, frame)
+        """Move the sliders to a frame. At several positions, those are z and the repeat."""
+        stacks = [one for one in self.viewer.layers if hasattr(one.data, "table")]
+        if longest := max(stacks, key=lambda one: len(one.data.frames), default=None):
+            place = np.argwhere(longest.data.table == min(frame, len(longest.data.frames) - 1))[0]
+            self.viewer.dims.set_point((0, 1), longest.data_to_world((*place, 0, 0, 0))[:2])
+        else:
+            self.viewer.dims.set_point(0, frame)
         return self.wait()
 
     def choose(self, menu, layer):

@@ -151,15 +151,15 @@ def test_the_visibility_papers_job_with_the_mouse(user, rng, tmp_path):
 def test_frames_have_their_own_labels_which_copy_within_a_position(user, tmp_path):
     values = np.arange(8.0).reshape(4, 2, 1, 1) + np.zeros((30, 40))
     user.show(qpat.as_image(values, 0.5).assign_coords(position=("frame", [1, 2, 1, 2])), "stack")
-    labels = user.panel.new_labels()
-    user.viewer.dims.set_point((0, 1), (1, 1))
+    labels = user.panel.new_labels(per_frame=True)
+    user.viewer.dims.set_point((0, 1, 2), (2, 0, 1))
     labels.brush_size = 1
-    labels.paint(labels.world_to_data((1, 1, 3.25, 3.25)), 5)
+    labels.paint(labels.world_to_data((2, 0, 1, 3.25, 3.25)), 5)
     assert user.wait()[["label", "area_mm2", "mean"]].values.tolist() == [[5, 0.25, 3]]
-    assert labels.get_value((1, 1, 3.25, 3.25), world=True) == 5  # shown at every wavelength
-    user.viewer.dims.set_point(0, 3)
+    assert labels.get_value((2, 0, 1, 3.25, 3.25), world=True) == 5  # at every wavelength
+    user.viewer.dims.set_point(1, 1)
     assert user.wait().empty
-    user.viewer.dims.set_point(0, 1)
+    user.viewer.dims.set_point(1, 0)
     user.click("Copy to the frames at this position")
     user.panel.export(tmp_path / "table.csv")
     user.wait()
@@ -227,8 +227,8 @@ def test_work_reopens_as_it_was(user, tmp_path, rng):
     viewer.add_shapes([[[0, 0], [2, 3]]], shape_type="line", affine=affine, units="mm")
     viewer.add_shapes(ndim=2, units="mm")
     labels = panel.new_labels(per_frame=True)
-    viewer.dims.set_point((0, 1), (2, 1))
-    labels.data[2, 0, 100:200, 150:250], labels.contour = 4, 2
+    viewer.dims.set_point((0, 1, 2), (6, 0, 1))
+    labels.data[1, 0, 0, 100:200, 150:250], labels.contour = 4, 2
     update_tissues(labels, {4: Tissue(name="liver", colour="#ff0000")})
     panel.unmixing.absorbers.boxes["melanin"].value = True
     table, before = user.wait(), list(viewer.layers)
@@ -241,7 +241,7 @@ def test_work_reopens_as_it_was(user, tmp_path, rng):
     assert table["name"].tolist() == ["liver"]
     for old, new in zip(before, viewer.layers, strict=True):
         assert (type(new), new.name, new.units) == (type(old), old.name, old.units)
-        assert np.array_equal(np.asarray(new.data), np.asarray(old.data))
+        np.testing.assert_array_equal(new.data, old.data, strict=True)
         assert new.data_to_world((3,) * new.ndim) == old.data_to_world((3,) * new.ndim)
     assert viewer.layers[1].rgb
     assert viewer.layers[2].features["note"].tolist() == ["a", "b"]

@@ -83,9 +83,9 @@ def test_odd_names_and_short_last_axes_open_grey_and_signals_save(viewer, rng, t
     (folder / "Scan_3.msot").rename(folder / "Scan_3.MSOT")
     foreign.ipasc(folder / "scan.HDF5", np.tile(RF[..., None, None], (3, 4)), range(4))
     foreign.write_mat(folder / "MAPS.MAT", {"p": rng.random((128, 128, 3)), "spacing_mm": 0.1})
-    for name, lead in (("Scan_3.MSOT", (3, 2)), ("scan.HDF5", (4, 3)), ("MAPS.MAT", (3, 1))):
+    for name, lead in (("Scan_3.MSOT", (2, 2, 2)), ("scan.HDF5", (4, 3)), ("MAPS.MAT", (3, 1))):
         (layer,) = viewer.open(folder / name, plugin="napari-qpat")
-        assert (layer.data.shape[:2], layer.rgb) == (lead, False)
+        assert (layer.data.shape[:-2], layer.rgb) == (lead, False)
     viewer.layers[0].save(str(tmp_path / "copy.hdf5"), plugin="napari-qpat")
     assert np.array_equal(qpat.read_scan(tmp_path / "copy.hdf5").rf, qpat.read_scan(folder).rf)
     viewer.open(tmp_path / "copy.hdf5", plugin="napari-qpat")

@@ -20,12 +20,12 @@ def scan_layer(viewer, tmp_path):
     return viewer.open(small_ithera(tmp_path / "Süd 1"), plugin="napari-qpat")[0]
 
 
-def test_a_dropped_scan_is_an_image_in_mm_with_two_sliders(scan_layer):
-    plane = np.asarray(scan_layer.data[2, 1])
-    peak = scan_layer.data_to_world((2, 1, *np.unravel_index(plane.argmax(), plane.shape)))
-    assert scan_layer.data.shape[:2] == (3, 2)
-    assert peak == pytest.approx((2, 1, -2, 3), abs=0.05)
-    assert [f"{unit:~}" for unit in scan_layer.units[2:]] == ["mm", "mm"]
+def test_a_dropped_scan_is_an_image_in_mm_with_three_sliders(scan_layer):
+    plane = np.asarray(scan_layer.data[1, 0, 1])
+    peak = scan_layer.data_to_world((1, 0, 1, *np.unravel_index(plane.argmax(), plane.shape)))
+    assert scan_layer.data.shape[:3] == (2, 2, 2)
+    assert peak == pytest.approx((6, 0, 1, -2, 3), abs=0.05)
+    assert [f"{unit:~}" for unit in scan_layer.units] == ["mm", "pixel", "pixel", "mm", "mm"]
 
 
 def test_other_peoples_hdf5_is_declined(tmp_path):
@@ -52,13 +52,13 @@ def test_a_layer_in_microns_is_converted(viewer):
 
 
 def test_the_slider_redraws_and_auto_focuses(scan_layer, dock, click, settle):
-    panel, sharp = dock("Reconstruct"), float(scan_layer.data[0, 0].max())
+    panel, sharp = dock("Reconstruct"), float(scan_layer.data[0, 0, 0].max())
     assert "pulse energy, bath absorption" in panel.facts.text()
     for speed in (1540, 1560, 1580):
         panel.speed.setValue(speed)
     settle(panel)
     assert layers.to_image(scan_layer).speed_of_sound == 1580
-    assert float(scan_layer.data[0, 0].max()) < 0.5 * sharp
+    assert float(scan_layer.data[0, 0, 0].max()) < 0.5 * sharp
     click(panel, "Auto")
     assert layers.to_image(scan_layer).speed_of_sound == pytest.approx(1497, abs=2)
 
@@ -67,7 +67,7 @@ def test_a_drawn_field_and_the_frame_in_view_are_reconstructed(
     viewer, scan_layer, dock, click, settle
 ):
     panel = dock("Reconstruct")
-    viewer.dims.set_point(0, 2)
+    viewer.dims.set_point(0, 6)
     panel.draw(Role.FIELD).add_rectangles([[-3, 2], [0, 4.25]])
     panel.draw(Role.OUTLINE).add_polygons([[-4, 1], [-4, 5], [1, 5], [1, 1]])
     settle(panel)
@@ -75,7 +75,7 @@ def test_a_drawn_field_and_the_frame_in_view_are_reconstructed(
     click(panel, "Reconstruct")
     image = layers.to_image(viewer.layers["Süd 1 fista"])
     assert (image.shape, image.position.item()) == ((1, 2, 40, 30), 6)
-    assert viewer.layers["Süd 1 fista"].translate[0] == 2
+    assert viewer.layers["Süd 1 fista"].translate[0] == 6
     assert centroid(image[0, 0]) == pytest.approx([3, -2], abs=0.03)
     assert '"sample_speed": 1497' in image.settings
 

@@ -111,7 +111,7 @@ def test_a_found_outline_and_a_typed_spectrum_calibrate_score_and_pin(
     scan = replace(case.scan, rf=rf, wavelengths_nm=[760, 850], positions_mm=[1, 2, 3])
     calibrate, infer = dock("Calibrate"), dock("Infer")
     (layer,) = layers.add(viewer, [hooks.scan_layer(scan)])
-    viewer.dims.set_point(0, 2)
+    viewer.dims.set_point(0, 3)  # mm
     calibrate.find_outline(), wait(viewer)
     parts = calibrate.parts.layer
     area = np.count_nonzero(parts.data) * np.prod(parts.scale[-2:])
@@ -119,7 +119,7 @@ def test_a_found_outline_and_a_typed_spectrum_calibrate_score_and_pin(
     with pytest.raises(InputError, match="background has no known µa"):
         calibrate.add()
     for index, mua in enumerate((0.012, 0.009)):
-        viewer.dims.set_point(1, index)
+        viewer.dims.set_point(2, index)
         assert calibrate.tools.fields.reference.value is None
         calibrate.tools.fields.reference.value = mua
     calibrate.musp.value = 1.0

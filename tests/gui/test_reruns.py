@@ -91,7 +91,8 @@ def test_the_frame_in_view_is_reconstructed_with_options_left_from_another_scan(
     window.choose(panel.scan, second)
     panel.options["average"].value = 1
     window.wait(), window.choose(panel.scan, first)
-    assert (panel.options["average"].value, len(first.data), len(second.data)) == (2, 2, 4)
+    frames = [layers.to_image(one).sizes["frame"] for one in (first, second)]
+    assert (panel.options["average"].value, *frames) == (2, 2, 4)
 
 
 def test_settings_changed_during_a_job_reach_the_scan_after_stop(window, mice):

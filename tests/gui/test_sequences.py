@@ -50,7 +50,8 @@ class Session:
         return [name for name, entry in self.books.items() if entry.kind in kinds]
 
     def frame_in_view(self, entry):
-        return min(round(self.viewer.dims.point[0]), len(entry.positions) - 1)
+        z = self.viewer.dims.point[0]  # if the entry has two slices
+        return int(np.argmin(abs(np.array(sorted(entry.positions)) - z)))
 
     def position_in_view(self, entry):
         return sorted(entry.positions)[self.frame_in_view(entry)]
@@ -127,7 +128,7 @@ class Session:
         label, (top, left) = self.random.randint(1, 3), self.random.sample(range(26, 48), 2)
         rows, columns = np.mgrid[top : top + 6, left : left + 5].reshape(2, -1)
         frame = self.frame_in_view(labels)
-        plane = [np.full(len(rows), index) for index in (frame, 0)][: layer.ndim - 2]
+        plane = [np.full(len(rows), index) for index in (frame, 0, 0)][: layer.ndim - 2]
         layer.data_setitem((*plane, rows, columns), label)
         labels.image.values[frame, rows, columns] = label
 

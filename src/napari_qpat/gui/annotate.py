@@ -9,8 +9,7 @@ import numpy as np
 from qtpy.QtWidgets import QButtonGroup, QCheckBox, QPushButton, QWidget
 
 from ..data.overlays import warp_to
-from ..data.positions import frames_at
-from ..runtime.limits import require_memory
+from ..data.positions import frames_at, frames_by_position
 from ..settings.panels import SeedSettings
 from . import layers, placement
 from .forms import SettingsForm
@@ -26,8 +25,6 @@ from .widgets import FormLayout, button, row
 _CLICK_PIXELS = 4
 """A press that moves further on the screen is a drag, which moves the view."""
 _LEFT_BUTTON = 1
-_BYTES_PER_COPIED_PIXEL = 48
-"""Roughly, for its indices and for napari's record of the edit."""
 
 
 class Tool(Enum):
@@ -88,8 +85,8 @@ class Annotator(QWidget):
     def _labels_chosen(self) -> None:
         layer = self._labels.layer
         self.setEnabled(layer is not None)
-        frames = 1 if layer is None else layers.to_image(layer).sizes.get("frame", 1)
-        self._to_frames.setVisible(frames > 1)
+        slices = [] if layer is None else frames_by_position(layers.to_image(layer))
+        self._to_frames.setVisible(any(len(frames) > 1 for frames in slices))
         self._modes.follow([layer])
         self._show_tool(None)
         self._offer_ultrasound()
@@ -218,16 +215,10 @@ class Annotator(QWidget):
     def copy_to_frames(self) -> None:
         """Give the frames at the position in view this frame's labels."""
         layer = self._labels.required(NO_LABELS)
-        frame = placement.plane_index(self._viewer, layer)[0]
-        image = layers.to_image(self._base())
-        stack = image if image.sizes.get("frame") == len(layer.data) else layers.to_image(layer)
-        frames, drawn = frames_at(stack, frame), layer.data[frame]
-        require_memory(
-            _BYTES_PER_COPIED_PIXEL * len(frames) * np.count_nonzero(drawn),
-            "Copying",
-            "make one drawing for all frames",
-        )
-        among, *within = np.nonzero(layer.data[frames] != drawn)
-        if len(among):
-            layer.data_setitem((frames[among], *within), drawn[tuple(within)])
+        frame = placement.current_plane(self._viewer, layer)["frame"]
+        image, labels = layers.to_image(self._base()), layers.to_image(layer)
+        frames = frames_at(image if image.sizes.get("frame") == len(labels) else labels, frame)
+        values = labels.values.copy()
+        values[frames] = values[frame]
+        layers.edit_labels(layer, values)
         self._runner.say(f"{len(frames)} frame(s) at this position have these labels.")

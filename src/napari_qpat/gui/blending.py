@@ -14,6 +14,7 @@ from ..reporting.display import (
 )
 from .layer_record import KEY, UNFINISHED_KEY, is_image, layer_quantity
 from .ownership import own_scan
+from .stacked_frames import own_array
 
 BLENDED_KEY = "qpat_blended"
 """Marks, in its metadata, a layer that was given this look. After that its look is the user's."""
@@ -23,7 +24,7 @@ def blended_look(quantity: str | None, values: Any) -> dict[str, Any]:
     """The settings of a layer over ultrasound. A map keeps its colours, by which it is read."""
     if quantity in AMPLITUDES:
         colormap = Colormap(overlay_colours(), name=OVERLAY_NAME)
-        return {"colormap": colormap, "contrast_limits": overlay_limits(values)}
+        return {"colormap": colormap, "contrast_limits": overlay_limits(own_array(values))}
     return {"opacity": OVERLAY_OPACITY}
 
 

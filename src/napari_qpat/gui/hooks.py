@@ -15,9 +15,10 @@ from ..pipeline.reconstruction import run_method
 from ..settings.answers import Unanswered
 from .layer_files import offer_writers_first
 from .layer_record import KEY
-from .layers import LayerData, layer_data
+from .layers import LayerData, at_their_slices, layer_data
 from .ownership import SCAN_KEY, picture_identity
 from .results import find_result, oxygen_layers, result_layers
+from .sliders import attend_to
 from .ultrasound import over_their_ultrasound
 
 _MOST_WITH_MAPS = 256
@@ -47,11 +48,12 @@ def _dropped(path: str) -> list[Any]:
     import napari
 
     offer_writers_first()
-    viewer = napari.current_viewer()
+    if (viewer := napari.current_viewer()) is not None:
+        attend_to(viewer)
     # The files of a folder may as well be separate scans, so they are not joined unseen.
     if viewer is None or not is_folder_of_files(Path(path)):
         try:
-            return read_layers(path)
+            return at_their_slices(read_layers(path), viewer.layers if viewer else ())
         except Unanswered:
             if viewer is None:
                 raise

@@ -22,12 +22,16 @@ _BYTES_PER_LABEL = 4
 def blank_labels(base: Any, per_frame: bool | None = None) -> LayerData:
     """Empty labels that lie on an image's layer.
 
-    By default each frame has its own only if the frames show different slices.
+    Each position has its own, which by default serve all the repeats there. Unrelated frames each
+    have their own by default.
     """
     image = to_image(base).isel(wavelength=0, missing_dims="ignore", drop=True)
-    if per_frame is None:
-        per_frame = not shows_one_slice(image)
-    if not per_frame:
+    slices = frames_by_position(image)
+    if len(slices) > 1:
+        if not per_frame and len(slices) < image.sizes["frame"]:
+            image = image.isel(frame=[frames[0] for frames in slices])
+            image = image.drop_vars(["frame", "time"], errors="ignore")
+    elif not (per_frame or (per_frame is None and not shows_one_slice(image))):
         image = one_for_all_frames(image)
     require_memory(_BYTES_PER_LABEL * image.size, "A drawing for each frame", "use fewer frames")
     blank = xr.DataArray(np.zeros(image.shape, np.uint16), image.coords, image.dims)

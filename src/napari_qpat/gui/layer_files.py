@@ -20,7 +20,7 @@ from ..io.writing import check_output
 from ..measure.table import main_variable
 from .fit_table import findings_of
 from .layer_record import UNFINISHED_KEY, record_in, shown_result
-from .layers import image_from
+from .layers import image_from, is_grey_stack, space_coords
 from .ownership import SCAN_ATTRIBUTE, SCAN_KEY, require_every_slice
 from .transforms import in_world, is_turned, mm_per, state_to_world
 from .ultrasound import with_shown_place
@@ -54,7 +54,7 @@ def _aloud() -> Iterator[None]:
 @_aloud()
 def write_scan_layer(path: str, data: Any, state: dict[str, Any]) -> list[str]:
     """Save the signals behind a scan's layer as IPASC, with its present probe and speed."""
-    scan = record_in(state["metadata"], data.ndim).scan
+    scan = record_in(state["metadata"], data).scan
     if scan is None:
         raise InputError(f"{state['name']} has no signals; choose a scan's own layer, or save .nc.")
     if (viewer := napari.current_viewer()) is not None:
@@ -84,7 +84,7 @@ def write_layers(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> li
     for data, state, kind in layers:
         check_output(path, inputs=[state["metadata"].get("path")])
         images |= _images(data, state, kind, with_result=not main_variable(images))
-        result = record_in(state["metadata"], data.ndim).result
+        result = record_in(state["metadata"], data).result
         if result is not None and main_variable(images) and findings is None:
             findings = findings_of(result)
     write_images(_on_one_grid(images).assign_attrs(findings.attrs() if findings else {}), path)
@@ -93,9 +93,7 @@ def write_layers(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> li
 
 def _is_ours(data: Any, state: dict[str, Any]) -> bool:
     """Whether a layer is a grey image or labels with a pixel size."""
-    if state.get("rgb") or state.get("multiscale") or data.ndim > 4:
-        return False
-    return all(map(mm_per, state["units"][-2:]))
+    return is_grey_stack(data, state) and all(map(mm_per, state["units"][-2:]))
 
 
 def _write_with_napari(path: str, layers: list[Any]) -> list[str]:
@@ -116,11 +114,11 @@ def _images(
     if kind == "labels" and (scan := state["metadata"].get(SCAN_KEY)):
         image = image.assign_attrs({SCAN_ATTRIBUTE: scan})
     images = {name.replace("/", "_"): image}
-    record = record_in(state["metadata"], data.ndim)
+    record = record_in(state["metadata"], data)
     result = shown_result(record, image)
     if with_result and result is not None:
         if has_spacing(image):
-            result = result.assign_coords(y=image["y"].variable, x=image["x"].variable)
+            result = result.assign_coords(space_coords(image))
         images = {str(variable): one for variable, one in result.items()}
     if has_spacing(image) and is_turned(state):
         made_on = record.plane or image
@@ -129,13 +127,21 @@ def _images(
     return images
 
 
+def _has_fewer_frames(image: xr.DataArray, stack: xr.DataArray) -> bool:
+    """Whether an image is of one slice, or has one frame for all the repeats at each position."""
+    if "frame" not in image.dims:
+        return True
+    is_by_position = "position" in image.coords and "frame" not in image.coords
+    return is_by_position and image.sizes["frame"] < stack.sizes.get("frame", 1)
+
+
 def _on_one_grid(images: dict[str, xr.DataArray]) -> xr.Dataset:
     """A file has one set of frames, so a drawing of one slice is put on that slice's frames."""
     stack = max(images.values(), key=lambda one: (not is_ultrasound(one), one.ndim, one.size))
     for name, image in images.items():
         if image is not stack and is_ultrasound(image):
             images[name] = on_pixels_of(image, stack)
-        elif image is not stack and "frame" not in image.dims and "position" in stack.coords:
+        elif image is not stack and "position" in stack.coords and _has_fewer_frames(image, stack):
             fitted = match_stack(image, stack, name)
             images[name] = fitted.drop_vars(["position", "frame", "time"], errors="ignore")
     try:

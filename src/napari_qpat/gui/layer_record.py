@@ -8,17 +8,18 @@ import xarray as xr
 from napari.layers import Image, Labels
 
 from ..data.history import read_provenance
-from ..data.images import default_dims
+from ..data.images import DIMS, STACK_DIMS, default_dims
 from ..data.provenance import Provenance
 from ..data.scan import Scan
 from ..data.ultrasound import ULTRASOUND
 from ..measure.table import main_variable
+from .stacked_frames import StackedFrames
 
 KEY = "qpat"
 UNFINISHED_KEY = "qpat_unfinished"
 """Marks, in its metadata, a layer that shows work in progress. It is only to be looked at."""
-_MOST_DIMENSIONS = 4
-"""Frame, wavelength, y and x."""
+LAYER_AXES = ("z", *STACK_DIMS, "y", "x")
+"""Those of a layer with depth. Any other stack has the last four."""
 
 
 @dataclass(frozen=True)
@@ -35,24 +36,56 @@ class LayerRecord:
     """The whole result, of which the layer is the estimate or the map of sO₂."""
     plane: dict[str, Any] | None = None
     """The y and x that the image came with. They hold, with any mark, until the layer is moved."""
+    frame_table: np.ndarray | None = None
+    """Of a layer whose data are `StackedFrames`: their table."""
 
 
 def read_record(layer: Any) -> LayerRecord:
     """A layer's record. That of a layer from elsewhere is empty."""
-    return record_in(layer.metadata, layer.ndim)
+    return record_in(layer.metadata, layer.data, layer.ndim)
 
 
-def record_in(metadata: dict[str, Any], ndim: int) -> LayerRecord:
-    """The record in a layer's metadata, as far as it holds for an array of so many dimensions.
+def record_in(metadata: dict[str, Any], data: Any, ndim: int | None = None) -> LayerRecord:
+    """The record in a layer's metadata, as far as it holds for the layer's data.
 
-    napari's projections and Split Stack drop the first axis, and copy the metadata as it is.
+    napari's projections and Split Stack drop the first axis, and copy the metadata as it is. Its
+    conversions and other plugins' filters make a plain volume of stacked frames.
     """
-    record = metadata.get(KEY) or LayerRecord(default_dims(ndim), {}, {})
+    ndim = ndim or data.ndim
+    is_deep = ndim == len(LAYER_AXES)
+    record = metadata.get(KEY) or LayerRecord(DIMS if is_deep else default_dims(ndim), {}, {})
+    if isinstance(data, StackedFrames):
+        return record
+    if record.frame_table is not None:
+        dims = tuple(dim for dim in DIMS if dim in (*record.dims, "z"))
+        record = replace(_without(record, "frame"), dims=dims, frame_table=None)
+    if "z" in record.dims and not is_deep:
+        dims = tuple(dim for dim in record.dims if dim != "z")
+        if len(dims) == 2 and ndim == 4:  # what is left is a stack of one frame
+            record, dims = _without(record, "frame"), ("frame", *dims)
+        record = replace(_without(record, "z"), dims=dims)
     if len(record.dims) <= ndim:
         return record
-    dims = record.dims[-ndim:]
-    coords = {key: one for key, one in record.coords.items() if set(one.dims) <= set(dims)}
-    return replace(record, dims=dims, coords=coords, scan=None, result=None)
+    return replace(_without(record, *record.dims[:-ndim]), dims=record.dims[-ndim:])
+
+
+def _without(record: LayerRecord, *dims: str) -> LayerRecord:
+    """A record that says nothing along these axes, and so is no longer a scan's or a result's."""
+    coords = {key: one for key, one in record.coords.items() if {key, *one.dims}.isdisjoint(dims)}
+    return replace(record, coords=coords, scan=None, result=None)
+
+
+def image_dims(record: LayerRecord, ndim: int) -> tuple[str, ...]:
+    """The dimensions of a layer's image, which lacks an axis that was added only for a slider."""
+    if ndim == len(LAYER_AXES):
+        return record.dims if "z" in record.dims or record.frame_table is not None else DIMS
+    has_added_axis = ndim == 4 and len(record.dims) == 3
+    return record.dims if has_added_axis or len(record.dims) == ndim else default_dims(ndim)
+
+
+def layer_axes(record: LayerRecord, ndim: int) -> tuple[str, ...]:
+    """The names of the axes of a layer's array."""
+    return LAYER_AXES[-ndim:] if ndim >= 4 else image_dims(record, ndim)
 
 
 def shown_result(record: LayerRecord, image: xr.DataArray) -> xr.Dataset | None:
@@ -109,5 +142,10 @@ def marks_tissues(layer: Any) -> bool:
     return is_labels(layer) and layer_quantity(layer) != "mask"
 
 
+def has_depth(layer: Any) -> bool:
+    """Whether a layer has an axis z, as ours do and those that napari makes to lie on them."""
+    return layer.ndim == len(LAYER_AXES) and layer.axis_labels[0] == "z"
+
+
 def _is_plain(layer: Any) -> bool:
-    return not layer.multiscale and layer.ndim <= _MOST_DIMENSIONS
+    return not layer.multiscale and (layer.ndim < len(LAYER_AXES) or has_depth(layer))

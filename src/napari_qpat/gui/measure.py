@@ -27,7 +27,7 @@ from .autosave import Autosave
 from .fit_table import findings_of
 from .jobs import Runner
 from .layer_choices import LayerChecks, LayerChoice
-from .layer_record import is_image, is_photoacoustic, read_record
+from .layer_record import has_depth, is_image, is_photoacoustic, read_record
 from .layer_roles import is_subject, is_truth
 from .listener import LayerListener
 from .overlay_choice import OverlayChoice
@@ -264,9 +264,14 @@ class MeasurePanel(Panel):
     def _other_frames(self) -> Iterator[str]:
         """A result for one frame is measured wherever the slider is, though it shows only there."""
         for layer in dict.fromkeys([self.image.layer, *self.also.layers]):
-            if layer is None or layer.ndim < 4 or layers.to_image(layer).sizes.get("frame") != 1:
+            if layer is None or layer.ndim < 4:
                 continue
-            if (frame := round(layer.translate[0])) != round(self.viewer.dims.point[-4]):
+            image, at = layers.to_image(layer), placement.current_plane(self.viewer, layer)
+            is_elsewhere = "frame" in at and not placement.is_in_view(
+                self.viewer, layer, "z", "frame"
+            )
+            if is_elsewhere and (has_depth(layer) or image.sizes["frame"] == 1):
+                frame = int(image["frame"][at["frame"]])
                 yield f"{layer.name} is of frame {frame}, which is not the one in view."
 
     def _turned_away(self, first: Subject) -> str:

@@ -139,6 +139,8 @@ class OverlayChoice(LayerChoice):
         if layer is None or base is None or layer == base:
             return
         lies_there = isinstance(layer, Shapes) or placement.land(layer, base)
+        if lies_there and not isinstance(layer, Shapes):
+            placement.land_along_z(layer, base)
         if lies_there and not own_scan(layer):
             layer.metadata[SCAN_KEY] = scan_identity(base)
 

@@ -14,6 +14,7 @@ from ..data.positions import SAME_POSITION_MM
 from ..data.snapshot import identifying_checksum
 from ..errors import InputError
 from .layer_record import layer_provenance, read_record
+from .stacked_frames import own_array
 
 SCAN_KEY = "qpat_scan"
 SCAN_ATTRIBUTE = "drawn_on"
@@ -46,6 +47,7 @@ def scan_identity(image_layer: Any) -> str:
 
 def picture_identity(array: Any) -> str:
     """What tells an image's array from any other."""
+    array = own_array(array)
     return identifying_checksum(np.asarray(array[index]) for index in np.ndindex(array.shape[:-2]))
 
 

@@ -168,7 +168,7 @@ class Panel(QWidget):
         A panel that calls it puts `keep` in its form, with which the user keeps the old ones.
         """
         shown = []
-        for data in new:
+        for data in layers.at_their_slices(new, self.viewer.layers):
             name = data.options["name"]
             old: Any = self._results.get(name)
             if self.keep.value or not self._may_replace(old, data):

@@ -10,16 +10,29 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.images import STACK_DIMS, has_spacing, pixels_to_mm
+from ..data.frame_order import frame_indices
+from ..data.images import has_spacing, pixels_to_mm
 from ..data.origin import foreign_origin, has_default_origin, share_an_origin
 from ..data.overlays import align_to, in_coordinates_of
+from ..data.positions import frames_by_position
 from ..data.tissues import attached_tissues
+from ..data.volumes import NO_FRAME, is_volume
 from ..errors import InputError
 from ..reporting.subjects import Subject
+from .depth import EVERY_STEP, Stacking, count_positions
 from .known_mua import known_mua, known_truth
-from .layer_record import is_labels, read_record, update_record
-from .layers import PLACED_KEY, image_dims, to_image, to_measured
-from .ownership import Position, layer_positions, loans, scan_identity, serves
+from .layer_record import (
+    KEY,
+    LayerRecord,
+    image_dims,
+    is_labels,
+    layer_axes,
+    read_record,
+    update_record,
+)
+from .layers import PLACED_KEY, replace_data, to_image, to_measured
+from .ownership import Position, is_among, layer_positions, loans, scan_identity, serves
+from .stacked_frames import own_array
 from .transforms import is_turned, mm_per, resampled, transform_state
 
 _ROUNDING = 1e-6
@@ -51,8 +64,7 @@ def labels_checksum(layer: Any, base: Any, frame: int | None = None) -> int:
     """
     if layer is None:
         return 0
-    has_frames = layer.ndim == 4 and len(layer.data) == len(base.data)
-    pixels = layer.data[frame] if frame is not None and has_frames else layer.data
+    pixels = own_array(layer.data) if frame is None else _on_frame(layer, base, frame)
     if not pixels.any():
         return 0
     record = read_record(layer)
@@ -60,6 +72,20 @@ def labels_checksum(layer: Any, base: Any, frame: int | None = None) -> int:
     place = np.round(pixels_between(layer, base), 6) + 0.0  # without any -0.0
     about = names, known_mua(record), place.tolist(), loans(layer, scan_identity(base))
     return zlib.crc32(repr(about).encode(), zlib.crc32(np.ascontiguousarray(pixels).data))
+
+
+def _on_frame(layer: Any, base: Any, frame: int) -> np.ndarray:
+    """Those of a layer's pixels that may lie on one frame of another."""
+    pixels = own_array(layer.data)
+    if pixels.ndim != 4:
+        return pixels
+    if len(pixels) == len(own_array(base.data)):
+        return pixels[frame]
+    positions = layer_positions(base)
+    if count_positions(read_record(layer)) < 2 or loans(layer, scan_identity(base)):
+        return pixels
+    here = [positions[frame if len(positions) > 1 else 0]]
+    return pixels[[is_among(position, here) for position in layer_positions(layer)]]
 
 
 def is_displaced(layer: Any, base: Any) -> bool:
@@ -86,6 +112,13 @@ def _on_lent_slices(
     scan = scan_identity(base)
     if not loans(layer, scan):
         return overlay
+    is_by_position = count_positions(read_record(layer)) > 1 and "frame" not in overlay.coords
+    slices = frames_by_position(image)
+    if is_by_position and "position" in image.coords and overlay.sizes["frame"] == len(slices):
+        ranks = np.argsort(np.argsort(overlay["position"].values))
+        return overlay.assign_coords(
+            position=image["position"].variable[[slices[n][0] for n in ranks]]
+        )
     overlay = overlay.drop_vars("position", errors="ignore")
     served = [serves(layer, scan, [position]) for position in layer_positions(base)]
     if all(served) or overlay.sizes.get("frame", 1) > 1:
@@ -116,6 +149,67 @@ def land(layer: Any, base: Any) -> bool:
     if not _is_unplaced(layer, overlay, image):
         return True
     return _lay_on(layer, _plane(overlay), base)
+
+
+def land_along_z(layer: Any, base: Any) -> None:
+    """Show each frame of an overlay at the slice of a scan on which it is measured."""
+    stacking = Stacking.of_layer(base)
+    if stacking is None or count_positions(read_record(base)) < 2:
+        return
+    overlay, image = to_image(layer), to_image(base)
+    if is_volume(overlay):
+        if is_labels(layer) and KEY not in layer.metadata and _has_steps_of(layer, base):
+            _stack(layer, _as_frames(layer.data, stacking.table), _frames_like(base), stacking)
+        return
+    if overlay.sizes.get("frame", 1) == 1:
+        return
+    try:
+        frames = frame_indices(_on_lent_slices(overlay, image, layer, base), image, layer.name)
+    except InputError:  # whatever uses the layer will say why
+        return
+    wanted, now = stacking.of_overlay(frames), Stacking.of_layer(layer)
+    lies_there = now is not None and np.array_equal(now.table, wanted.table) and now.z == wanted.z
+    if not lies_there and len(np.unique(frames)) == overlay.sizes["frame"]:
+        pixels = overlay.data if overlay.ndim == 4 else overlay.data[:, None]
+        _stack(layer, pixels, read_record(layer), wanted)
+
+
+def _has_steps_of(layer: Any, base: Any) -> bool:
+    """Whether labels lie on a stack step for step, as those from napari's own button do."""
+    own, its = ([*one.data.shape[:2], *one.scale[:2], *one.translate[:2]] for one in (layer, base))
+    return bool(np.allclose(own, its))
+
+
+def _as_frames(labels: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """The labels of each frame, from all the steps at which it shows."""
+    frames = np.zeros((table.max() + 1, *labels.shape[2:]), labels.dtype)
+    for place in map(tuple, np.argwhere(table != NO_FRAME)):
+        np.maximum(frames[table[place]], labels[place], out=frames[table[place]])
+    return frames
+
+
+def _frames_like(base: Any) -> LayerRecord:
+    """The record of blank labels for each frame and wavelength of a stack."""
+    coords = read_record(base).coords
+    of_frames = {name: one for name, one in coords.items() if one.dims == ("frame",)}
+    return LayerRecord(("frame", "wavelength", "y", "x"), of_frames, {})
+
+
+def _stack(layer: Any, frames: Any, record: LayerRecord, stacking: Stacking) -> None:
+    """Give a layer these frames in these places. It stays where it is in the plane."""
+    has_same_steps = layer.ndim == 5 and layer.data.shape[:2] == stacking.table.shape
+    before = read_record(layer).frame_table
+    options = {
+        "metadata": {KEY: record},
+        "scale": [1, layer.scale[-3] if layer.ndim >= 4 else EVERY_STEP, *layer.scale[-2:]],
+        "translate": [0, 0, *layer.translate[-2:]],
+        "units": ["pixel", "pixel", *layer.units[-2:]],
+    }
+    replace_data(layer, *stacking.apply(frames, options))
+    has_same_steps &= before is None or np.array_equal(before, stacking.table)
+    if is_labels(layer) and not has_same_steps:
+        # An undo would write to another slice. napari has no public way to forget the edits.
+        getattr(layer, "__wrapped__", layer)._reset_history()
 
 
 def land_again(layer: Any, base: Any) -> bool:
@@ -182,12 +276,16 @@ def to_subject(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -
     """A layer to measure, with the layers that are to be laid on it."""
     record = read_record(layer)
     stated = {*image_dims(record, layer.ndim), *record.coords}
+    if "position" in stated:
+        stated.add("z")
 
     def overlay(other: Any) -> xr.DataArray | None:
         if other is None:
             return None
         # The sliders choose only where the image does not say which frame or wavelength it is.
         in_view = {dim: i for dim, i in current_plane(viewer, other).items() if dim not in stated}
+        if "z" in stated and count_positions(read_record(other)) > 1:
+            in_view.pop("frame", None)
         return to_overlay(other, layer).isel(in_view, missing_dims="ignore")
 
     view, placed = current_plane(viewer, layer), pixels_to_world(layer)
@@ -197,9 +295,27 @@ def to_subject(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -
 
 
 def plane_index(viewer: Any, layer: Any) -> tuple[int, ...]:
-    """Where the plane in view lies in a layer's array."""
-    place = np.round(layer.world_to_data(viewer.dims.point)).astype(int)
-    return tuple(np.clip(place, 0, np.array(layer.data.shape[: layer.ndim]) - 1)[:-2].tolist())
+    """Where the plane in view lies in a layer's array; beyond its ends, the nearest one.
+
+    In the 3-D view or an orthogonal one, it is the slice at which the slider of z was left.
+    """
+    last = np.array(layer.data.shape[: layer.ndim - 2], int) - 1
+    index = np.clip(_at_sliders(viewer, layer), 0, last)
+    if (table := read_record(layer).frame_table) is not None:
+        repeats = np.flatnonzero(table[index[0]] != NO_FRAME)
+        index[1] = repeats[abs(repeats - index[1]).argmin()]
+    return tuple(index.tolist())
+
+
+def is_in_view(viewer: Any, layer: Any, *axes: str) -> bool:
+    """Whether a layer has a plane where the sliders of these axes are."""
+    names = layer_axes(read_record(layer), layer.ndim)
+    places = zip(names, plane_index(viewer, layer), _at_sliders(viewer, layer), strict=False)
+    return all(nearest == wanted for axis, nearest, wanted in places if axis in axes)
+
+
+def _at_sliders(viewer: Any, layer: Any) -> np.ndarray:
+    return np.round(layer.world_to_data(viewer.dims.point)).astype(int)[:-2]
 
 
 def position_in_view(viewer: Any, layer: Any) -> Position:
@@ -216,7 +332,9 @@ def wavelength_in_view(viewer: Any, layer: Any) -> float | None:
 
 
 def current_plane(viewer: Any, layer: Any) -> dict[str, int]:
-    """The frame and wavelength of a layer that the sliders are at."""
-    index, dims = plane_index(viewer, layer), image_dims(read_record(layer), layer.ndim)[:-2]
-    names = STACK_DIMS if layer.ndim == 4 else dims
-    return {str(dim): i for dim, i in zip(names, index, strict=True) if dim in dims}
+    """The frame, the wavelength and any z of a layer's image that the sliders are at."""
+    record = read_record(layer)
+    at = dict(zip(layer_axes(record, layer.ndim), plane_index(viewer, layer), strict=False))
+    if record.frame_table is not None:
+        at["frame"] = int(record.frame_table[at["z"], at["frame"]])
+    return {dim: at[dim] for dim in image_dims(record, layer.ndim)[:-2]}

@@ -13,6 +13,7 @@ from . import layers, placement
 from .blending import BLENDED_KEY, blend_over_ultrasound, blended_look
 from .layer_record import KEY, LayerRecord, is_image, layer_quantity, read_record, update_record
 from .ownership import SCAN_KEY, own_scan, scan_identity
+from .stacked_frames import own_array
 from .transforms import in_world
 
 
@@ -104,10 +105,11 @@ def follow_scan(viewer: Any, base: Any, before: Scan) -> None:
     if any(shift):
         layer.translate = [*layer.translate[:-2], *(layer.translate[-2:] + shift)]
     pictures = _with_frames(pictures, record.coords)
-    if pictures.ndim == 3 and len(pictures) != len(layer.data):
-        data = layers.layer_data(pictures, layer.name)
-        update_record(layer, coords=data.options["metadata"][KEY].coords)
-        layer.data = data.array
+    if pictures.ndim == 3 and len(pictures) != len(own_array(layer.data)):
+        array, options, _ = layers.layer_data(pictures, layer.name)
+        new = options["metadata"][KEY]
+        update_record(layer, coords=new.coords, frame_table=new.frame_table)
+        layer.data = array
 
 
 def ultrasound_under(viewer: Any, base: Any) -> xr.DataArray | None:

@@ -72,7 +72,7 @@ class UncertaintySection(QWidget):
                 return
             result, values = outcome
             update_record(layer, result=result)
-            layer.data = values.reshape(layer.data.shape)
+            layers.show_values(layer, values)
 
         self._panel.runner.start(work, show, queue=True)
 

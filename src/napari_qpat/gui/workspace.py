@@ -11,9 +11,10 @@ from qtpy.QtCore import QTimer
 
 from ..data.history import read_provenance
 from ..data.tissues import attached_tissues
-from ..io.reading import decoding, entry
+from ..io.reading import DamageError, decoding, entry
 from ..io.workspace import SUFFIX, can_store, read_workspace
-from .layer_record import KEY, LayerRecord
+from .earlier_stacks import stack_earlier_work
+from .layer_record import KEY, LayerRecord, read_record
 from .layer_state import (
     KINDS,
     apply_settings,
@@ -28,6 +29,8 @@ from .ownership import SCAN_KEY
 from .panel import open_panels
 from .saved_panels import migrate_panels, move_known_mua, restore_panels
 from .sketches import ROLE_KEY, Role
+from .sliders import attend_to
+from .stacked_frames import StackedFrames
 from .tissue_layers import tissue_options
 
 AFTER = "qpat_after"
@@ -67,7 +70,8 @@ def _saved(layer: Any, left_out: list[str]) -> dict[str, Any] | None:
     if colours_by_feature(layer):
         left_out.append(f"which feature colours {layer.name} (the colours themselves are kept)")
     about = None
-    if record := layer.metadata.get(KEY):
+    if KEY in layer.metadata:
+        record = read_record(layer)
         about = {name: getattr(record, name) for name in _RECORD_FIELDS}
         about["attrs"] = storable(record.attrs, "attribute")
         about["coords"] = storable(record.coords, "coordinate")
@@ -91,6 +95,7 @@ def read_workspace_layers(path: str | Path) -> list[LayerData]:
         if "version" not in panels:
             _name_roles(found)
         _tie_to_scans(found)
+        found = stack_earlier_work(found, entry(panels, "sliders", dict, {}))
         if found:
             found[-1].options["metadata"][AFTER]["panels"] = states = migrate_panels(panels)
             _choose_sketches(entry(states, "reconstruct", dict, {}), found)
@@ -138,7 +143,17 @@ def _reopened(saved: Any) -> LayerData:
         if kind == "labels" and not is_coloured:
             options = tissue_options(attached_tissues(record)) | options
     can_be_painted = kind == "labels" and not options.get("multiscale")
-    return LayerData(np.asarray(data) if can_be_painted else data, options, kind)
+    data = np.asarray(data) if can_be_painted else data
+    if about and record.frame_table is not None:
+        data = _stacked_again(data, record.frame_table)
+    return LayerData(data, options, kind)
+
+
+def _stacked_again(frames: Any, table: Any) -> StackedFrames:
+    is_table = isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind == "i"
+    if not (is_table and table.size and np.ndim(frames) == 4 and table.max() < len(frames)):
+        raise DamageError("the slices of a layer are not among its frames")
+    return StackedFrames(frames, table)
 
 
 def _settings(saved: dict[str, Any]) -> dict[str, Any]:
@@ -168,6 +183,7 @@ def finish_opening(viewer: Any) -> None:
 def _dropped(path: str) -> list[LayerData]:
     found = read_workspace_layers(path)
     if (viewer := napari.current_viewer()) is not None:
+        attend_to(viewer)
         QTimer.singleShot(0, lambda: finish_opening(viewer))
     return found
 

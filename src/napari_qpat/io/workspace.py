@@ -28,7 +28,7 @@ from .versions import require_version
 from .writing import atomically, check_output
 
 SUFFIX = ".qpat"
-VERSION = 4
+VERSION = 5
 _SCAN_FIELDS = (
     *("rf", "probe", "sampling_rate_mhz", "speed_of_sound", "start_us", "wavelengths_nm"),
     *("times_s", "positions_mm", "pulse_energy", "water_transmission", "measured", "source"),
