@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ..errors import InputError
 from ..settings.unmixing import UnmixSettings
-from .options import Out, Spacing, Stack, TissueNames, check_outputs, with_settings
+from .options import Out, Spacing, Stack, TissueNames, Whole, check_outputs, with_settings
 from .terminal import show_facts, show_table
 
 if TYPE_CHECKING:
@@ -28,17 +28,24 @@ def measure(
     tissues: TissueNames = None,
     out: Annotated[Path | None, Option(help="A .csv or .xlsx to write the table to.")] = None,
     breathing: Annotated[bool, Option(help="Flag the frames that breathing spoiled.")] = False,
+    whole: Whole = False,
     spacing_mm: Spacing = None,
     stack: Stack = None,
 ) -> None:
     """Make the table of tissues."""
     from ..io.tables.spreadsheets import SUFFIXES, export_table
     from ..measure.frames import with_spoiled
+    from ..measure.whole_regions import whole_regions
     from ..reporting.subjects import mean_errors, read_subject
 
     _check(out, SUFFIXES, image, labels, truth, tissues)
     subject = read_subject(image, labels, truth, tissues, spacing_mm=spacing_mm, stack=stack)
-    table = with_spoiled(subject.table(), subject.image) if breathing else subject.table()
+    if whole and breathing:
+        slices = with_spoiled(subject.table(), subject.image)
+        table = whole_regions(slices, subject.image.coords.get("position"))
+    else:
+        table = (_as_volume(subject) if whole else subject).table()
+        table = with_spoiled(table, subject.image) if breathing else table
     if out:
         export_table(table, out)
     show_table(table)
@@ -52,6 +59,7 @@ def unmix(
     out: Annotated[Path | None, Option(help="A file of images to write the maps to.")] = None,
     labels: Labels = None,
     table: Annotated[Path | None, Option(help="A .csv or .xlsx for the regions' sO₂.")] = None,
+    whole: Whole = False,
     spacing_mm: Spacing = None,
     stack: Stack = None,
     **settings: Any,
@@ -74,7 +82,7 @@ def unmix(
         write_images(
             subject.beside_ultrasound(unmix(subject.measured, **options.model_dump())), out
         )
-    regions = subject.unmixed(options)
+    regions = (_as_volume(subject) if whole else subject).unmixed(options)
     if table:
         export_table(regions, table)
     show_table(regions)
@@ -111,6 +119,13 @@ def report(
     subject = replace(subject, view={"frame": frame})
     write_report([subject], out, line, options if unmix or settings else None)
     show_facts({"Wrote": str(out)})
+
+
+def _as_volume(subject: "Subject") -> "Subject":
+    from ..data.volumes import stack_slices
+
+    measured: Any = subject.measured
+    return replace(subject, measured=stack_slices(measured), ultrasound=None)
 
 
 def _with_named_planes(subject: "Subject", wavelengths_nm: tuple[float, ...]) -> "Subject":

@@ -17,6 +17,7 @@ from .options import (
     Out,
     Saved,
     TissueNames,
+    Whole,
     check_outputs,
     keep_answers,
     take_answers,
@@ -118,6 +119,7 @@ def quantify(
     labels: Painted = None,
     tissues: TissueNames = None,
     table: Table = None,
+    whole: Whole = False,
     truth: Annotated[str | None, Option(help="The true µa, to score against.")] = None,
     x_mm: Edges = None,
     y_mm: Edges = None,
@@ -141,6 +143,7 @@ def quantify(
     from ..reporting.summary import describe_image
 
     job = _Job(scan, out, table, labels, tissues, scanner, truth, answers, save_answers, settings)
+    job.require_slices(whole)
     if is_handheld(job.signals.probe):
         raise InputError(
             f"{scan} is from {job.signals.probe}, which sees its sample from one side and so gives "
@@ -156,7 +159,7 @@ def quantify(
     assert step
     percent = 100 * int(fit.maps["reliable"].sum()) // int(fit.maps["mask"].sum())
     facts = {"Estimate": describe_image(estimate), "Level": describe_level(step)}
-    job.finish(fit, rows, facts | {"Reliable": f"{percent}% of the sample"})
+    job.finish(fit, rows, whole, facts | {"Reliable": f"{percent}% of the sample"})
 
 
 @with_settings(QuantifySettings, Answers)
@@ -167,6 +170,7 @@ def oxygenation(
     labels: Painted = None,
     tissues: TissueNames = None,
     table: Table = None,
+    whole: Whole = False,
     x_mm: Edges = None,
     y_mm: Edges = None,
     spacing_mm: MapSpacing = None,
@@ -183,9 +187,10 @@ def oxygenation(
     from ..reporting.summary import describe_image
 
     job = _Job(scan, out, table, labels, tissues, scanner, None, answers, save_answers, settings)
+    job.require_slices(whole)
     fit = job.run(measure_oxygen, (x_mm, y_mm, spacing_mm), frames)
     rows = None if job.regions is None else fit.oxygen
-    job.finish(fit, rows, {"sO₂": describe_image(fit.maps["so2"])})
+    job.finish(fit, rows, whole, {"sO₂": describe_image(fit.maps["so2"])})
 
 
 class _Job:
@@ -224,6 +229,11 @@ class _Job:
         self.regions = with_tissues(painted, tissues)
         self.signals = read_scan(scan, answers=self._answers)
 
+    def require_slices(self, whole: bool) -> None:
+        """Refuse, before the work, whole regions that could not be measured after it."""
+        if whole and (self.regions is None or self.signals.positions_mm is None):
+            raise InputError("--whole needs --labels, and a scan that states its positions.")
+
     def run(
         self, measure: Callable[..., "Measurement"], field: tuple[Any, ...], frames: str | None
     ) -> "Measurement":
@@ -236,17 +246,20 @@ class _Job:
             self.signals, grid, self._settings, self.regions, None, wanted, self._scanner
         )
 
-    def finish(self, fit: "Measurement", rows: Any, facts: dict[str, str]) -> None:
+    def finish(self, fit: "Measurement", rows: Any, whole: bool, facts: dict[str, str]) -> None:
         """Write the maps and any table, and show these facts among those of every fit."""
         from ..data.history import read_provenance
         from ..io.images.files import write_images
         from ..io.tables.spreadsheets import export_table
+        from ..measure.whole_regions import whole_regions
         from ..pipeline.findings import Findings
         from ..reporting.signal_fit import describe_priors, found_details, is_under_skin, unsaid
 
         findings = Findings.of_fit(fit.maps, fit.oxygen, fit.notes)
         maps = self.signals.beside_ultrasound(fit.maps.assign_attrs(findings.attrs()))
         write_images(maps, self._out)
+        if whole:
+            rows = whole_regions(rows, fit.maps["position"])
         if self._table:
             export_table(rows, self._table)
 

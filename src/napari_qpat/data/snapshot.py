@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from xxhash import xxh3_64_hexdigest
 
 from .acquisition import Record
+from .origin import has_default_positions
 from .volumes import is_stack_of_slices, is_volume, source_order, unstack_slices
 
 _MOST_CHECKSUMS = 4096
@@ -40,7 +41,8 @@ def identifying_checksum(planes: Iterable[ArrayLike]) -> str:
 
 def positions_checksum(image: xr.DataArray) -> str:
     """Of the positions of a stack's frames; empty where there are not several to tell apart."""
-    if "position" not in image.coords or image.sizes.get("frame", 1) == 1:
+    is_stated = "position" in image.coords and not has_default_positions(image)
+    if not is_stated or image.sizes.get("frame", 1) == 1:
         return ""
     return plane_checksum(image.coords.variables["position"].values)
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
 
 from ..data.images import has_spacing, pixel_size
+from ..data.overlays import align_to
 from ..data.volumes import is_volume, slice_positions, stack_slices, unstack_slices
 from ..errors import InputError
 from ..runtime.limits import require_memory, within_memory
@@ -66,6 +67,13 @@ def fill_between_slices(labels: xr.DataArray, label: int | None = None) -> xr.Da
         frames["frame"].values
     )
     return labels.copy(data=(frames.sel(frame=labels["frame"]) if numbered else frames).values)
+
+
+def on_all_slices(labels: xr.DataArray, image: xr.DataArray) -> xr.DataArray:
+    """Labels with a plane for each slice or frame of the image that they were drawn on."""
+    like = image.isel(wavelength=0, missing_dims="ignore", drop=True)
+    values = np.array(align_to(labels, like, "labels"))
+    return xr.DataArray(values, like.coords, like.dims, labels.name, labels.attrs)
 
 
 def _fill(

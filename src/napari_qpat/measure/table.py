@@ -325,7 +325,7 @@ def _statistics(
         row = {"mean": values.mean(), "median": np.median(values), "std": values.std()}
     else:
         mean = np.average(values, weights=weights)
-        median = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+        median = float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
         std = np.sqrt(np.average((values - mean) ** 2, weights=weights))
         row = {"mean": mean, "median": median, "std": std}
     if "uncertainty" in region:

@@ -1,5 +1,6 @@
 """A recipe applied to one scan, some frames at a time. How it is split changes no result."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -17,13 +18,16 @@ from ..data.scan import Scan
 from ..data.scan_history import scan_provenance
 from ..data.snapshot import positions_checksum
 from ..data.ultrasound import at_frames_of, find_ultrasound, with_ultrasound
+from ..data.volumes import is_stack_of_slices, is_volume, unstack_slices
 from ..errors import InputError
 from ..io.images.choosing import choose_image, read_one_image
 from ..io.images.files import read_images
 from ..measure.table import main_variable, result_variables
+from ..measure.whole_regions import whole_regions
 from ..runtime.device import choose_device
 from ..runtime.threads import slices
 from ..settings.answers import Unanswered
+from ..settings.volumes import VolumeSettings
 from .findings import Findings
 from .medium import named_labels
 from .recipe_files import parse_recipe
@@ -33,6 +37,7 @@ from .steps import STEPS, Stage
 
 _PIXELS_IN_A_PART = 2**23
 """Bounds a job's memory: 32 MB for each variable of its result."""
+_LARGE_VOLUME_BYTES = 2**28
 _BESIDE_THE_FITS = {"so2": "so2_unmixed", "so2_uncertainty": "so2_unmixed_uncertainty"}
 """What the columns of the step unmix are called, where quantify has given an sO₂ too."""
 
@@ -99,7 +104,7 @@ def _reconstruct_lazily(source: Source) -> xr.DataArray:
     if recipe.estimator or "select" in recipe.steps:
         images_at_a_time = 1  # these take single images from all over the stack
     else:
-        images_at_a_time = scan.wavelengths * _frames_per_part(recipe, scan.wavelengths, grid.shape)
+        images_at_a_time = scan.wavelengths * _frames_per_part(recipe, scan.wavelengths, grid.size)
     stack = STEPS[str(recipe.method)].run(scan, grid, lazy=images_at_a_time, **settings)
     return record_focus(stack, unfocused, recipe.settings("focus")) if source.speed else stack
 
@@ -139,7 +144,8 @@ def _open_images(source: Source) -> dict[str, xr.DataArray]:
         opened = {str(stack.name): stack}
     else:
         given = recipe.settings("images")
-        images = STEPS["images"].run(source.path, given.spacing_mm, given.stack)
+        images = _read_images(source)
+        images = unstack_slices(images) if is_stack_of_slices(images) else images
         main = main_variable(images)
         if main and given.variable in ("", main) and not recipe.estimator:
             # Without its error bars, µa or sO₂ would seem exact.
@@ -155,6 +161,30 @@ def _open_images(source: Source) -> dict[str, xr.DataArray]:
     return opened
 
 
+@lru_cache(maxsize=1)
+def _read_images(source: Source) -> xr.Dataset:
+    given = source.recipe.settings("images")
+    return STEPS["images"].run(source.path, given.spacing_mm, given.stack)
+
+
+def volume_step(source: Source) -> VolumeSettings | None:
+    """The settings with which the finished frames are stacked, if they are.
+
+    They are tried at once, on one pixel. Stacked slices that were read are stacked again.
+    """
+    recipe = source.recipe
+    if "images" in recipe.steps and is_stack_of_slices(_read_images(source)):
+        return VolumeSettings()
+    if "volume" in recipe.steps:
+        _apply(recipe, "volume", _open_stack(source)[..., :1, :1])
+    return recipe.steps.get("volume")
+
+
+def least_bytes(source: Source) -> int:
+    """What the result takes on disk at the least."""
+    return _open_stack(source).nbytes
+
+
 def _open_stack(source: Source) -> xr.DataArray:
     if source.recipe.fit:
         return _open_for_fit(source)[-1]
@@ -164,6 +194,7 @@ def _open_stack(source: Source) -> xr.DataArray:
 def close_inputs() -> None:
     """Let go of the inputs that this process has open."""
     _open_images.cache_clear()
+    _read_images.cache_clear()
     _open_for_fit.cache_clear()
     _all_ultrasound.cache_clear()
 
@@ -172,13 +203,14 @@ def _images_per_part(recipe: Recipe) -> int:
     return min(STEPS[name].cost for name in recipe.steps)
 
 
-def _frames_per_part(recipe: Recipe, wavelengths: int, shape: tuple[int, ...]) -> int:
-    images = min(_images_per_part(recipe), _PIXELS_IN_A_PART // (shape[-2] * shape[-1]))
+def _frames_per_part(recipe: Recipe, wavelengths: int, pixels: int) -> int:
+    images = min(_images_per_part(recipe), _PIXELS_IN_A_PART // pixels)
     return max(images // wavelengths, 1)
 
 
 def _parts(recipe: Recipe, image: xr.DataArray) -> list[slice]:
-    size = _frames_per_part(recipe, image.sizes.get("wavelength", 1), image.shape)
+    pixels = math.prod(image.sizes.get(axis, 1) for axis in "zyx")
+    size = _frames_per_part(recipe, image.sizes.get("wavelength", 1), pixels)
     return slices(image.sizes.get("frame", 1), size)
 
 
@@ -230,14 +262,20 @@ def _all_ultrasound(source: Source) -> xr.DataArray | None:
     recipe = source.recipe
     if recipe.method or recipe.fit:
         return _read_scan(source).ultrasound
-    given = recipe.settings("images")
-    return find_ultrasound(STEPS["images"].run(source.path, given.spacing_mm, given.stack))
+    pictures = find_ultrasound(_read_images(source))
+    return unstack_slices(pictures) if is_stack_of_slices(pictures) else pictures
 
 
 def _take_part(stack: xr.DataArray, frames: slice) -> xr.DataArray:
-    """Some frames in memory. The split into parts is no step of their history."""
-    part = stack.isel(frame=frames, missing_dims="ignore").compute(scheduler="synchronous")
-    return with_provenance(part, read_provenance(stack))
+    """Some frames. The split into parts is no step of their history."""
+    return with_provenance(_loaded(stack, frames), read_provenance(stack))
+
+
+def _loaded(images: Any, frames: slice) -> Any:
+    """Some frames in memory, unless they are volumes so large that they go a block at a time."""
+    part = images.isel(frame=frames, missing_dims="ignore")
+    is_large = is_volume(part) and part.nbytes > _LARGE_VOLUME_BYTES
+    return part if is_large else part.compute(scheduler="synchronous")
 
 
 def _estimate(source: Source, stack: xr.DataArray, frames: slice) -> xr.Dataset:
@@ -280,7 +318,17 @@ def _final_result(images: xr.Dataset) -> xr.Dataset | xr.DataArray:
 
 def measure_result(result: Path, source: Source, labels_file: Path | None) -> pd.DataFrame:
     """The tissue table of a finished result. With a spectrum, each row has its frame's sO₂."""
-    recipe, images = source.recipe, read_images(result)
+    images = read_images(result)
+    if not (source.recipe.fit and is_volume(images)):
+        return _table(result, images, source, labels_file)
+    frames = unstack_slices(images)  # a fit has found each slice's sO₂ by itself
+    return whole_regions(_table(result, frames, source, labels_file), frames["position"])
+
+
+def _table(
+    result: Path, images: xr.Dataset, source: Source, labels_file: Path | None
+) -> pd.DataFrame:
+    recipe = source.recipe
     if recipe.fit == "oxygenation":
         return _oxygen_table(result, images["so2"])
     labels: Any = read_one_image(labels_file, ["labels"]) if labels_file else None
@@ -293,8 +341,7 @@ def measure_result(result: Path, source: Source, labels_file: Path | None) -> pd
         images = images.assign_coords(frame=range(images.sizes["frame"]))
     tables = []
     for frames in _parts(recipe, first):
-        part = _final_result(images).isel(frame=frames, missing_dims="ignore")
-        part = part.compute(scheduler="synchronous")
+        part = _loaded(_final_result(images), frames)
         regions = None if labels is None else labels.isel(frame=frames, missing_dims="ignore")
         table = STEPS["measure"].run(part, regions)
         if "unmix" in recipe.steps:
@@ -321,4 +368,8 @@ def _with_unmixed_regions(
     unmixed = unmix_regions(images, labels, **recipe.settings("unmix").model_dump())
     keys = [key for key in ("label", "frame") if key in unmixed]
     added = [column for column in unmixed if column not in table]
-    return table.merge(unmixed[keys + added], how="left", on=keys)
+    merged = table.merge(unmixed[keys + added], how="left", on=keys)
+    if "note" in table and "note" in unmixed:
+        of_unmixing = table[keys].merge(unmixed, how="left", on=keys)["note"].fillna("")
+        merged["note"] = (merged["note"] + " " + of_unmixing).str.strip()
+    return merged

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from ..data.history import is_as_made, read_provenance
+from ..data.origin import has_default_positions
 from ..data.provenance import Provenance, Step
 from ..data.scan import Scan
+from ..data.volumes import is_stack_of_slices, slice_edges
 from ..errors import InputError, warn
 from ..io.checksums import file_checksum
 from ..io.images.choosing import choose_image, split_variable
@@ -86,10 +89,19 @@ def recipe_of(image: xr.DataArray | xr.Dataset, scan: Scan | None = None) -> Rec
             settings = _read_settings(settings, provenance, scan)
         if settings or step.name not in ("read", "medium"):
             chosen[step.name] = chosen.get(step.name, {}) | settings
+    if is_stack_of_slices(last):  # which is no step of its history, since it changes no value
+        chosen["volume"] = {"step_mm": _given_step(last)}
     for caveat in caveats:
         warn(caveat)
     steps = {name: STEPS[name].settings(**settings) for name, settings in chosen.items()}
-    return Recipe(steps, tuple(caveats))
+    return Recipe(steps, tuple(caveats)).with_steps()
+
+
+def _given_step(volume: xr.DataArray) -> float | None:
+    """The step between slices that state no positions of their own."""
+    if not has_default_positions(volume):
+        return None
+    return round(float(np.diff(slice_edges(volume["z"].values)).min()), 9) or None
 
 
 def recipe_in_file(given: str | Path) -> Recipe:

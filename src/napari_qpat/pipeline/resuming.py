@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..data.volumes import stack_slices
 from ..errors import InputError
 from ..io.answers import read_answers
 from ..io.checksums import file_checksum, quick_checksum
@@ -26,6 +27,7 @@ from ..io.reading import decoding, existing
 from ..io.writing import atomically
 from ..learning.card import model_path
 from ..runtime.progress import track
+from ..settings.volumes import VolumeSettings
 from ..version import __version__
 from .findings import Findings
 from .recipes import Recipe
@@ -239,8 +241,8 @@ class ResultFile:
         with atomically(self._part(frames)) as draft:
             netcdf.write(images, draft)
 
-    def join(self, parts: list[slice]) -> None:
-        """Make the result from its parts, and remove them."""
+    def join(self, parts: list[slice], volume: VolumeSettings | None = None) -> None:
+        """Make the result from its parts, as a `volume` if that is given, and remove them."""
         first, *others = map(self._part, parts)
         findings = Findings.read(first, *others)
         findings.require_fitted()
@@ -249,6 +251,11 @@ class ResultFile:
             for part in track("Joining", others):
                 _append(file, part)
             file.attrs.update(findings.attrs())
+        if volume is not None:
+            stacked = stack_slices(xr.Dataset(netcdf.read(whole, None)), volume.step_mm)
+            attrs = {_RECORD: json.dumps(self._record)} | findings.attrs()
+            with atomically(whole := self.folder / "volume.nc") as draft:
+                netcdf.write(stacked.drop_encoding().assign_attrs(attrs), draft)
         with atomically(self._kept("checksum")) as draft:
             draft.write_text(quick_checksum(whole))
         with atomically(self.path) as draft:

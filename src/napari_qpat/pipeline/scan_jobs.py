@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..io.writing import atomically
+from ..io.writing import atomically, require_disk
 from . import execution
 from .first_look import anatomy, thumbnail, with_breaths_flagged
 from .resuming import ResultFile, fingerprint, stamp
@@ -43,6 +43,9 @@ class ScanJobs:
             source = replace(source, speed=json.loads(found.read_bytes()))
         parts = execution.split_into_parts(source)
         missing = [frames for frames in parts if not self.result.has(frames)]
+        # The parts, the file that they are joined into, and any volume that is made of that.
+        copies = len(missing) / len(parts) + 1 + (execution.volume_step(source) is not None)
+        require_disk(self.result.path, copies * execution.least_bytes(source))
         return Plan(replace(self, source=source), parts, missing, execution.uses_gpu(source))
 
     def make(self, frames: slice) -> None:
@@ -55,7 +58,7 @@ class ScanJobs:
     def join(self, parts: list[slice]) -> None:
         """Make the result from all saved frames."""
         if not self.result.is_finished():
-            self.result.join(parts)
+            self.result.join(parts, execution.volume_step(self.source))
             self.result.save_thumbnail(thumbnail(anatomy(self.result.path), None))
 
     def measure(self, labels: Path | None) -> None:

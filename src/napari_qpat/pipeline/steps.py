@@ -17,6 +17,7 @@ from ..settings.regions import MeasureSettings, MediumSettings
 from ..settings.selection import PulseSettings, SelectSettings, ThresholdSettings
 from ..settings.signal_fit import QuantifySettings
 from ..settings.unmixing import UnmixSettings
+from ..settings.volumes import VolumeSettings
 
 
 class Stage(IntEnum):
@@ -37,6 +38,7 @@ class Stage(IntEnum):
     ESTIMATE = auto()
     THRESHOLD = auto()
     UNMIX = auto()
+    VOLUME = auto()
     MEASURE = auto()
 
 
@@ -178,6 +180,13 @@ _TABLE = (
         "quantification.unmixing:unmix",
         "non-negative least squares",
         paths=("spectra",),
+    ),
+    StepDefinition(
+        "volume",
+        Stage.VOLUME,
+        VolumeSettings,
+        "data.volumes:stack_slices",
+        "stacking the slices into a volume",
     ),
     StepDefinition(
         "measure",

@@ -75,6 +75,8 @@ def tissue_lines(table: pd.DataFrame) -> pd.DataFrame:
         named = {name: cell_text(row[name]) for name in ("label", "name", *places) if name in row}
         line = lines.setdefault(tuple(named.values()), {})
         line |= {column_heading(name): text for name, text in named.items()}
+        if "volume_mm3" in row:
+            line["mm³"] = with_error(row["volume_mm3"], row["volume_uncertainty_mm3"])
         at = f" {row['wavelength_nm']:g} nm" if "wavelength_nm" in row else ""
         if "mean" in row:
             line[f"µa{at}"] = with_error(row["mean"], row["mean_uncertainty"])

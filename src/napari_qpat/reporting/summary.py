@@ -68,6 +68,8 @@ def describe_image(image: xr.DataArray) -> str:
         if has_spacing(image)
         else "no pixel size"
     )
+    if "z" in image.dims and "z" in image.coords:
+        pixels += f"; z = {_span(image['z'].values, 'mm')}"
     return (
         f"{quantity}{unit}; {' × '.join(f'{n} {dim}' for dim, n in image.sizes.items())}; {pixels}"
     )
