@@ -9,8 +9,8 @@ from typing import Any, Literal
 from magicgui.widgets import CheckBox
 from napari.settings import get_settings
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtGui import QColor, QIcon
+from qtpy.QtCore import QEvent, QObject, QSize, Qt
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
     QApplication,
@@ -166,7 +166,8 @@ def row(*widgets: Any) -> QWidget:
 def folded(title: str, *contents: Any) -> QCollapsible:
     """A part of a form that starts folded."""
     # Its own arrows are black on the dark theme, and point up when it is folded.
-    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    section = QCollapsible(f"▸ {title}")
+    section.toggleButton().setIconSize(QSize(0, 0))
     section.toggled.connect(lambda is_open: section.setText(f"{'▾' if is_open else '▸'} {title}"))
     section.layout().setContentsMargins(0, 0, 0, 0)
     for content in contents:
