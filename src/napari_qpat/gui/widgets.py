@@ -32,10 +32,12 @@ ACCENT = "#4aa3df"
 """The colour of curves and marks, which shows on napari's dark and light themes."""
 _ON_DARK = {"problem": "#ff9d8a", "caution": "#e0a030"}
 _ON_LIGHT = {"problem": "#b3261e", "caution": "#8a5a00"}
+_MAIN_STYLE = """
+QPushButton:enabled { background-color: #2f6fb3; color: white; font-weight: bold }
+QPushButton:hover { background-color: #3f86d1 }
+QPushButton:pressed { background-color: #24568c }
+"""
 STYLE = """
-QPushButton#main:enabled { background-color: #2f6fb3; color: white; font-weight: bold }
-QPushButton#main:hover { background-color: #3f86d1 }
-QPushButton#main:pressed { background-color: #24568c }
 QToolButton { background-color: rgba(128, 140, 155, 80); border-radius: 2px; padding: 3px }
 QToolButton:hover { background-color: rgba(128, 140, 155, 150) }
 QToolButton:disabled { background-color: rgba(128, 140, 155, 25) }
@@ -102,7 +104,7 @@ def button(text: str, slot: Callable[..., None], tip: str = "") -> QPushButton:
 def main_button(text: str, slot: Callable[..., None], tip: str = "") -> QPushButton:
     """The `button` that does what its panel is for, which stands out from the others."""
     made = button(text, slot, tip)
-    made.setObjectName("main")
+    made.setStyleSheet(_MAIN_STYLE)
     return made
 
 
