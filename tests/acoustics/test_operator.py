@@ -4,10 +4,11 @@ import sys
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
+from torch_devices import TORCH_DEVICES
 from truths import ARC, LINE, RING, around, blob_scan, blob_signals, ncc
 
 import napari_qpat as qpat
@@ -15,7 +16,6 @@ from napari_qpat.acoustics import operator
 from napari_qpat.acoustics.engines import choice
 from napari_qpat.acoustics.engines.gpu import TorchEngine
 from napari_qpat.acoustics.geometry import CELL, SoundSpeedModel, TimeAxis, trace_rays
-from napari_qpat.acoustics.methods import beamformer
 from napari_qpat.acoustics.operator import Operator, WhitenedOperator
 
 BANDED = {"center_frequency_mhz": 5, "bandwidth": 0.7, "element_width_mm": 0.2}
@@ -35,32 +35,6 @@ SPEEDS = {
     "bone": SoundSpeedModel(1480, 3500, SQUARE),
 }
 GRID = qpat.Grid((-2, 2.3), (2, 5.7), 0.1)
-TORCH_DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")),
-    pytest.param(
-        "mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MPS")
-    ),
-]
-
-
-@pytest.fixture
-def through_torch(monkeypatch):
-    """Returns a function that sends all later work through the torch engine."""
-
-    def switch(device, memory=None):
-        for module in (beamformer, operator):
-            monkeypatch.setattr(
-                module, "engine_on", lambda _, rays: TorchEngine(rays, device, memory)
-            )
-        forget()
-
-    def forget():
-        beamformer._engine.cache_clear()
-        operator.operator_for.cache_clear()
-
-    yield switch
-    forget()
 
 
 @pytest.mark.parametrize("path", ["numba", *TORCH_DEVICES])
@@ -117,10 +91,27 @@ def test_kernels_on_older_processors(features, tmp_path):
         "NUMBA_CPU_FEATURES": features,
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    test = f"{__file__}::test_kernels_interpolate_exactly_with_elements_inside_the_grid[0.1068]"
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:napari", "-p", "no:pytest-qt", test]
+    tests = [
+        f"{__file__}::test_kernels_interpolate_exactly_with_elements_inside_the_grid[0.1068]",
+        *(
+            f"{Path(__file__).with_name('test_volume_operator.py')}::"
+            f"test_kernels_interpolate_exactly_with_elements_inside_the_volume[{per_voxel}-130]"
+            for per_voxel in (2.48, 5.7)
+        ),
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:napari",
+        "-p",
+        "no:pytest-qt",
+        *tests,
+    ]
     run = subprocess.run(command, env=os.environ | cpu, capture_output=True, text=True)
-    assert "1 passed" in run.stdout, run.stdout
+    assert "3 passed" in run.stdout, run.stdout
 
 
 @pytest.mark.parametrize("memory", [None, 2e6])

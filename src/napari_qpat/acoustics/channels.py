@@ -69,23 +69,28 @@ def channels(scan: Scan, frame: int = 0, wavelength: int = 0) -> Channels:
     wavelength = whole_in_range("wavelength", wavelength, 0, scan.wavelengths - 1)
     raw = scan.pulse(frame, wavelength)
     sound = find_recording(scan).traces(raw, scan.time_gain)
-    values = np.ma.masked_invalid(np.asarray(sound.values, float))
-    traces = _centred(values)
+    traces = _centred(sound.values)
     times = scan.start_us + np.arange(scan.samples) / scan.sampling_rate_mhz
     # A converter clips what it is given, whatever the gain was.
     recorded = slice(sound.first.max(), max(sound.stop.min(), sound.first.max() + 2))
-    converted = _centred(np.ma.masked_invalid(np.asarray(raw[:, recorded], float)))
+    converted = _centred(raw[:, recorded])
     return Channels(
         traces=traces,
         times_us=times,
         dead=_dead(_after_flash(traces, times), scan.probe.positions_mm),
         clipped=_clipped(_after_flash(converted, times[recorded])),
-        not_finite=np.flatnonzero(np.ma.getmaskarray(values).any(axis=1)),
+        not_finite=np.flatnonzero(~np.isfinite(sound.values).all(axis=1)),
     )
 
 
-def _centred(values: np.ma.MaskedArray) -> np.ndarray:
-    return (values - values.mean(axis=1, keepdims=True)).filled(0)
+def _centred(values: np.ndarray) -> np.ndarray:
+    """Traces less their mean, with 0 for samples that are not finite."""
+    is_finite = np.isfinite(values)
+    traces = np.where(is_finite, values, 0).astype(np.result_type(values, np.float32), copy=False)
+    counts = np.maximum(is_finite.sum(axis=1, keepdims=True), 1)
+    traces -= traces.sum(axis=1, keepdims=True, dtype=float) / counts
+    traces *= is_finite
+    return traces
 
 
 def _after_flash(traces: np.ndarray, times_us: np.ndarray) -> np.ndarray:
@@ -94,11 +99,11 @@ def _after_flash(traces: np.ndarray, times_us: np.ndarray) -> np.ndarray:
 
 def _dead(traces: np.ndarray, positions_mm: np.ndarray) -> np.ndarray:
     """Neighbours are found by place, since amplitude varies along a probe."""
+    from scipy.spatial import KDTree
+
     amplitude = traces.std(axis=1)
-    usual = np.empty(len(traces))
-    for element, position in enumerate(positions_mm):
-        nearest = np.argsort(np.linalg.norm(positions_mm - position, axis=1))[:_NEIGHBOURS]
-        usual[element] = np.median(amplitude[nearest])
+    ranks = np.arange(min(_NEIGHBOURS, len(traces))) + 1
+    usual = np.median(amplitude[KDTree(positions_mm).query(positions_mm, ranks)[1]], axis=1)
     constant = np.ptp(traces, axis=1) == 0
     return np.flatnonzero(constant | (amplitude < _DEAD_SHARE * usual))
 

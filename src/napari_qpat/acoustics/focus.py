@@ -10,24 +10,27 @@ from ..data.arrivals import flash_samples
 from ..data.default_field import typical_frequency_mhz, usual_grid
 from ..data.grid import Grid
 from ..data.probe import Probe
-from ..data.scan import Scan
+from ..data.scan import Scan, require_scan
+from ..data.sides import facing_grid
 from ..errors import InputError, whole_in_range
 from ..runtime.progress import track, watch
 from ..settings.docstrings import lists_settings
 from ..settings.reconstruction import ApertureSettings
 from .filters import HILBERT, padded_length
+from .focus_volume import followed, glance_at, loud_elements, middle_mm, strongest_box
 from .methods.das import das
-from .methods.stack import given_or_suggested_grid
+from .methods.stack import plane_or_volume
 from .sharpness import (
     AGREEMENT,
     KURTOSIS,
     SHARPNESS,
+    SKEWNESS,
     Measure,
     best_trial,
     chance_agreement,
     is_mostly_noise,
 )
-from .signals import PreprocessedSignals, require_planar_scan
+from .signals import PreprocessedSignals, elements_used
 
 SEARCHED = (1380, 1680)
 """From fat to cartilage, in m/s."""
@@ -40,6 +43,8 @@ _OPPOSITE_COSINE, _OPPOSITE_SHARE = -0.99, 0.3
 """Two elements face each other below this cosine. An arc of 215° has this share of such."""
 _ENOUGH_PIXELS = 256
 """Along the shorter side. A finer grid than this, and than the probe's own, only costs time."""
+_VOXELS_PER_WAVE = 3
+"""At the typical frequency, in the part of a volume that is judged."""
 _HIGH_PASS_DIVISOR = 3
 """Waves under the typical frequency over this add up at any speed, and would drown the rest."""
 _TRIALS_PER_PEAK = 3
@@ -60,6 +65,9 @@ def focus(
     arc, the views from opposite sides must also agree. Speeds from 1380 to 1680 m/s are tried,
     and a scan with no clear peak among them is refused. `low_mhz` is by default a third of the
     probe's centre frequency.
+
+    Of a volume, a box 24 wavelengths wide about its strongest part is judged, by
+    mean(e³)/mean(e²)^1.5, from up to 384 elements.
 
     Parameters
     ----------
@@ -96,7 +104,7 @@ def focus(
     >>> round(qpat.focus(scan, qpat.Grid.square(width_mm=8, pixels=100)), -1)
     1540.0
     """
-    require_planar_scan(scan)
+    require_scan(scan)
     has_outline = len(settings.get("outline_mm", ())) > 0
     if settings.get("sample_speed") is not None:
         raise InputError("sample_speed is what focus finds within an outline; leave it out.")
@@ -106,7 +114,9 @@ def focus(
     frame = whole_in_range(
         "frame", scan.frames // 2 if frame is None else frame, 0, scan.frames - 1
     )
-    field = _coarsened(given_or_suggested_grid(scan, grid), scan)
+    field = plane_or_volume(scan, grid, options)
+    if not field.is_volume:
+        field = _coarsened(field, scan)
     for traces in _pulses_to_try(scan, frame, options):
         trials = _Trials(scan, traces, field, options)
         if (speed := trials.best_speed()) is not None:
@@ -123,7 +133,8 @@ def focus(
 def _pulses_to_try(scan: Scan, frame: int, settings: ApertureSettings) -> Iterator[np.ndarray]:
     """The traces of a few of a frame's wavelengths: bright ones in their order, then the rest."""
     without_scale = replace(scan, pulse_energy=None, water_transmission=None)
-    signals = PreprocessedSignals(without_scale, settings.model_copy(update={"excluded": ()}))
+    all_channels = settings.model_copy(update={"excluded": ()})
+    signals = PreprocessedSignals(without_scale, all_channels, for_volume=not scan.probe.is_planar)
     group = next(n for n, frames in enumerate(signals.frame_groups) if frame < frames.stop)
     pulses = group * scan.wavelengths + np.arange(scan.wavelengths)
     if len(pulses) > 1:
@@ -146,23 +157,35 @@ class _Trials:
     def __init__(
         self, scan: Scan, traces: np.ndarray, field: Grid, settings: ApertureSettings
     ) -> None:
+        probe = scan.probe
+        if field.is_volume:
+            used = elements_used(len(probe), settings.excluded)
+            used = used[loud_elements(traces[used, flash_samples(scan) :])]
+            probe, traces = facing_grid(probe, field).subset(used), traces[used]
+            traces[:, : flash_samples(scan)] = 0
+            settings = settings.model_copy(update={"excluded": ()})
         # As two frames, the parts of the analytic signal give the parts of the analytic image.
         length = padded_length(scan.samples)
         turned = np.fft.irfft(HILBERT * np.fft.rfft(traces, length), length)[:, : scan.samples]
         timing = scan.sampling_rate_mhz, scan.speed_of_sound, scan.start_us
         parts = np.array([traces, turned], np.float32)
-        self._pulse = Scan(parts, scan.probe, *timing, source=scan.source)
+        self._pulse = Scan(parts, probe, *timing, source=scan.source)
         self._typical_mhz = typical_frequency_mhz(scan)
-        self._field = field
         self._settings = settings.model_dump() | {
             "low_mhz": settings.low_mhz or self._typical_mhz / _HIGH_PASS_DIVISOR,
             "average": 1,
             "trim_leftover": False,
         }
+        if field.is_volume:
+            glance = self._image(scan.speed_of_sound, glance_at(field), self._settings)
+            spacing_mm = scan.speed_of_sound / 1000 / self._typical_mhz / _VOXELS_PER_WAVE
+            field = strongest_box(field, glance, spacing_mm)
+        self._field = field
         low_mhz, high_mhz = (share * self._typical_mhz for share in _BODY_BAND)
         self._body_settings = self._settings | {"low_mhz": low_mhz, "high_mhz": high_mhz}
         wavelength_mm = scan.speed_of_sound / 1000 / high_mhz
         area_mm2 = float(np.ptp(field.x_mm) * np.ptp(field.y_mm))
+        area_mm2 *= np.ptp(field.z_mm) / wavelength_mm if field.z_mm else 1  # of all its layers
         self._chance = chance_agreement(area_mm2, wavelength_mm)
         self._body_spacing_mm = max(field.spacing_mm, wavelength_mm / _BODY_PIXELS)
         self.is_noisy = is_mostly_noise(self._image(scan.speed_of_sound, field, self._settings))
@@ -172,7 +195,8 @@ class _Trials:
         slowest, fastest = SEARCHED
         step = _search_step(self._pulse, self._field, self._typical_mhz)
         coarse = np.arange(slowest, fastest + step, step)
-        scores = self._scores(coarse, *((SHARPNESS, KURTOSIS) if self.is_noisy else (SHARPNESS,)))
+        usual = SKEWNESS if self._field.is_volume else SHARPNESS
+        scores = self._scores(coarse, *((usual, KURTOSIS) if self.is_noisy else (usual,)))
         if _sees_opposite_sides(self._pulse.probe) and self._chance < 1:
             agreement = self._scores(coarse, AGREEMENT)
             if agreement[AGREEMENT].max() > self._chance:
@@ -218,8 +242,7 @@ def _coarsened(grid: Grid, scan: Scan) -> Grid:
 
 def _search_step(scan: Scan, grid: Grid, typical_mhz: float) -> float:
     """In m/s. The peak is only as wide as the error that moves the sample by a wavelength."""
-    middle = (grid.x.mean(), grid.y.mean(), 0)
-    distance_mm = np.linalg.norm(scan.probe.positions_mm - middle, axis=1).mean()
+    distance_mm = np.linalg.norm(scan.probe.positions_mm - middle_mm(grid), axis=1).mean()
     wavelength_mm = scan.speed_of_sound / 1000 / typical_mhz
     peak_width = scan.speed_of_sound * wavelength_mm / max(distance_mm, 1)
     return float(np.clip(peak_width / _TRIALS_PER_PEAK, _LEAST_STEP, _LARGEST_STEP))
@@ -239,6 +262,8 @@ def _zoomed(grid: Grid, scan: Scan, speed: float) -> Grid:
     Every blur grows with the speed, and so does depth under a linear probe.
     """
     zoom = speed / scan.speed_of_sound
+    if grid.is_volume:
+        return followed(grid, scan.probe, zoom)
     centre = np.array([np.mean(grid.x_mm), np.mean(grid.y_mm), 0])
     if scan.probe.is_linear:
         direction = scan.probe.directions[0]

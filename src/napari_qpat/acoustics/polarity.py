@@ -9,6 +9,8 @@ signals. So the band must also be cleared of blame, in one of two ways.
 - The phase is 180° in both halves of the signals' spectrum, whereas a band's phase varies across
   it. That holds only within the band, which must be known: far below it, 180° is usual.
 
+A 3-D array's signals are never righted, but a first fall is pointed out.
+
 The thresholds are empirical. docs/methods.md has the figures behind them.
 """
 
@@ -33,6 +35,8 @@ _PULSES = 3
 """The strongest of so many is judged, since the laser may have missed one."""
 _GLANCE_ELEMENTS, _GLANCE_PIXELS = 32, 1.4
 """A first, quick image uses about so many elements, and pixels this many times the usual size."""
+_MOST_HEARD = 512
+"""So many of a 3-D array's traces are looked at."""
 _GLANCE_UPRIGHT = 0.15
 """From this asymmetry up, it settles that the signals are upright."""
 _SUSPECT = -0.15
@@ -65,6 +69,7 @@ class Polarity(Enum):
 
     AS_RECORDED = "upright, or nothing to tell by"
     SUSPECT = "a negative image, for which the band may be to blame"
+    FALLING = "a 3-D array's signals, which begin with a fall"
     REVERSED = "reversed"
 
 
@@ -75,7 +80,7 @@ def judge_polarity(scan: Scan) -> Polarity:
 
 def _judge(scan: Scan) -> Polarity:
     if not scan.probe.is_planar:
-        return Polarity.AS_RECORDED
+        return Polarity.FALLING if _begins_with_a_fall(scan) else Polarity.AS_RECORDED
     few = np.arange(0, len(scan.probe), max(len(scan.probe) // _GLANCE_ELEMENTS, 1))
     pulses = [one.values for one in spread_traces(scan, np.arange(scan.frames), _PULSES)]
     candidates = [(raw, _traces(scan, raw[few])) for raw in pulses]
@@ -98,11 +103,24 @@ def _judge(scan: Scan) -> Polarity:
     return Polarity.SUSPECT
 
 
+def _begins_with_a_fall(scan: Scan) -> bool:
+    """Whether the loud traces of a 3-D array do, both in their mean and one by one."""
+    pulse = next(spread_traces(scan, np.arange(scan.frames), 1)).values
+    traces = _traces(scan, pulse[:: math.ceil(len(pulse) / _MOST_HEARD)])[:, flash_samples(scan) :]
+    if traces.shape[1] < 2 or not traces.any():
+        return False
+    traces = traces[traces.std(axis=1) >= np.median(traces.std(axis=1))]
+    power, _ = _spectrum(traces / abs(traces).max(), traces.shape[1])
+    frequency = np.fft.rfftfreq(traces.shape[1])
+    span = math.ceil(_ONSET_PERIODS / _median_frequency(frequency, power))
+    return _first_motion(traces, span) < 0 and _most_begin_with_a_fall(traces, span)
+
+
 def _band_is_blameless(
     scan: Scan, traces: np.ndarray, whole: "_Backprojection", asymmetry: float
 ) -> bool:
     """Whether a negative image is shown not to be the work of the elements' band."""
-    frequency, (power, signal_share) = whole.frequency, whole.spectrum()
+    frequency, (power, signal_share) = whole.frequency, whole.spectrum
     middle_mhz = _median_frequency(frequency, power * abs(whole.gain) ** 2)
     edges_mhz = _median_frequency(frequency, power * frequency**2)
     field_us = 1000 * np.ptp(usual_grid(scan).x_mm) / scan.speed_of_sound
@@ -191,11 +209,17 @@ class _Backprojection:
         analytic = self.image(gain) + 1j * self.image(HILBERT * gain)
         return float(np.angle(_asymmetry(analytic), deg=True))
 
+    @property
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        """At each frequency: the traces' power less that of noise, and its share of the whole."""
-        power = np.mean(abs(scipy.fft.rfft(self._traces, self._resampling.length)) ** 2, axis=0)
-        signal = np.maximum(power - _ABOVE_NOISE * np.percentile(power, _NOISE_PERCENTILE), 0)
-        return signal, signal / np.where(power > 0, power, 1)
+        """`_spectrum` of the traces, at `frequency`."""
+        return _spectrum(self._traces, self._resampling.length)
+
+
+def _spectrum(traces: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """At each frequency: the traces' power less that of noise, and its share of the whole."""
+    power = np.mean(abs(scipy.fft.rfft(traces, length)) ** 2, axis=0)
+    signal = np.maximum(power - _ABOVE_NOISE * np.percentile(power, _NOISE_PERCENTILE), 0)
+    return signal, signal / np.where(power > 0, power, 1)
 
 
 def _rises(traces: np.ndarray, span: int) -> np.ndarray:

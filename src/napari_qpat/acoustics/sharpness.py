@@ -33,6 +33,12 @@ def _sharpness(image: np.ndarray) -> float:
     return float(np.mean(envelope**2) / (envelope.mean() ** 2 or 1))
 
 
+def _skewness(image: np.ndarray) -> float:
+    envelope = _envelope(image)
+    power = envelope**2
+    return float(np.mean(power * envelope) / (power.mean() ** 1.5 or 1))
+
+
 def _kurtosis(image: np.ndarray) -> float:
     power = _over_background(image) ** 2
     return float(np.mean(power**2) / (power.mean() ** 2 or 1))
@@ -45,7 +51,7 @@ def is_mostly_noise(image: np.ndarray) -> bool:
 
 def _over_background(image: np.ndarray) -> np.ndarray:
     """The envelope over its median at each depth, since a scanner's gain lifts late noise."""
-    envelope = _envelope(image).astype(float)
+    envelope = _envelope(image).astype(float).reshape(len(image), -1)
     background = ndimage.uniform_filter1d(np.median(envelope, axis=1), _BACKGROUND_ROWS)
     return envelope / np.maximum(background, np.finfo(np.float32).eps)[:, None]
 
@@ -63,6 +69,8 @@ def _agreement(image: np.ndarray) -> float:
 
 SHARPNESS = Measure(_sharpness, contrast=1.02)
 """mean(e²)/mean(e)². It counts all structure, and so is the most exact, but noise drowns it."""
+SKEWNESS = Measure(_skewness, contrast=1.02)
+"""mean(e³)/mean(e²)^1.5, which takes its place in a volume. There, mean(e) is mostly streaks."""
 KURTOSIS = Measure(_kurtosis, contrast=1.25)
 """mean(e⁴)/mean(e²)². It finds a few sources in a wide field of noise, and is only for that:
 among vessels, it prefers the speed at which the rim of one shrinks to a point."""

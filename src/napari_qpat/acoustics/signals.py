@@ -24,6 +24,10 @@ _SUSPECT = (
     "inverts them, set the scan's polarity to -1. If it does not, the probe's band is the cause: "
     "give the probe its measured impulse response."
 )
+_FALLING = (
+    "The sound begins with a fall, as from an inverting amplifier, and its sign was left as it is. "
+    "If the amplifier inverts, set the scan's polarity to -1, or else to 1."
+)
 _LEFTOVER = (
     "From sample {} on, the traces hold what was left over in a buffer, so that was left out. "
     "State the number of valid samples to confirm this, or turn trim_leftover off to keep them all."
@@ -61,7 +65,7 @@ class PreprocessedSignals:
             require_planar_scan(scan)
         self.scan = scan
         self.time_axis = TimeAxis(scan.sampling_rate_mhz, scan.start_us, scan.samples)
-        self.elements = _elements_used(len(scan.probe), settings.excluded)
+        self.elements = elements_used(len(scan.probe), settings.excluded)
         """The numbers of the channels that are used."""
         self.probe = scan.probe.subset(self.elements) if settings.excluded else scan.probe
         self.frame_groups = _group_frames(scan, settings.average)
@@ -87,6 +91,9 @@ class PreprocessedSignals:
                 warn(f"{scan.source or 'The scan'}: {_RIGHTED}")
             elif verdict is Polarity.SUSPECT:
                 self.notes += (_SUSPECT,)
+            elif verdict is Polarity.FALLING:
+                self.notes += (_FALLING,)
+                warn(f"{scan.source or 'The scan'}: {_FALLING}")
         if self.polarity == -1:
             self._gains = -self._gains
             self.corrections.append("reversed polarity")
@@ -146,7 +153,8 @@ def _for_kernel(raw: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(raw, np.promote_types(raw.dtype, smallest))
 
 
-def _elements_used(count: int, excluded: tuple[int, ...]) -> np.ndarray:
+def elements_used(count: int, excluded: tuple[int, ...]) -> np.ndarray:
+    """The numbers of the channels that are not excluded."""
     if outside := [channel for channel in excluded if not 0 <= channel < count]:
         raise InputError(f"excluded names channel {outside[0]}; use numbers from 0 to {count - 1}.")
     used = np.delete(np.arange(count), list(excluded))

@@ -15,7 +15,7 @@ import xarray as xr
 from ...data.grid import Grid, describe_size, require_plane
 from ...data.history import with_provenance
 from ...data.images import DIMS, STACK_DIMS, plane_coords, quantity_attrs
-from ...data.probe import require_planar
+from ...data.probe import NotPlanar, require_planar
 from ...data.provenance import ReconstructionStep, Step
 from ...data.scan import Scan, require_scan
 from ...data.scan_history import scan_provenance
@@ -25,6 +25,7 @@ from ...runtime.limits import MAX_PLANES, require_memory, within_memory
 from ...runtime.progress import track
 from ...runtime.threads import parallel_for, slices
 from ...settings.reconstruction import RaySettings, SignalSettings
+from ..filters import anti_aliasing
 from ..geometry import SoundSpeedModel, TimeAxis, require_reach
 from ..signals import PreprocessedSignals
 from ..surface import directions_to, is_slice_probe
@@ -72,6 +73,11 @@ def sound_speed_model(scan: Scan, settings: RaySettings) -> SoundSpeedModel:
 
 def given_or_suggested_grid(scan: Scan, grid: Grid | None, what: str = "This step") -> Grid:
     """The argument `grid` of `what`, which works only in a plane, checked."""
+    if not is_slice_probe(scan.probe):
+        raise NotPlanar(
+            f"{what} is for one plane, and {scan.probe} is a 3-D array; das, fista and fourier "
+            "make a volume of its signals, on a grid with z_mm."
+        )
     require_planar(scan.probe)
     if grid is None:
         return scan.suggested_grid()
@@ -86,7 +92,7 @@ def plane_or_volume(scan: Scan, grid: Grid | None, settings: SignalSettings) -> 
     if grid is None and not is_slice_probe(scan.probe):
         grid = scan.suggested_grid()
     if not (isinstance(grid, Grid) and grid.is_volume):
-        return given_or_suggested_grid(scan, grid)
+        return given_or_suggested_grid(scan, grid, "A grid without z_mm")
     directions_to(scan.probe, grid)
     if isinstance(settings, RaySettings) and settings.outline_mm:
         raise InputError(
@@ -125,6 +131,8 @@ def reconstruct_stack(
     if settings.excluded:
         require_reach(signals.probe, grid, time_axis, scan.speed_of_sound)
     _require_room(len(signals), grid, lazy)
+    if grid.is_volume and for_pressure:
+        _note_coarse_voxels(signals, grid)
     solver = prepare(signals, grid, settings)
     shape = _stack_shape(signals, grid)
     if lazy:
@@ -165,6 +173,17 @@ def _require_room(pulses: int, grid: Grid, lazy: int) -> None:
         )
     size = _PIXEL_BYTES * (working + (0 if lazy else pulses * grid.size))
     require_memory(size, f"A stack of {pulses:,} {kind} of {describe_size(grid)}", remedy)
+
+
+def _note_coarse_voxels(signals: PreprocessedSignals, grid: Grid) -> None:
+    """A volume of pressure holds only what its voxels resolve, which may be little of the band."""
+    centre_mhz, mm_per_us = signals.probe.center_frequency_mhz, signals.scan.speed_of_sound / 1000
+    if centre_mhz and not anti_aliasing(np.array(centre_mhz), mm_per_us, grid):
+        signals.notes += (
+            f"Voxels of {grid.spacing_mm:g} mm hold only the sound below the probe's "
+            f"{centre_mhz:g} MHz, so fine structure is faint or missing. To see it, use voxels of "
+            f"{mm_per_us / centre_mhz / 3:.2g} mm, or the envelope.",
+        )
 
 
 def _blocks(grid: Grid) -> list[slice]:
