@@ -44,6 +44,7 @@ nav:
       - light.md
       - visibility.md
       - measuring.md
+      - volumes.md
       - unmixing.md
       - training.md
       - batches.md

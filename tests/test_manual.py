@@ -44,6 +44,10 @@ def given(demo, calibrated_demo, forearm, tmp_path_factory):
     write_ithera(folder / "Scan_9", counts, scan.probe, [800], [1], [0])
     colours = replace(scan, rf=np.stack([[scan.rf, 1.2 * scan.rf]]), wavelengths_nm=[760, 850])
     qpat.write_scan(colours, folder / "scans" / "a.hdf5")
+    stepped = replace(scan, rf=np.stack([scan.rf] * 3), positions_mm=[10, 10.5, 11])
+    qpat.write_scan(stepped, folder / "stepped.hdf5")
+    drawn = labels.expand_dims(frame=3).assign_coords(position=("frame", stepped.positions_mm))
+    qpat.write_images(drawn.where(drawn.position != 10.5, 0).rename("labels"), folder / "drawn.nc")
     for name in ("scans1", "scans2"):
         qpat.write_scan(leaf.scan, folder / name / "a.hdf5")
     for name in ("leaf.jpg", "leaf1.jpg", "leaf2.jpg"):

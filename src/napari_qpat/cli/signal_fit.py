@@ -82,7 +82,12 @@ def calibrate_scanner(
 
     options = {"--mua": mua, "--musp": musp, "--labels": labels}
     stated = [_for_each(name, given, len(scans)) for name, given in options.items()]
-    inputs = [*scans, settings.get("probe"), *(one for given in stated for one in given)]
+    inputs = [
+        *scans,
+        settings.get("probe"),
+        settings.get("poses"),
+        *(one for given in stated for one in given),
+    ]
     check_outputs({out: (".json",)}, save_answers, answers, inputs)
     picture = picture or out.with_suffix(".png")
     check_outputs({picture: PICTURES}, None, answers, inputs)
@@ -216,7 +221,15 @@ class _Job:
         from ..io.tables.spreadsheets import SUFFIXES
         from ..pipeline.medium import with_tissues
 
-        inputs = [scan, settings.get("probe"), scanner, labels, tissues, truth]
+        inputs = [
+            scan,
+            settings.get("probe"),
+            settings.get("poses"),
+            scanner,
+            labels,
+            tissues,
+            truth,
+        ]
         check_outputs({out: writable_suffixes(), table: SUFFIXES}, save_answers, answers, inputs)
         if not labels and (table or truth):
             raise InputError("The table is of painted tissues; give --labels too.")

@@ -141,7 +141,7 @@ def stack_slices(images: Images, step_mm: float | None = None) -> Images:
         require_memory(size, "Stacking the slices", _FEWER)
     has_repeats = len(frames) > 1
     frames = frames if has_repeats else frames[0]
-    dims = ("frame", "z")[-frames.ndim :]
+    dims: tuple[str, ...] = ("frame", "z") if has_repeats else ("z",)
 
     def stacked(variable: xr.Variable, blank: float) -> xr.Variable:
         if "frame" not in variable.dims:
@@ -211,7 +211,7 @@ def unstack_slices(volume: Images) -> Images:
     def unstacked(variable: xr.Variable) -> xr.Variable:
         if not sizes.keys() & set(variable.dims):
             return variable
-        others = {dim: length for dim, length in variable.sizes.items() if dim not in sizes}
+        others: dict[Any, int] = {d: n for d, n in variable.sizes.items() if d not in sizes}
         values = variable.set_dims(sizes | others).data
         if variable.chunks:  # dask takes a list of indices along only one axis
             values = values.reshape(-1, *others.values())[repeats * sizes["z"] + slices]

@@ -81,7 +81,7 @@ def _fill(
 ) -> None:
     """Fill ``(z, y, x)`` in place. A voxel goes to the region that it lies deepest in."""
     slices_of: dict[int, list[int]] = {}
-    for index in np.flatnonzero(labels.any(axis=(1, 2))):
+    for index in np.flatnonzero(labels.any(axis=(1, 2))).tolist():
         for label in np.unique(labels[index][labels[index] != 0]).tolist():
             slices_of.setdefault(label, []).append(index)
     depths = np.where(labels != 0, np.float32(np.inf), np.float32(-np.inf))
