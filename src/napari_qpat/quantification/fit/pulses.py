@@ -8,10 +8,10 @@ import xarray as xr
 from ...acoustics.channels import channels
 from ...acoustics.signals import PreprocessedSignals, require_planar_scan
 from ...data.grid import Grid
-from ...data.images import has_spacing, pixel_size
-from ...data.origin import foreign_origin, has_default_origin
+from ...data.images import pixel_size
 from ...data.positions import number_positions
 from ...data.scan import Scan
+from ...data.ultrasound import states_place
 from ...errors import InputError
 from ...settings.reconstruction import PulseCorrections
 from .orders import round_the_arc, span_deg
@@ -139,9 +139,7 @@ def grid_under(overlay: object, scan: Scan) -> Grid:
 
 def own_grid(overlay: object) -> Grid | None:
     """The pixels of an image that states where it lies."""
-    if not isinstance(overlay, xr.DataArray) or not has_spacing(overlay):
-        return None
-    if has_default_origin(overlay) or foreign_origin(overlay):
+    if not isinstance(overlay, xr.DataArray) or not states_place(overlay):
         return None
     height, width = pixel_size(overlay)
     x_mm, y_mm = (
