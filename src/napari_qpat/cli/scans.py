@@ -10,6 +10,7 @@ from ..pipeline.steps import METHODS
 from ..settings.answers import Answers
 from ..settings.base import flag, whole_numbers
 from ..settings.field import FocusSettings
+from ..settings.reconstruction import ApertureSettings
 from .options import (
     Calibration,
     Edges,
@@ -27,12 +28,19 @@ from .terminal import show_facts
 
 _IMAGES_AT_A_TIME = 64
 """Enough to keep all cores busy, while a scan of any length streams to its file."""
+_SMALL_VOLUME_BYTES = 2**27
+"""Volumes of no more than this are made in memory. Larger ones stream to their file."""
 _PLACING = ("middle_deg", "first_deg", "anticlockwise")
 _PROBE_OPTIONS = {
     "line": ("elements", "pitch_mm"),
     "arc": ("elements", "radius_mm", "span_deg", *_PLACING),
     "ring": ("elements", "radius_mm", *_PLACING),
+    "matrix": ("columns", "rows", "pitch_mm", "row_pitch_mm"),
+    "bowl": ("elements", "radius_mm", "span_deg"),
 }
+Depths = Annotated[tuple[float, float] | None, Option(help="For a 3-D array, the volume's too.")]
+PixelSize = Annotated[float | None, Option(help="The size of a pixel or voxel.")]
+Outline = Annotated[Path | None, Option(help="A table of the sample's corners: x_mm, y_mm.")]
 
 
 @with_settings(Answers)
@@ -84,23 +92,27 @@ def reconstruct(
     method: Annotated[str, Option(metavar="|".join(METHODS), help="How to reconstruct.")] = "das",
     x_mm: Edges = None,
     y_mm: Edges = None,
-    spacing_mm: Annotated[float | None, Option(help="The pixel size.")] = None,
+    z_mm: Depths = None,
+    spacing_mm: PixelSize = None,
     frames: Annotated[str | None, Option(help="Only these, counted from 0, as in 0,7-9.")] = None,
     answers: Saved = None,
     save_answers: Keep = None,
     focus: Annotated[
         bool, Option(help="Find the speed of sound; with an outline, the sample's.")
     ] = False,
-    outline: Annotated[
-        Path | None, Option(help="A table of the sample's corners: x_mm, y_mm.")
-    ] = None,
+    outline: Outline = None,
+    stack_slices: Annotated[
+        bool, Option("--stack-slices", help="Write the slices of a probe that steps as a volume.")
+    ] = False,
     scanner: Calibration = None,
     **settings: Any,
 ) -> None:
-    """Turn a scan into images (.nc, .ome.tif or .mat).
+    """Turn a scan into images, or a 3-D array's into volumes (.nc, .ome.tif, .nii or .mat).
 
-    With --scanner, they are corrected for the calibrated response, delay and polarity.
+    A volume is written as it is made, so it may outgrow memory. With --scanner, images are
+    corrected for the calibrated response, delay and polarity.
     """
+    from ..data import volumes
     from ..data.history import describe_provenance, read_provenance, with_provenance
     from ..data.images import plane_indices
     from ..io.images.files import writable_suffixes, write_images
@@ -119,22 +131,35 @@ def reconstruct(
     signals = read_scan(scan, answers=given)
     if scanner:
         signals = read_scanner(scanner).apply(signals)
-    grid = grid_for(signals, x_mm, y_mm, spacing_mm)
+    if stack_slices and (signals.positions_mm is None or not signals.probe.is_planar):
+        raise InputError(
+            f"--stack-slices is for a 2-D probe whose frames state their positions, unlike {scan}; "
+            "give those with --poses, or leave it out."
+        )
+    grid = grid_for(signals, x_mm, y_mm, spacing_mm, z_mm)
     if outline:
         settings["outline_mm"] = read_outline(outline).tolist()
     unfocused = signals
     if focus:
         signals, settings = apply_focus(signals, grid, settings)
     chosen = whole_numbers(frames or "")
-    image = run_method(signals, method, grid, lazy=1 if chosen else _IMAGES_AT_A_TIME, **settings)
+    at_a_time = 1 if chosen or grid.is_volume else _IMAGES_AT_A_TIME
+    image = run_method(signals, method, grid, lazy=at_a_time, **settings)
     if focus:
         image = record_focus(image, unfocused, FocusSettings())
     if chosen:
         image = record_selection(only_frames(image, chosen))
-    if len(plane_indices(image)) <= _IMAGES_AT_A_TIME:  # in memory, its values are recorded too
+    is_small = len(plane_indices(image)) <= _IMAGES_AT_A_TIME
+    if grid.is_volume:
+        is_small = image.nbytes <= _SMALL_VOLUME_BYTES
+    if is_small:  # in memory, its values are recorded too
         image = with_provenance(image.compute(scheduler="synchronous"), read_provenance(image))
-    write_images(signals.beside_ultrasound(image), out)
-    facts = {"Wrote": str(out), "Image": describe_image(image)} | keep_answers(given, save_answers)
+    images = signals.beside_ultrasound(image)
+    if stack_slices:
+        images = volumes.stack_slices(images)
+    write_images(images, out)
+    facts = {"Wrote": str(out), "Image": describe_image(images[image.name])}
+    facts |= keep_answers(given, save_answers)
     facts["Speed of sound"] = f"{signals.speed_of_sound:g} m/s" + (
         f"; {settings['sample_speed']} m/s in the sample" if outline else ""
     )
@@ -145,16 +170,50 @@ def reconstruct(
     show_facts(facts)
 
 
+@with_settings(Answers, ApertureSettings, skip=("outline_mm", "sample_speed"))
+def focus(
+    scan: Annotated[Path, Argument(help="The scanner's file or folder.")],
+    x_mm: Edges = None,
+    y_mm: Edges = None,
+    z_mm: Depths = None,
+    spacing_mm: PixelSize = None,
+    frame: Annotated[int | None, Option(help="Counted from 0; by default the middle one.")] = None,
+    outline: Outline = None,
+    answers: Saved = None,
+    **settings: Any,
+) -> None:
+    """Find the speed of sound of the sharpest image or volume; with --outline, both speeds."""
+    from ..io.probes import read_outline
+    from ..io.scans.opening import read_scan
+    from ..pipeline.reconstruction import grid_for, sharpest_speeds
+
+    signals = read_scan(scan, answers=take_answers(answers, settings))
+    if outline:
+        settings["outline_mm"] = read_outline(outline).tolist()
+    grid = grid_for(signals, x_mm, y_mm, spacing_mm, z_mm)
+    speed, in_sample = sharpest_speeds(signals, grid, settings, frame)
+    facts = {"Speed of sound": f"{speed:g} m/s"}
+    show_facts(facts | ({"In the sample": f"{in_sample:g} m/s"} if in_sample else {}))
+
+
 @with_settings(Answers, skip=("probe",))
 def probe(
     source: Annotated[
-        str, Argument(help="line, arc, ring, a preset, a table of positions, or a probe file.")
+        str,
+        Argument(
+            help="line, arc, ring, matrix, bowl, a preset, a table of positions, or a probe file."
+        ),
     ],
     out: Out,
-    elements: Annotated[int | None, Option(help="For a line or an arc.")] = None,
-    pitch_mm: Annotated[float | None, Option(help="For a line.")] = None,
-    radius_mm: Annotated[float | None, Option(help="For an arc.")] = None,
-    span_deg: Annotated[float | None, Option(help="For an arc; 360 is a ring.")] = None,
+    elements: Annotated[int | None, Option(help="For a line, an arc or a bowl.")] = None,
+    columns: Annotated[int | None, Option(help="For a matrix: its elements along x.")] = None,
+    rows: Annotated[int | None, Option(help="For a matrix: its elements along y.")] = None,
+    pitch_mm: Annotated[float | None, Option(help="For a line or a matrix.")] = None,
+    row_pitch_mm: Annotated[float | None, Option(help="A matrix's along y, if it differs.")] = None,
+    radius_mm: Annotated[float | None, Option(help="For an arc or a bowl.")] = None,
+    span_deg: Annotated[
+        float | None, Option(help="For an arc, where 360 is a ring; or a bowl, by default 180.")
+    ] = None,
     middle_deg: Annotated[float | None, Option(help="An arc's middle, from +x toward +y.")] = None,
     first_deg: Annotated[
         float | None, Option(help="Or its first element, from +x toward +y.")
@@ -177,11 +236,13 @@ def probe(
 ) -> None:
     """Describe a probe once, and save it as .json.
 
-    --answers and the options after it describe the scan of --response-from.
+    --sample-side turns a flat array to its sample. --answers and the other options after it
+    describe the scan of --response-from.
     """
     from dataclasses import replace
 
     from ..data.probe import Probe
+    from ..data.sides import is_side_unknown, with_side
     from ..io.probes import read_probe, write_probe
 
     def needed(**values: Any) -> dict[str, Any]:
@@ -193,13 +254,20 @@ def probe(
         return {name: value for name, value in values.items() if value is not None}
 
     check_outputs({out: (".json",)}, None, answers, [source, response_from])
+    side = Answers(sample_side=settings.pop("sample_side", None)).sample_side
     if not response_from and (of_scan := [*given(answers=answers), *settings]):
         raise InputError(
             f"{flag(of_scan[0])} describes the scan of --response-from; give that too."
         )
     options = {"elements": elements, "pitch_mm": pitch_mm, "radius_mm": radius_mm, "unit": unit}
     placing = given(middle_deg=middle_deg, first_deg=first_deg, anticlockwise=anticlockwise)
-    options |= {"span_deg": span_deg} | placing
+    options |= {
+        "span_deg": span_deg,
+        "columns": columns,
+        "rows": rows,
+        "row_pitch_mm": row_pitch_mm,
+    }
+    options |= placing
     for name in given(**options):
         if name not in _PROBE_OPTIONS.get(source, ("unit",)):
             raise InputError(f"{flag(name)} does not apply to the probe {source}; leave it out.")
@@ -210,8 +278,17 @@ def probe(
         made = Probe.arc(**shape, **placing)
     elif source == "ring":
         made = Probe.arc(**needed(elements=elements, radius_mm=radius_mm), **placing)
+    elif source == "matrix":
+        shape = needed(columns=columns, rows=rows, pitch_mm=pitch_mm)
+        made = Probe.matrix(**shape | {"pitch_mm": [pitch_mm, *given(y=row_pitch_mm).values()]})
+    elif source == "bowl":
+        made = Probe.bowl(
+            **needed(elements=elements, radius_mm=radius_mm), **given(span_deg=span_deg)
+        )
     else:
         made = read_probe(source, unit)
+    if side:
+        made = with_side(made, side)
     band = given(center_frequency_mhz=center_frequency_mhz, bandwidth=bandwidth)
     made = replace(made, **band, **given(element_width_mm=element_width_mm))
     if response_from:
@@ -221,7 +298,10 @@ def probe(
         scan = read_scan(response_from, made, answers=take_answers(answers, settings))
         made = estimate_response(scan)
     write_probe(made, out)
-    show_facts({"Wrote": str(out), "Probe": repr(made)})
+    facts = {"Wrote": str(out), "Probe": repr(made)}
+    if is_side_unknown(made):
+        facts["Needs"] = "--sample-side, here or with each scan: the sample could be on either side"
+    show_facts(facts)
 
 
-COMMANDS = (info, reconstruct, convert, probe)
+COMMANDS = (info, reconstruct, focus, convert, probe)

@@ -90,6 +90,11 @@ class AnswerFields(dict[str, Any]):
         self._usable = {name for name in self if applies.get(name, True)}
         self._show_rows()
 
+    def offer(self, name: str) -> None:
+        """Show a field that has turned out to apply."""
+        self._usable.add(name)
+        self._show_rows()
+
     def ask_for(self, names: set[str]) -> None:
         """Show that the file cannot be opened without these."""
         for name in names & self.keys():
@@ -98,6 +103,8 @@ class AnswerFields(dict[str, Any]):
                 self[name].when_blank("needed")
             elif name in ("axes", "acquisitions"):
                 self[name].edit.setPlaceholderText("needed")
+            elif name in ("sample_side", "poses_as") and self[name].value is None:
+                self[name].native.setItemText(0, "needed: choose one")
         self._show_rows()
 
     def fill(self, answers: Answers, names: tuple[str, ...]) -> None:

@@ -10,7 +10,6 @@ import xarray as xr
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import (
     QDialog,
-    QFileDialog,
     QHBoxLayout,
     QLineEdit,
     QPushButton,
@@ -28,7 +27,7 @@ from ..io.reading import existing
 from ..io.scans.hints import Hint, Overview, first_pulse, hints, overview
 from ..io.scans.opening import read_scan, samples_file
 from ..io.writing import check_output
-from ..pipeline.reconstruction import run_method
+from ..pipeline.reconstruction import live_image
 from ..settings.answers import RAW_LAYOUT, Answers, Unanswered
 from . import hooks, layers
 from .answer_fields import ACQUISITION, LAYOUT, AnswerFields
@@ -38,7 +37,7 @@ from .open_preview import OpenPreview
 from .probe_fields import LINE, ProbeFields
 from .signals import SignalView
 from .wheel import WheelGuard
-from .widgets import FormLayout, button, note, row
+from .widgets import FormLayout, ask_open, ask_save, button, main_button, note, row
 
 _PAUSE_MS = 250
 _FIELDS_WIDTH = 440
@@ -91,6 +90,7 @@ class OpenForm(QDialog):
         for line in left.findChildren(QLineEdit):  # the preview follows each key
             line.textEdited.connect(self._edited)
         self.suggestions.changed.connect(self._take_suggestion)
+        self.fields["raster_step_mm"].edit.textEdited.connect(self._raster_typed)
         WheelGuard(self).guard(left)
         self.open_button.setEnabled(False)
         self.runner.start(lambda: overview(samples_file(existing(path))), self._begin)
@@ -120,7 +120,7 @@ class OpenForm(QDialog):
         last.setEnabled(last_answers_path().exists())
         saving = (button("Load…", act(self._ask_load)), button("Save…", act(self._ask_save)))
         self.as_image = button("Open as an image", act(self._open_as_image), "Not as signals")
-        self.open_button = button("Open", act(self.open_scan))
+        self.open_button = main_button("Open", act(self.open_scan))
         self.notes = note()
         self.chart, self.signals, tabs = OpenPreview(), SignalView(), QTabWidget()
         tabs.addTab(self.chart, "Preview")
@@ -189,6 +189,11 @@ class OpenForm(QDialog):
         self.open_button.setEnabled(False)
         self._timer.start()
 
+    def _raster_typed(self, steps: str) -> None:
+        """A raster's steps take the place of a probe."""
+        if steps.strip():
+            self.probe.kind.value = None
+
     def _take_suggestion(self) -> None:
         if self.suggestions.value is None:
             return
@@ -221,7 +226,7 @@ class OpenForm(QDialog):
                 scan = read_scan(source, answers=answers)
                 attempt.signals = scan.pulse(0, 0)
                 if not unfinished:
-                    image = run_method(scan.single(0), "das", device="cpu")
+                    image = live_image(scan.single(0)).compute(scheduler="synchronous")
                     attempt.trial = _Trial(scan, image, channels(scan))
             except Unanswered as error:
                 attempt.questions = dict(error.questions)
@@ -261,6 +266,8 @@ class OpenForm(QDialog):
     def _show_trial(self, trial: _Trial, signals: np.ndarray | None) -> None:
         self.trial, scan = trial, trial.scan
         self.fields["sampling_rate_mhz"].when_blank("in use", scan.sampling_rate_mhz)
+        if scan.probe.shape.kind == "flat":
+            self.fields.offer("sample_side")
         self.fields["speed_of_sound"].when_blank("in use", scan.speed_of_sound)
         pulses = f"{scan.frames} frame(s) × {scan.wavelengths} wavelength(s)."
         self.notes.setText(" ".join([pulses, *scan.notes, trial.pulse.faults()]))
@@ -277,12 +284,12 @@ class OpenForm(QDialog):
         self._changed()
 
     def _ask_load(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "Saved answers", "", "*.json")[0]:
-            self.load(path)
+        ask_open(self, "Saved answers", "*.json", self.load)
 
     def _ask_save(self) -> None:
         answers = self.answers()
-        if name := QFileDialog.getSaveFileName(self, "Save the answers", "rig.json", "*.json")[0]:
+
+        def save(name: str) -> None:
             inputs = [self.probe.file.value, self.path, self._source()]
             path = check_output(Path(name).with_suffix(".json"), inputs=inputs)
             write_answers(answers, path)
@@ -290,6 +297,8 @@ class OpenForm(QDialog):
                 f"Wrote {path}. Load it here for the rig's other scans, or name it as the answers "
                 "of a recipe's step read."
             )
+
+        ask_save(self, "Save the answers", "rig.json", "*.json", save)
 
     def open_scan(self) -> None:
         """Add the scan that the preview shows, and close."""

@@ -5,13 +5,19 @@ import xarray as xr
 
 from ..data.probe import Probe
 from ..reporting.display import contrast_limits
+from .array_sketch import draw_array
 from .chart import Chart
-from .widgets import ACCENT
 
 _SHOWN_SHARE = 0.99
 """Of the samples, so many lie within the grey scale."""
 _MOST_SHOWN = 2048
 """Rows or columns of a sinogram. A wrong shape may have millions."""
+
+
+def _side_view(probe: Probe) -> str:
+    """The axes of a plane in which a 3-D array is seen from its side, with depth downward."""
+    depth = "xyz"[abs(probe.directions.mean(axis=0)).argmax()]
+    return "xz" if depth == "z" else "xy"
 
 
 class OpenPreview(Chart):
@@ -30,20 +36,22 @@ class OpenPreview(Chart):
     ) -> None:
         """Draw these, and clear the rest."""
         self._show_signals(pulse)
-        elements = self.cleared("probe", "x (mm)", "y (mm)", "Probe; the star is channel 0")
-        picture = self.cleared("image", "x (mm)", "y (mm)", "First pulse")
-        if probe is not None:
-            elements.plot(probe.x_mm, probe.y_mm, ".", color=ACCENT, markersize=3)
-            first_tenth = slice(len(probe) // 10 + 1)  # shows which way they are numbered
-            elements.plot(probe.x_mm[first_tenth], probe.y_mm[first_tenth], color="#f0b030")
-            elements.plot(probe.x_mm[0], probe.y_mm[0], "*", color="#f0b030", markersize=11)
+        plane = "xy" if probe is None or probe.is_planar else _side_view(probe)
+        labels = [f"{axis} (mm)" for axis in plane]
+        elements = self.cleared("probe", labels[0], labels[1], "Probe; the star is channel 0")
+        title, field = "First pulse", None
         if image is not None:
-            x, y = image["x"].values[[0, -1]], image["y"].values[[0, -1]]
+            field = {str(axis): image[axis].values[[0, -1]] for axis in image.dims}
+            for along in set(field) - set(plane):
+                image, title = image.max(along, keep_attrs=True), f"{title}; maximum along {along}"
+        picture = self.cleared("image", labels[0], labels[1], title)
+        if probe is not None:
+            draw_array(elements, probe, field, plane)
+        if image is not None and field is not None:
+            image = xr.DataArray(image.values, dims=("y", "x"), attrs=image.attrs)
             low, high = contrast_limits(image)
-            picture.imshow(image.values, "gray", vmin=low, vmax=high, extent=(*x, *y[::-1]))
-            elements.fill(x[[0, 1, 1, 0]], y[[0, 0, 1, 1]], color="gray", alpha=0.3)
-        elements.set_aspect("equal", "datalim")
-        elements.yaxis.set_inverted(True)
+            extent = (*field[plane[0]], *field[plane[1]][::-1])
+            picture.imshow(image.values, "gray", vmin=low, vmax=high, extent=extent)
         self.draw_idle()
 
     def _show_signals(self, pulse: np.ndarray | None) -> None:

@@ -1,21 +1,25 @@
 """The fields in which a user chooses or describes a probe."""
 
+import math
 from typing import Any
 
 from magicgui.widgets import CheckBox
-from qtpy.QtWidgets import QFileDialog
 
 from ..data.probe import Probe
 from ..errors import InputError
 from ..io.probes import PRESETS, read_probe
-from ..settings.probe import NEEDED, ArcSettings, LineSettings
+from ..settings.probe import NEEDED, ArcSettings, LineSettings, MatrixSettings
 from .fields import FilePicker, Menu
 from .forms import make_field
-from .widgets import FormLayout
+from .widgets import FormLayout, ask_open
 
-LINE, ARC, FILE, SAVED = "line", "arc", "file", "saved"
+LINE, ARC, MATRIX, FILE, SAVED = "line", "arc", "matrix", "file", "saved"
 """The values of a menu of probes, beside the presets' names and None for the scan's own."""
-_SHAPES: dict[str, Any] = {LINE: (LineSettings, Probe.line), ARC: (ArcSettings, Probe.arc)}
+_SHAPES: dict[str, Any] = {
+    LINE: (LineSettings, Probe.line),
+    ARC: (ArcSettings, Probe.arc),
+    MATRIX: (MatrixSettings, Probe.matrix),
+}
 _READY_MADE = {name: probe.name for name, probe in PRESETS.items()} | {FILE: "from a file…"}
 _OWN_TEXT = "from the scan"
 _FILE_TIP = "A probe file or a table of positions"
@@ -39,10 +43,11 @@ class ProbeMenu(Menu):
         """The chosen probe, after a dialog if it is in a file; None if that is cancelled."""
         if self.value is None:
             return own
-        name = self.value
-        if name == FILE:
-            name, _ = QFileDialog.getOpenFileName(self.native, _FILE_TIP)
-        return read_probe(name) if name else None
+        if self.value != FILE:
+            return read_probe(self.value)
+        chosen: list[str] = []
+        ask_open(self.native, _FILE_TIP, "", chosen.append)
+        return read_probe(*chosen) if chosen else None
 
 
 class ProbeFields:
@@ -51,7 +56,7 @@ class ProbeFields:
     def __init__(self, form: FormLayout) -> None:
         self._form = form
         self._saved: Probe | None = None
-        self._kinds = {LINE: "line", ARC: "arc or ring"} | _READY_MADE
+        self._kinds = {LINE: "line", ARC: "arc or ring", MATRIX: "flat matrix"} | _READY_MADE
         self.kind = Menu(self._kinds, _OWN_TEXT, label="Probe")
         self.numbers = {
             name: make_field(settings, name)
@@ -88,6 +93,9 @@ class ProbeFields:
     def elements(self) -> int | None:
         """The number of elements of a shape, though its other numbers may be missing."""
         count = self.numbers["elements"].value
+        if self.kind.value == MATRIX:
+            sides = [self.numbers[name].value for name in ("columns", "rows")]
+            count = math.prod(sides) if all(isinstance(side, int) for side in sides) else None
         return count if self.kind.value in _SHAPES and isinstance(count, int) else None
 
     def probe(self) -> Probe | None:

@@ -10,14 +10,17 @@ from magicgui.widgets import CheckBox
 from qtpy.QtCore import QTimer
 
 from ..acoustics.channels import in_ranges
+from ..data.default_field import usual_grid
 from ..data.grid import Grid
 from ..data.history import describe_provenance, read_provenance
+from ..data.images import has_spacing, pixel_size
 from ..data.probe import Probe
 from ..data.scan import Scan
+from ..data.sides import facing_grid, is_side_unknown
 from ..errors import InputError
-from ..pipeline.reconstruction import apply_focus, grid_for, run_method
+from ..pipeline.reconstruction import grid_for, live_image, run_method, sharpest_speeds
 from ..pipeline.selection import only_frames, record_selection
-from ..pipeline.steps import METHODS
+from ..pipeline.steps import METHODS, STEPS
 from ..reporting import summary
 from ..runtime.progress import Progress
 from ..settings.base import Settings, whole_numbers
@@ -29,6 +32,7 @@ from .curve import Curve
 from .fields import Menu
 from .forms import SettingsForm, make_field
 from .layer_record import UNFINISHED_KEY, layer_provenance
+from .number_field import Number
 from .ownership import ONE_SLICE_KEY
 from .panel import Panel
 from .polarity import PolarityMenu
@@ -39,12 +43,14 @@ from .sketches import Role
 from .speed_slider import SpeedSlider
 from .ultrasound import follow_scan
 from .ultrasound_form import ultrasound_button
-from .widgets import button, folded, note, row
+from .widgets import button, folded, main_button, note, row
 
 _TAKEN_OVER = "{} now has the pixel size and the options that were filled in."
 _CALIBRATION_TIP = "Reconstruct this scan with a calibration's response, delay and polarity"
 _OWN_POLARITY_KEY = "qpat_own_polarity"
 """In the metadata of a scan's layer: the polarity that a calibration's has replaced."""
+_Z_TIP = "Where the volume begins and ends along z. Draw the field of view for x and y"
+_QUICK_VOLUME = "This layer is a quick look, with voxels of {:g} mm. Reconstruct makes the volume."
 _SETTLE_MS = 20
 _SKETCHED_KEY = "qpat_sketched"
 """In the metadata of a scan's layer: the summary of the sketches that it was made with."""
@@ -62,13 +68,17 @@ class ReconstructPanel(Panel):
         act = self.runner.guarded
         self._unfinished: Any = None
         self._signals: Any = None
+        self._array: Any = None
         self._probe: Probe | None = None
         """One that was chosen for this scan. The scan's layer may not show it yet."""
         self.scan = ScanChoice(self.viewer, self.runner)
         self.facts = note()
-        self.method = Menu(list(METHODS), label="Method")
+        self.method = Menu(
+            {name: f"{name}: {STEPS[name].description}" for name in METHODS}, label="Method"
+        )
         self.speed, self.sample_speed = SpeedSlider(), SpeedSlider()
         self.spacing = make_field(GridSettings, "spacing_mm")
+        self.z_edges = {name: Number("mm", tooltip=_Z_TIP) for name in ("z_from_mm", "z_to_mm")}
         self.sketches = ScanSketches(self.viewer, self.scan, self)
         self.polarity = PolarityMenu()
         self.probe = ProbeMenu()
@@ -77,12 +87,16 @@ class ReconstructPanel(Panel):
         self.options.insert_before("correct_energy", self.probe)
         self.all_frames = CheckBox(text="All frames")
         self.curve = Curve("Residual")
-        self._preview_fields = {"spacing_mm": self.spacing} | {
-            name: field
-            for name, field in self.options.fields.items()
-            if name in DasSettings.model_fields and name != "device"
-        }
-        self._as_opened = self._preview_values()
+        self._preview_fields = (
+            {"spacing_mm": self.spacing}
+            | self.z_edges
+            | {
+                name: field
+                for name, field in self.options.fields.items()
+                if name in DasSettings.model_fields and name != "device"
+            }
+        )
+        self._as_opened = {name: field.value for name, field in self._preview_fields.items()}
         self._lay_out()
 
         self._preview = act(self.preview)
@@ -92,7 +106,8 @@ class ReconstructPanel(Panel):
         self.calibration.picked.connect(act(self._calibration_picked))
         for signal in (self.speed.valueChanged, self.sample_speed.valueChanged):
             signal.connect(self._preview)
-        self.spacing.changed.connect(self._preview)
+        for field in (self.spacing, *self.z_edges.values()):
+            field.changed.connect(self._preview)
         self.options.changed.connect(self._preview)
         self.polarity.changed.connect(self._preview)
         # Not at once, since saved work adds a scan first, then its sketches, then its settings.
@@ -117,7 +132,11 @@ class ReconstructPanel(Panel):
         ultrasound = ultrasound_button(
             self.viewer, self.runner, lambda: self.scan.required(NO_SCAN)
         )
-        focus = button("Auto", act(self.focus), "Find the speed of sound of the sharpest image")
+        focus = button(
+            "Auto",
+            act(self.focus),
+            "Find the sharpest speed of sound; with an outline, both speeds",
+        )
         field = button("Draw", act(lambda: self.draw(Role.FIELD)), "Drag a rectangle")
         outline = button(
             "Draw", act(lambda: self.draw(Role.OUTLINE)), "For a second speed of sound"
@@ -126,31 +145,39 @@ class ReconstructPanel(Panel):
         self.form.addRow(self.facts)
         self.form.addRow(row(signals, described, ultrasound))
         self.form.add_field(self.method)
-        self.form.addRow("Speed (m/s)", row(self.speed, focus))
-        self.form.addRow("In the sample", self.sample_speed)
+        self.form.addRow("Sound speed (m/s)", row(self.speed, focus))
+        self.form.addRow("Inside the outline", self.sample_speed)
         self.form.add_field(self.spacing)
         self.form.add_field(self.polarity)
         self.form.add_field(self.calibration)
         self.form.add_field(self.sketches.menus[Role.FIELD], field)
-        self.form.add_field(self.sketches.menus[Role.OUTLINE], outline)
+        array = button("Array…", act(self.show_array), "The elements around the volume")
+        self._z_row = row(*self.z_edges.values(), array)
+        self.form.addRow("Along z", self._z_row)
+        self._outline_row = row(self.sketches.menus[Role.OUTLINE], outline)
+        self.form.addRow(self.sketches.menus[Role.OUTLINE].label, self._outline_row)
         self.form.add_field(self.sketches.every_slice)
         self.form.addRow(folded("Options", self.options))
         self.form.addRow(row(self.all_frames, self.keep))
-        self.form.addRow(button("Reconstruct", act(self.run)))
+        self.form.addRow(main_button("Reconstruct", act(self.run)))
         self.form.addRow(self.curve)
         self.add_device_hint()
 
     def saved_fields(self) -> dict[str, Any]:
         """The scan's layer has the probe, a calibration's response, the speeds and the polarity."""
-        return {
-            "scan": self.scan,
-            "field": self.sketches.menus[Role.FIELD],
-            "outline": self.sketches.menus[Role.OUTLINE],
-            "method": self.method,
-            "spacing_mm": self.spacing,
-            "all_frames": self.all_frames,
-            "keep": self.keep,
-        } | self.options.fields
+        return (
+            {
+                "scan": self.scan,
+                "field": self.sketches.menus[Role.FIELD],
+                "outline": self.sketches.menus[Role.OUTLINE],
+                "method": self.method,
+                "spacing_mm": self.spacing,
+                "all_frames": self.all_frames,
+                "keep": self.keep,
+            }
+            | self.z_edges
+            | self.options.fields
+        )
 
     def restore(self, state: Mapping[str, Any], renamed: Mapping[str, str] | None = None) -> None:
         """Where saved work does not say how a scan's layer was made, it was with these fields."""
@@ -159,7 +186,20 @@ class ReconstructPanel(Panel):
             layer.metadata.setdefault(_PREVIEWED_KEY, self._preview_values())
 
     def _preview_values(self) -> dict[str, Any]:
-        return {name: field.value for name, field in self._preview_fields.items()}
+        values = {name: field.value for name, field in self._preview_fields.items()}
+        return {n: v for n, v in values.items() if n not in self.z_edges or self._is_3d()}
+
+    def _is_3d(self) -> bool:
+        """Whether the chosen scan has a 3-D array."""
+        return self.scan.layer is not None and not (self._probe or self.scan.scan().probe).is_planar
+
+    def _show_rows_for_probe(self) -> None:
+        self.form.show_row(self._z_row, self._is_3d())
+        self.form.show_row(self._outline_row, not self._is_3d())
+        self._show_sample_speed()
+
+    def _outline_mm(self) -> list[list[float]]:
+        return [] if self._is_3d() else self.sketches.outline_mm()
 
     def _ask_scan_and_settings(self) -> None:
         if path := self.scan.ask_path():
@@ -183,17 +223,36 @@ class ReconstructPanel(Panel):
         self._describe()
         return self._signals
 
+    def show_array(self) -> Any:
+        """Open the sketch of a 3-D array, which follows the field."""
+        from .array_sketch import ArrayWindow
+
+        self.scan.required(NO_SCAN)
+        scan, grid, _ = self._job(DasSettings)
+        self._array = self._array or ArrayWindow(self)
+        self._array.show_array(facing_grid(scan.probe, grid), grid)
+        self._array.show()
+        return self._array
+
     def _exclude(self, channels: np.ndarray) -> None:
         field = self.options["excluded"]
         field.value = in_ranges(np.union1d(whole_numbers(field.value or ""), channels).astype(int))
 
     def _scan_chosen(self) -> None:
-        self._show_sample_speed()
         self._probe = None
+        self._show_rows_for_probe()
         if (layer := self.scan.layer) is not None:
             scan, made = self.scan.scan(), layer_provenance(layer).reconstruction
             self.probe.show_probe(scan.probe, layer.metadata.setdefault("probe", scan.probe))
-            self.spacing.when_blank("automatic", scan.suggested_grid().spacing_mm)
+            suggested = usual_grid(scan) if is_side_unknown(scan.probe) else scan.suggested_grid()
+            self.spacing.when_blank("automatic", suggested.spacing_mm)
+            for field, word, edge in zip(
+                self.z_edges.values(), ("from", "to"), suggested.z_mm or (), strict=False
+            ):
+                field.when_blank(word, edge)
+                with field.changed.blocked():
+                    field.value = None
+            self.all_frames.native.setVisible(scan.frames > 1)
             in_sample: Any = made and made.settings.get("sample_speed")
             for name, value in layer.metadata.get(_PREVIEWED_KEY, {}).items():
                 with self._preview_fields[name].changed.blocked():
@@ -206,7 +265,7 @@ class ReconstructPanel(Panel):
         self._describe()
 
     def _show_sample_speed(self) -> None:
-        self.form.show_row(self.sample_speed, bool(self.sketches.outline_mm()))
+        self.form.show_row(self.sample_speed, bool(self._outline_mm()))
 
     def _method_chosen(self) -> None:
         self.options.show_for(METHODS[self.method.value])
@@ -217,6 +276,7 @@ class ReconstructPanel(Panel):
         self._probe = self.probe.ask(own) or self._probe or self.scan.scan().probe
         self.probe.show_probe(self._probe, own)
         self._show_calibration(self._probe)
+        self._show_rows_for_probe()
         self.preview()
 
     def _show_calibration(self, probe: Probe) -> None:
@@ -255,6 +315,9 @@ class ReconstructPanel(Panel):
             summary.describe_plane(image.isel(plane)),
             f"Corrected for: {facts.get('corrections', 'none')}",
             facts.get("notes"),
+            _QUICK_VOLUME.format(pixel_size(image)[0])
+            if self._is_3d() and has_spacing(image)
+            else "",
             *(menu.left_out() for menu in self.sketches.menus.values()),
         ]
         self.facts.setText("\n".join(filter(None, lines)))
@@ -274,20 +337,30 @@ class ReconstructPanel(Panel):
         if self._probe is not None and self._probe != scan.probe:
             scan = replace(scan, probe=self._probe)
         settings = self.options.values(step)
-        if outline := self.sketches.outline_mm():
+        if outline := self._outline_mm():
             if "outline_mm" not in step.model_fields:
                 raise InputError(
-                    "This method takes one speed of sound; set Outline to none, or choose das."
+                    "This method takes one speed of sound; set Sample's outline to none, or "
+                    "choose das."
                 )
             settings |= {"outline_mm": outline, "sample_speed": self.sample_speed.value()}
-        spacing_mm = GridSettings(spacing_mm=self.spacing.value).spacing_mm
-        return scan, grid_for(scan, *self.sketches.field_mm(), spacing_mm), settings
+        typed = [field.value for field in self.z_edges.values()]
+        z_mm = None
+        if self._is_3d() and typed != [None, None]:
+            z_mm = [
+                scan.suggested_grid().edges_mm["z_mm"][end] if edge is None else edge
+                for end, edge in enumerate(typed)
+            ]
+        checked = GridSettings(spacing_mm=self.spacing.value, z_mm=z_mm)
+        grid = grid_for(scan, *self.sketches.field_mm(), checked.spacing_mm, checked.z_mm)
+        return scan, grid, settings
 
     def _preview_if_outdated(self) -> None:
         if (layer := self.scan.layer) is not None:
             self._show_calibration(self._probe or self.scan.scan().probe)
             self._describe()
-            if layer.metadata.get(_PREVIEWED_KEY, self._as_opened) != self._preview_values():
+            made_with = self._as_opened | layer.metadata.get(_PREVIEWED_KEY, {})
+            if any(made_with[name] != value for name, value in self._preview_values().items()):
                 is_taken_over = _PREVIEWED_KEY not in layer.metadata
                 self.preview(_TAKEN_OVER.format(layer.name) if is_taken_over else "")
             elif layer.metadata.get(_SKETCHED_KEY, "") != self.sketches.summary():
@@ -305,36 +378,36 @@ class ReconstructPanel(Panel):
         }
 
         def work() -> layers.LayerData:
-            image = run_method(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
-            return layers.layer_data(image, layer.name, scan=scan)
+            return layers.layer_data(live_image(scan, grid, **settings), layer.name, scan=scan)
 
         def show(data: layers.LayerData) -> None:
             data.options["metadata"] |= marks
             before = scan_in(layer)
             layers.redraw(layer, data)
             follow_scan(self.viewer, layer, before)
+            if self._array is not None and self._array.isVisible() and grid.is_volume:
+                self._array.show_array(facing_grid(scan.probe, grid), grid)
             self.runner.say(message)
             self._describe()
 
         self.runner.start(work, show, queue=True)
 
     def focus(self) -> None:
-        """Move the slider to the sharpest speed; with an outline, the sample's slider."""
+        """Move the slider to the sharpest speed; with an outline, both sliders."""
         scan, grid, settings = self._job(DasSettings)
         layer = self.scan.layer
         frame = placement.current_plane(self.viewer, layer).get("frame", 0)
         frame = min(frame * DasSettings(**settings).average, scan.frames - 1)
 
-        def show(found: tuple[Scan, dict[str, Any]]) -> None:
-            focused_scan, focused_settings = found
+        def show(speeds: tuple[float, float | None]) -> None:
+            outside, inside = speeds
             if self.scan.layer != layer:  # the sliders are another scan's by now
                 return
-            if "outline_mm" in settings:
-                self.sample_speed.setValue(focused_settings["sample_speed"])
-            else:
-                self.speed.setValue(focused_scan.speed_of_sound)
+            if inside is not None:
+                self.sample_speed.setValue(inside)
+            self.speed.setValue(outside)
 
-        self.runner.start(lambda: apply_focus(scan, grid, settings, frame), show)
+        self.runner.start(lambda: sharpest_speeds(scan, grid, settings, frame), show)
 
     def run(self) -> None:
         """Reconstruct the frame in view, or all frames, into a new layer."""

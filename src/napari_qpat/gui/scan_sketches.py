@@ -45,9 +45,12 @@ class ScanSketches(QObject):
                 nothing,
                 prefers=lambda layer: True,
                 by_slice=True,
-                label=role.title(),
+                label=label,
             )
-            for role, nothing in ((Role.FIELD, "automatic"), (Role.OUTLINE, "none"))
+            for role, label, nothing in (
+                (Role.FIELD, "Field of view", "automatic"),
+                (Role.OUTLINE, "Sample's outline", "none"),
+            )
         }
         self.every_slice = CheckBox(
             text="Use on every slice",

@@ -14,9 +14,15 @@ from ..data.scan_history import scan_provenance
 from ..data.sides import is_side_unknown
 from ..errors import InputError
 from ..settings.field import FocusSettings
-from ..settings.reconstruction import ApertureSettings
+from ..settings.reconstruction import ApertureSettings, SignalSettings
 from .steps import METHODS, STEPS
 
+_LIVE_VOXELS, _LIVE_RAYS = 2**21, 1e9
+"""In a live volume: one block of a lazy stack, and about half a second of two cores."""
+_MOST_SUMMED = 4096
+"""Elements. The live volume of a larger raster is sharper by the Fourier method."""
+_COARSER = 1.06
+"""The least factor that always changes a number of two significant digits."""
 _TILT = 0.01
 """A flat array whose normal has a smaller part along an axis lies along that axis."""
 
@@ -26,6 +32,43 @@ def run_method(scan: Scan, method: str, grid: Grid | None = None, **settings: An
     if method not in METHODS:
         raise InputError(f"{method!r} is not a method; use one of {', '.join(METHODS)}.")
     return STEPS[method].run(scan, grid, **settings)
+
+
+def live_image(scan: Scan, grid: Grid | None = None, **settings: Any) -> xr.DataArray:
+    """A lazy DAS image on the CPU, each plane or volume of which is quick enough for a slider.
+
+    To that end a volume may get larger voxels, and lose the frequencies that those cannot hold.
+    A large raster takes the Fourier method.
+    """
+    from ..acoustics.raster import find_raster
+
+    if scan.probe.is_planar:
+        return run_method(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
+    grid = grid or scan.suggested_grid()
+    is_raster = len(scan.probe) > _MOST_SUMMED and find_raster(scan.probe) is not None
+    voxels = _LIVE_VOXELS if is_raster else min(_LIVE_VOXELS, _LIVE_RAYS / len(scan.probe))
+    if grid.size > voxels:
+        grid = _with_fewer_voxels(grid, voxels)
+        highest_mhz = scan.speed_of_sound / 1000 / (2 * grid.spacing_mm)
+        is_passed = highest_mhz < (settings.get("high_mhz") or scan.sampling_rate_mhz / 2)
+        if is_passed and highest_mhz > (settings.get("low_mhz") or 0):
+            settings["high_mhz"] = round(highest_mhz, 3)
+    if is_raster:
+        shared = {name: settings[name] for name in SignalSettings.model_fields if name in settings}
+        return run_method(scan, "fourier", grid, lazy=True, **shared)
+    return run_method(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
+
+
+def _with_fewer_voxels(grid: Grid, most: float) -> Grid:
+    """The same box. A thin one keeps a slice."""
+    spacing_mm = grid.spacing_mm
+    sides_mm = np.ptp(list(grid.edges_mm.values()), axis=1)
+    while np.prod(np.maximum(np.round(sides_mm / spacing_mm), 1)) > most:
+        spacing_mm = float(f"{spacing_mm * _COARSER:.2g}")
+    edges = {
+        name: (low, max(high, low + spacing_mm)) for name, (low, high) in grid.edges_mm.items()
+    }
+    return Grid(spacing_mm=spacing_mm, **edges)
 
 
 def grid_for(
@@ -70,9 +113,26 @@ def apply_focus(
     """The scan and a method's settings with the sharpest speed; with an outline, the sample's."""
     from ..acoustics.focus import focus
 
+    return apply_speed(scan, settings, focus(scan, grid, frame=frame, **_for_focus(settings)))
+
+
+def sharpest_speeds(
+    scan: Scan, grid: Grid, settings: dict[str, Any], frame: int | None = None
+) -> tuple[float, float | None]:
+    """The speed of sound in m/s. With an outline, that outside it and that inside it."""
+    from ..acoustics.two_speeds import focus_both
+
+    if not settings.get("outline_mm"):
+        return apply_focus(scan, grid, settings, frame)[0].speed_of_sound, None
+    return focus_both(
+        scan, grid, scan.frames // 2 if frame is None else frame, **_for_focus(settings)
+    )
+
+
+def _for_focus(settings: dict[str, Any]) -> dict[str, Any]:
     shared = {name: settings[name] for name in ApertureSettings.model_fields if name in settings}
     shared.pop("sample_speed", None)  # which is what an outline has focus find
-    return apply_speed(scan, settings, focus(scan, grid, frame=frame, **shared))
+    return shared
 
 
 def apply_speed(scan: Scan, settings: dict[str, Any], speed: float) -> tuple[Scan, dict[str, Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..acoustics.channels import channels
+from ..data.grid import describe_size
 from ..data.history import ATTRIBUTE, read_provenance
 from ..data.images import has_spacing, pixel_size
 from ..data.scan import Scan
@@ -95,6 +96,19 @@ def describe_plane(image: xr.DataArray) -> str:
     return ", ".join(f"{c.name} {_span(c.values, c.attrs.get('units', ''))}" for c in known)
 
 
+def _describe_needs(error: Unanswered) -> dict[str, str]:
+    return {"Needs": "\n".join(f"{flag(name)}: it {why}" for name, why in error.questions.items())}
+
+
+def _describe_volume(scan: Scan) -> dict[str, str]:
+    try:
+        grid = scan.suggested_grid()
+    except Unanswered as error:
+        return _describe_needs(error)
+    spans = ", ".join(f"{n[0]} = {_span(np.array(e), 'mm')}" for n, e in grid.edges_mm.items())
+    return {"Default volume": f"{describe_size(grid)} of {grid.spacing_mm:g} mm; {spans}"}
+
+
 def _describe_scan_file(path: Path, answers: Answers) -> dict[str, str]:
     path = samples_file(existing(path))
     found = format_to_read(path, answers)
@@ -104,10 +118,11 @@ def _describe_scan_file(path: Path, answers: Answers) -> dict[str, str]:
     try:
         scan = read_scan(path, answers=answers)
     except Unanswered as error:
-        needs = (f"{flag(name)}: it {why}" for name, why in error.questions.items())
-        return facts | {"Needs": "\n".join(needs)}
+        return facts | _describe_needs(error)
     faults = channels(scan).faults() or "none dead or clipped"
     facts |= describe_scan(scan) | {"Channels of pulse 0": faults}
+    if not scan.probe.is_planar:
+        facts |= _describe_volume(scan)
     if project_format(path):
         facts |= {
             name: describe_image(image)

@@ -3,7 +3,7 @@
 from .base import Settings
 from .display import Display, setting
 
-NEEDED = ("elements", "pitch_mm", "radius_mm", "span_deg")
+NEEDED = ("elements", "pitch_mm", "radius_mm", "span_deg", "columns", "rows")
 """The settings that a shape which has them cannot do without."""
 
 
@@ -15,6 +15,17 @@ class _ShapeSettings(Settings):
 class LineSettings(_ShapeSettings):
     """A linear array, as for `Probe.line`."""
 
+    pitch_mm: float | None = setting(None, "Pitch", Display(unit="mm", unset="needed"), gt=0)
+    """From the centre of one element to that of the next, in mm."""
+
+
+class MatrixSettings(Settings):
+    """A flat matrix that faces +z, as for `Probe.matrix`."""
+
+    columns: int | None = setting(None, "Elements along x", Display(unset="needed"), ge=1)
+    """The channels run along x first."""
+    rows: int | None = setting(None, "Elements along y", Display(unset="needed"), ge=1)
+    """How many rows of elements there are."""
     pitch_mm: float | None = setting(None, "Pitch", Display(unit="mm", unset="needed"), gt=0)
     """From the centre of one element to that of the next, in mm."""
 
