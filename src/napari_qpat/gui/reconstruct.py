@@ -158,9 +158,9 @@ class ReconstructPanel(Panel):
         self.form.addRow(self.sketches.menus[Role.OUTLINE].label, self._outline_row)
         self.form.add_field(self.sketches.every_slice)
         self.form.addRow(folded("Options", self.options))
-        self.form.addRow(row(self.all_frames, self.keep))
-        self.form.addRow(main_button("Reconstruct", act(self.run)))
-        self.form.addRow(self.curve)
+        self.foot.addRow(row(self.all_frames, self.keep))
+        self.foot.addRow(main_button("Reconstruct", act(self.run)))
+        self.foot.addRow(self.curve)
         self.add_device_hint()
 
     def saved_fields(self) -> dict[str, Any]:

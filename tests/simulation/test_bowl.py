@@ -1,0 +1,16 @@
+import numpy as np
+
+import napari_qpat as qpat
+from napari_qpat.simulation.bowl import bowl_sample
+
+
+def test_the_bowls_signals_give_its_vessels_within_the_default_volume():
+    sample = bowl_sample()
+    truth = sample.truth
+    edges = (-7.7, 7.7)
+    volume = qpat.das(sample.scan, qpat.Grid(edges, edges, 0.14, z_mm=edges))
+    assert np.corrcoef(volume.values.ravel(), truth.values.ravel())[0, 1] > 0.6
+    assert truth[[0, -1]].max() == truth[:, [0, -1]].max() == truth[..., [0, -1]].max() == 0
+    reach = truth.x[truth.max(("z", "y")) > 0.1]
+    low, high = sample.scan.suggested_grid().x_mm
+    assert low < reach.min() < reach.max() < high
