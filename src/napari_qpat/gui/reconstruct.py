@@ -129,7 +129,8 @@ class ReconstructPanel(Panel):
             act(self._ask_scan_and_settings),
             "Give a file's probe, rate, start time or axes yourself",
         )
-        ultrasound = ultrasound_button(
+        self._array_button = button("Array…", act(self.show_array), "The elements and the volume")
+        self._ultrasound_button = ultrasound_button(
             self.viewer, self.runner, lambda: self.scan.required(NO_SCAN)
         )
         focus = button(
@@ -143,7 +144,7 @@ class ReconstructPanel(Panel):
         )
         self.form.add_field(self.scan, self.scan.open_button())
         self.form.addRow(self.facts)
-        self.form.addRow(row(signals, described, ultrasound))
+        self.form.addRow(row(signals, described, self._ultrasound_button, self._array_button))
         self.form.add_field(self.method)
         self.form.addRow("Sound speed (m/s)", row(self.speed, focus))
         self.form.addRow("Inside the outline", self.sample_speed)
@@ -151,8 +152,7 @@ class ReconstructPanel(Panel):
         self.form.add_field(self.polarity)
         self.form.add_field(self.calibration)
         self.form.add_field(self.sketches.menus[Role.FIELD], field)
-        array = button("Array…", act(self.show_array), "The elements around the volume")
-        self._z_row = row(*self.z_edges.values(), array)
+        self._z_row = row(*self.z_edges.values())
         self.form.addRow("Along z", self._z_row)
         self._outline_row = row(self.sketches.menus[Role.OUTLINE], outline)
         self.form.addRow(self.sketches.menus[Role.OUTLINE].label, self._outline_row)
@@ -194,6 +194,8 @@ class ReconstructPanel(Panel):
         return self.scan.layer is not None and not (self._probe or self.scan.scan().probe).is_planar
 
     def _show_rows_for_probe(self) -> None:
+        self._array_button.setVisible(self._is_3d())
+        self._ultrasound_button.setVisible(not self._is_3d())
         self.form.show_row(self._z_row, self._is_3d())
         self.form.show_row(self._outline_row, not self._is_3d())
         self._show_sample_speed()

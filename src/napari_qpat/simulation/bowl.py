@@ -15,8 +15,8 @@ _ELEMENTS, _RADIUS_MM = 512, 25.0
 _RATE_MHZ, _SAMPLES = 20.0, 512
 _WIDTH_MM = 0.2
 """The standard deviation of the Gaussian spheres that each vessel is a chain of."""
-_STEP_MM, _TRUNK_MM, _BRANCHINGS, _SHORTER = 0.1, 4.5, 3, 0.72
-_ROOT_MM = (-6.0, -1.0, -1.0)
+_STEP_MM, _TRUNK_MM, _BRANCHINGS, _SHORTER = 0.1, 4.0, 3, 0.72
+_ROOT_MM = (-5.5, -0.5, 0.0)
 _BEND, _FORK = 0.04, 0.55
 """How far a vessel's direction strays at each step, and at a fork, in radians."""
 _FINE = 8
