@@ -36,6 +36,9 @@ contributions:
     - id: napari-qpat.batch
       title: "Batch: the same steps on many scans"
       python_name: napari_qpat.gui.batch:BatchPanel
+    - id: napari-qpat.study
+      title: "Study: review scans, compare groups"
+      python_name: napari_qpat.gui.study:StudyPanel
     - id: napari-qpat.leaf
       title: A simulated leaf under a linear probe, with its photograph
       python_name: napari_qpat.gui.samples:leaf
@@ -125,6 +128,9 @@ contributions:
       tabify: true
     - command: napari-qpat.batch
       display_name: Batch
+      tabify: true
+    - command: napari-qpat.study
+      display_name: Study
       tabify: true
   menus:
     napari/layers/register:

@@ -39,3 +39,33 @@ def write_labels(path, label=1, centre=(3.0, -2.0)):
     labels = xr.DataArray(label * near, {"y": GRID.y, "x": GRID.x}, ("y", "x"), "labels")
     qpat.write_images(labels, path)
     return near
+
+
+LEVELS = {
+    "sham/01": (5.0, 5.2),
+    "sham/NA": (6.0, 5.9),
+    "sham/1e3": (5.5, 5.9),
+    "drug/4": (5.4, 3.0),
+    "drug/5": (6.1, 4.2),
+}
+"""Each animal's left half on days 7 and 14. Its right half is 10 times that."""
+MEASURE = {"version": 2, "steps": ["images", "measure"]}
+PATTERN = "{group}/{animal}/{visit}"
+
+
+def halves(left, right, quantity="pressure"):
+    values = np.repeat([[left, right]] * 16, 8, axis=1)
+    return qpat.as_image(values, 0.5, quantity).rename(quantity)
+
+
+def write_study(folder):
+    """`images/GROUP/ANIMAL/VISIT.nc`, and `left.nc`, whose label 1 is their left half."""
+    for animal, levels in LEVELS.items():
+        for visit, level in zip(("day7", "day14"), levels, strict=True):
+            qpat.write_images(halves(level, 10 * level), folder / f"images/{animal}/{visit}.nc")
+    qpat.write_images(halves(1, 0, "labels"), folder / "left.nc")
+
+
+def run_study(folder, design=None):
+    images, labels = folder / "images", folder / "left.nc"
+    return qpat.run_recipe(MEASURE, images, folder / "out", labels=labels, design=design)

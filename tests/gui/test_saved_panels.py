@@ -43,7 +43,7 @@ TYPED = {
     ),
     "batch": dict(
         layer="other", recipe="recipe.yaml", scans="", labels="labels", out="results",
-        scheduler="tcp://head-node:8786",
+        scheduler="tcp://head-node:8786", design=None,
     ),
 }  # fmt: skip
 

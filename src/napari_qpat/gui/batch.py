@@ -15,15 +15,15 @@ from ..pipeline.recipe_files import read_recipe, write_recipe
 from ..pipeline.recipes import Recipe
 from ..pipeline.replay import recipe_of
 from ..runtime.progress import Progress
-from ..settings.panels import BatchSettings
+from ..settings.panels import BatchSettings, StudyFields
 from . import layers
 from .forms import SettingsForm, make_field
 from .layer_choices import LayerChoice
 from .layer_record import is_photoacoustic
 from .ownership import require_every_slice
-from .panel import Panel
+from .panel import Panel, dock_panel, open_panels
 from .table_view import TableView
-from .widgets import ask_save, button, folded, note, row
+from .widgets import ask_save, button, folded, main_button, note, row
 
 _RECIPES = "Recipes (*.yaml *.yml)"
 _NO_RECIPE = "Export the recipe of a layer that looks right, or open one."
@@ -40,7 +40,7 @@ class BatchPanel(Panel):
         act = self.runner.guarded
         self._countdown = Countdown()
         self._ended: list[Outcome] = []
-        self.layer = LayerChoice(self.viewer, is_photoacoustic, label="Layer")
+        self.layer = LayerChoice(self.viewer, is_photoacoustic, label="Take steps from")
         self.recipe = make_field(BatchSettings, "recipe")
         self.steps = note(_NO_RECIPE)
         self.scans = TextEdit(label="Scans", tooltip="Scans, or folders that hold them: one a line")
@@ -54,6 +54,7 @@ class BatchPanel(Panel):
             make_field(BatchSettings, "labels"),
             make_field(BatchSettings, "out"),
         )
+        self.design = make_field(StudyFields, "design")
         self.cluster = SettingsForm([BatchSettings], skip=("recipe", "labels", "out"))
         self.view = TableView()
         self.view.setMinimumHeight(130)
@@ -71,11 +72,17 @@ class BatchPanel(Panel):
         self.form.add_field(self.scans)
         self.form.addRow("", row(add_files, add_folder))
         self.form.add_field(self.labels)
+        self.form.add_field(self.design)
         self.form.add_field(self.out)
         self.form.addRow(folded("Cluster", self.cluster))
-        self._run_button = button("Run", act(self.run), "Do what is missing in the results")
+        self._run_button = main_button("Run", act(self.run), "Do what is missing in the results")
         self.form.addRow(self._run_button)
         self.form.addRow(self.view)
+        self._review = button(
+            "Review and compare", act(self.review), "Open the results in the Study panel"
+        )
+        self._review.hide()
+        self.form.addRow(self._review)
 
         self.recipe.changed.connect(act(self._show_recipe))
         self.recipe.edit.returnPressed.connect(act(self._show_recipe))  # the file may be new
@@ -90,6 +97,7 @@ class BatchPanel(Panel):
             "recipe": self.recipe,
             "scans": self.scans,
             "labels": self.labels,
+            "design": self.design,
             "out": self.out,
         } | self.cluster.fields
 
@@ -167,10 +175,10 @@ class BatchPanel(Panel):
             raise InputError("Add some scans.")
         if not out:
             raise InputError("Choose a folder for the results.")
-        tell = self._scan_ended.emit
+        design, tell = self.design.value, self._scan_ended.emit
         self.runner.start_long_write(
             lambda: run_recipe(
-                recipe, scans, out, labels=labels, scheduler=scheduler, on_scan=tell
+                recipe, scans, out, labels=labels, design=design, scheduler=scheduler, on_scan=tell
             ),
             self._show,
             out,
@@ -195,3 +203,12 @@ class BatchPanel(Panel):
 
     def _show(self, study: Study) -> None:
         self.runner.say(str(study), problem=bool(study.failed))
+        self._review.show()
+        if "study" in open_panels(self.viewer):
+            open_panels(self.viewer)["study"].open(study.folder)
+
+    def review(self) -> None:
+        """Show the results in the Study panel."""
+        if not self.out.value:
+            raise InputError("Choose a folder for the results.")
+        dock_panel(self.viewer, "Study").open(self.out.value)

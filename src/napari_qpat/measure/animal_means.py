@@ -94,6 +94,11 @@ def comparable_columns(table: pd.DataFrame) -> list[str]:
     return [name for name in numeric if name not in placing and "uncertainty" not in name]
 
 
+def usual_value(table: pd.DataFrame) -> str:
+    """The column that is compared unless another is chosen."""
+    return "so2" if "so2" in table else "mean"
+
+
 def _grouped(rows: pd.DataFrame, columns: Sequence[str]) -> Any:
     return rows.groupby(list(columns), sort=False, dropna=False, observed=True)
 

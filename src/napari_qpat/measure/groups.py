@@ -220,6 +220,20 @@ def compare(table: pd.DataFrame, value: str, between: Between, **given: Any) -> 
     return Comparison(between, value, settings, animals, rows, lacking)
 
 
+def possible_comparisons(table: pd.DataFrame, settings: ComparisonSettings) -> list[Between]:
+    """Those for which a table has groups or visits enough."""
+    has_groups, has_visits = (
+        name in table and name not in settings.average and len(chosen or table[name].unique()) > 1
+        for name, chosen in ((settings.group, settings.groups), (settings.visit, settings.visits))
+    )
+    possible: dict[Between, bool] = {
+        "changes": has_groups and has_visits,
+        "groups": has_groups,
+        "visits": has_visits,
+    }
+    return [between for between, is_possible in possible.items() if is_possible]
+
+
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Holm's adjustment, which bounds the chance of any false finding. NaN counts as no test."""
     order = np.argsort(p_values)[: np.isfinite(p_values).sum()]

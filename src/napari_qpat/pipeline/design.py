@@ -74,13 +74,18 @@ class Design:
         return table[[*first, *table.columns.drop(first)]].reset_index(drop=True)
 
     def __str__(self) -> str:
+        return self.summary()
+
+    def summary(self, with_names: bool = True) -> str:
+        """The groups, their animals and the visits."""
         if not self.scans:
             return "The study has no design."
         table = self.table
         parts = []
         for group, rows in table.groupby(table.get("group", [""] * len(table)), sort=False):
             animals = rows["animal"].nunique()
-            counted = f"{animals} animal{'s' * (animals != 1)} ({some(rows['animal'])})"
+            counted = f"{animals} animal" if animals == 1 else f"{animals} animals"
+            counted += f" ({some(rows['animal'])})" if with_names else ""
             parts.append(f"Group {group}: {counted}." if group else f"{counted}.")
         if "visit" in table:
             parts.append(f"Visits: {some(table['visit'])}.")

@@ -48,6 +48,7 @@ def most_labelled_frame(labels: xr.DataArray | None, image: xr.DataArray) -> int
 
 def thumbnail(image: xr.DataArray, labels_file: Path | None) -> bytes:
     """A small PNG of one plane in grey, with its tissues' outlines. A volume is projected."""
+    from scipy.ndimage import binary_dilation
     from skimage.segmentation import find_boundaries
 
     with collecting_warnings():  # measuring has given them all
@@ -68,7 +69,8 @@ def thumbnail(image: xr.DataArray, labels_file: Path | None) -> bytes:
     low, high = np.percentile(values, _GREY_PERCENTILES)
     grey = np.clip((values - low) / (high - low or 1), 0, 1)
     picture = np.repeat(np.round(255 * grey).astype(np.uint8)[..., None], 3, axis=-1)
-    outlines, tissues = find_boundaries(regions, mode="inner"), attached_tissues(labels)
+    outlines, tissues = find_boundaries(regions, 2) & (regions != 0), attached_tissues(labels)
+    outlines = binary_dilation(outlines) & (regions != 0)  # or it would fade in a list
     for label in np.unique(regions[outlines]).tolist():
         picture[outlines & (regions == label)] = ImageColor.getrgb(tissue_colour(label, tissues))
     file = io.BytesIO()

@@ -19,7 +19,7 @@ import xarray as xr
 
 from ..data.volumes import stack_slices
 from ..errors import InputError
-from ..io.answers import read_answers
+from ..io.answers import named_files, read_answers
 from ..io.checksums import file_checksum, quick_checksum
 from ..io.containers import hdf5
 from ..io.images import netcdf
@@ -74,7 +74,8 @@ def fingerprint(recipe: Recipe, input_stamp: str, overlays: Mapping[str, Path]) 
     overlay_sums = {part: _checksum(file) for part, file in overlays.items()}
     answers = recipe.settings("read").answers
     probe = read_answers(answers).probe if answers else None  # which may be yet another file
-    return digest(__version__, steps, input_stamp, overlay_sums, probe and probe.to_dict())
+    named = [_checksum(file) for file in named_files(answers)] if answers else []
+    return digest(__version__, steps, input_stamp, overlay_sums, probe and probe.to_dict(), *named)
 
 
 def _content(step: str, setting: str, name: str) -> str | None:

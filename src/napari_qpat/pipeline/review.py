@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..data.images import quantity_attrs
 from ..data.overlays import align_to
+from ..data.scan import Scan
 from ..data.wording import some
 from ..errors import InputError, warn
 from ..io.images.choosing import read_one_image
@@ -20,8 +21,10 @@ from .design import Design
 from .execution import Source
 from .first_look import anatomy
 from .recipe_files import parse_recipe
+from .recipes import Recipe
 from .resuming import ResultFile, stamp
 from .scan_jobs import ScanJobs
+from .steps import STEPS
 from .study_folder import SCANS, STUDY, Outcome, Study, StudyFolder, claim_folder
 from .study_labels import correction_file
 
@@ -49,10 +52,15 @@ def read_study(folder: str | Path) -> Study:
     >>> qpat.read_study("results").table[["scan", "area_mm2"]].values.tolist()
     [['01', 4.0]]
     """
-    study = StudyFolder(_with_results(folder)).study()
+    study = list_study(folder)
     if study.failed:
         warn(f"The study has no rows for {some(one.scan for one in study.failed)}, which failed.")
     return study
+
+
+def list_study(folder: str | Path) -> Study:
+    """`read_study`, for a caller that shows the failed scans itself."""
+    return StudyFolder(_with_results(folder)).study()
 
 
 def read_rows(path: Path, value: str, settings: ComparisonSettings) -> pd.DataFrame:
@@ -135,7 +143,7 @@ def correct_labels(folder: str | Path, scan: str, labels: xr.DataArray | None) -
     with claim_folder(out) as claimed:
         result, path = _correctable(claimed, scan), claimed.inputs()[scan]
         image, file = anatomy(result.path), correction_file(out, scan)
-        recipe = parse_recipe(image.attrs["recipe"], None)
+        recipe = result_recipe(result.path)
         if labels is not None:
             _write_correction(labels, image, file)
         elif not file.exists():
@@ -146,7 +154,7 @@ def correct_labels(folder: str | Path, scan: str, labels: xr.DataArray | None) -
             file.replace(file.with_suffix(".undone.nc"))
         if not recipe.fit:
             if used := claimed.used_labels(scan):
-                source = Source(path, image.attrs["recipe"], result.fingerprint)
+                source = Source(path, recipe.text(), result.fingerprint)
                 ScanJobs(source, result).measure(used)
             claimed.update_tables([Outcome(scan, "done", "", path)])
             return claimed.study()
@@ -157,12 +165,25 @@ def correct_labels(folder: str | Path, scan: str, labels: xr.DataArray | None) -
     return StudyFolder(out).study()
 
 
-def open_result(folder: Path, scan: str) -> tuple[Path, xr.DataArray | None]:
-    """A scan's result, and the labels that its rows are of."""
+def labels_in_use(folder: Path, scan: str) -> xr.DataArray | None:
+    """The labels that a scan's rows are of, if it has any. It must have a result to correct."""
     study = StudyFolder(folder)
-    result = _correctable(study, scan)
+    _correctable(study, scan)
     file = study.used_labels(scan)
-    return result.path, read_one_image(file, ["labels"]) if file else None
+    return read_one_image(file, ["labels"]) if file else None
+
+
+def fitted_scan(folder: Path, scan: str) -> Scan | None:
+    """The signals behind a result that was fitted to them, if they are within reach."""
+    recipe, path = result_recipe(folder / f"{scan}.nc"), StudyFolder(folder).inputs()[scan]
+    if not (recipe.fit and path.exists()):
+        return None
+    return STEPS["read"].run(path, **recipe.settings("read").given())
+
+
+def result_recipe(result: Path) -> Recipe:
+    """The steps that made a batch's result."""
+    return parse_recipe(anatomy(result).attrs["recipe"], None)
 
 
 def _with_results(folder: str | Path) -> Path:

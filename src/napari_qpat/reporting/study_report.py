@@ -5,21 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from ..data.wording import some
 from ..errors import InputError, warn
 from ..io.images.files import read_images
 from ..io.writing import check_output
-from ..measure.animal_means import require_column
-from ..measure.groups import Comparison, compare
+from ..measure.animal_means import require_column, usual_value
+from ..measure.groups import Comparison, compare, possible_comparisons
 from ..measure.table import main_variable
 from ..pipeline.first_look import anatomy, most_labelled_frame
-from ..pipeline.recipe_files import parse_recipe
-from ..pipeline.review import read_study, scan_flags
+from ..pipeline.recipes import Recipe
+from ..pipeline.review import read_study, result_recipe, scan_flags
 from ..pipeline.study_folder import Study, StudyFolder
 from ..runtime.progress import track
-from ..settings.comparison import Between, ComparisonSettings
+from ..settings.comparison import ComparisonSettings
 from .comparisons import (
     MOST_PLOTS,
     TITLES,
@@ -71,7 +69,7 @@ def report_study(
     study = read_study(folder)
     made, sections = _comparisons(study, [values] if isinstance(values, str) else values, options)
     examples = _examples(study)
-    recipe = _recipe_text(study, examples)
+    recipe = result_recipe(study.folder / f"{examples[0].name}.nc") if examples else None
     write_page(
         path,
         "study_report.html",
@@ -85,28 +83,11 @@ def report_study(
             for subject in track("Drawing", examples)
             for caption, figure in subject_images(subject)
         ],
-        methods=f"{_processing(study, examples, recipe)} {statistics_text(made)}",
-        recipe=recipe and parse_recipe(recipe, None).text(brief=True),
+        methods=f"{_processing(study, examples[0], recipe)} {statistics_text(made)}"
+        if recipe
+        else "",
+        recipe=recipe and recipe.text(brief=True),
     )
-
-
-def usual_value(table: pd.DataFrame) -> str:
-    """The column that is compared unless another is chosen."""
-    return "so2" if "so2" in table else "mean"
-
-
-def possible_comparisons(table: pd.DataFrame, settings: ComparisonSettings) -> list[Between]:
-    """Those for which a table has groups or visits enough."""
-    has_groups, has_visits = (
-        name in table and name not in settings.average and len(chosen or table[name].unique()) > 1
-        for name, chosen in ((settings.group, settings.groups), (settings.visit, settings.visits))
-    )
-    possible: dict[Between, bool] = {
-        "changes": has_groups and has_visits,
-        "groups": has_groups,
-        "visits": has_visits,
-    }
-    return [between for between, is_possible in possible.items() if is_possible]
 
 
 def _comparisons(
@@ -183,15 +164,8 @@ def _examples(study: Study) -> list[Subject]:
     return subjects
 
 
-def _recipe_text(study: Study, examples: list[Subject]) -> str:
-    return anatomy(study.folder / f"{examples[0].name}.nc").attrs["recipe"] if examples else ""
-
-
-def _processing(study: Study, examples: list[Subject], recipe_text: str) -> str:
+def _processing(study: Study, example: Subject, recipe: Recipe) -> str:
     """The methods, up to the tables."""
-    if not examples:
-        return ""
-    recipe, example = parse_recipe(recipe_text, None), examples[0]
     unmixing = recipe.settings("unmix") if "unmix" in recipe.steps else None
     sentences = [
         f"All {len(study.scans) - len(study.failed)} scans were processed alike. What may differ "

@@ -27,9 +27,9 @@ class ComparisonSettings(Settings):
     """Only these visits, in this order. A change is the later one less the earlier."""
     against_first: bool = setting(False, "Compare only with the first group or visit")
     """Compare each group or visit only with the first, and not with every other."""
-    where: dict[str, Any] = setting({}, "Only rows with", Display(unset="as in name=liver"))
+    where: dict[str, Any] = setting({}, "Only rows with")
     """Only the rows with these values, as in name=liver,name=kidney,wavelength_nm=800."""
-    by: tuple[str, ...] = setting((), "Apart for each")
+    by: tuple[str, ...] = setting((), "Apart for each", Display(unset="as in sex"))
     """More columns whose values are compared apart, as tissues and wavelengths are."""
     average: tuple[str, ...] = setting((), "Average over")
     """Columns to average each animal over, beside its frames: scan, position_mm, visit, …"""

@@ -52,10 +52,22 @@ class BatchSettings(Settings):
     )
     """The steps and their settings."""
     labels: str | None = setting(
-        None, "Labels", Display(widget="folder", unset="none: no table of tissues")
+        None, "Tissue labels", Display(widget="folder", unset="none: no table of tissues")
     )
-    """A folder with a file of labels for each scan, named as the scan is."""
+    """A folder with a file of labels for each scan, named as the scan is, or with saved work."""
     out: str | None = setting(None, "Results", Display(widget="folder", unset="a folder"))
     """Where the results go. Finished ones are kept."""
     scheduler: str | None = setting(None, "Scheduler", Display(unset="none: this computer"))
     """The address of a Dask cluster, as in tcp://head-node:8786."""
+
+
+class StudyFields(Settings):
+    """Which study is open, and what its scans are."""
+
+    folder: str | None = setting(
+        None, "Results", Display(widget="folder", unset="a batch's folder")
+    )
+    """The folder that a batch wrote its results into."""
+    design: str | None = setting(None, "Design", Display(unset="as in {group}/{animal}/{visit}"))
+    """What the end of each scan's path means, with * for a part that says nothing; or the path of
+    a CSV file with the columns scan, group, animal and visit."""
