@@ -1,4 +1,4 @@
-"""Time PATATO on one case, in an environment that has it. `reconstruction.py` runs this."""
+"""Time PATATO on one case, in an environment that has it. Other benchmarks run this."""
 
 import json
 import resource
@@ -11,8 +11,9 @@ import patato
 case = np.load(sys.argv[1])
 rf, pixels = case["rf"], int(case["pixels"])
 rate, speed = 1e6 * float(case["rate_mhz"]), 1500.0
-geometry = np.pad(case["positions_mm"] / 1000, ((0, 0), (0, 1)))
-shape, field = (pixels, pixels, 1), (*[(pixels - 1) * float(case["spacing_mm"]) / 1000] * 2, 0.0)
+geometry = np.pad(case["positions_mm"] / 1000, ((0, 0), (0, 3 - case["positions_mm"].shape[1])))
+shape = (pixels, pixels, int(case.get("slices", 1)))
+field = tuple((side - 1) * float(case["spacing_mm"]) / 1000 for side in shape)
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 backprojection = patato.ReferenceBackprojection(shape, field)
 times = []

@@ -138,8 +138,7 @@ class NumbaVolumeEngine(NumbaEngine):
 
     def _gather_into(self, images: np.ndarray, windows: np.ndarray) -> None:
         shared = (windows, *self._geometry(slice(None)), np.float32(self.rays.reach))
-        sides = zip(self.rays.shape, volume_kernels.BLOCK, strict=True)
-        corners = product(*(range(0, side, step) for side, step in sides))
+        corners = product(*(range(0, side, volume_kernels.BLOCK) for side in self.rays.shape))
         parallel_for(lambda corner: volume_kernels.gather_block(*shared, corner, images), corners)
 
 

@@ -69,6 +69,15 @@ def _instruction(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], An
     return decorate
 
 
+def _features() -> list[str]:
+    return cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
+def can_shuffle() -> bool:
+    """Whether `pick` is any quicker than `gather` on this CPU."""
+    return "+avx2" in _features()
+
+
 def _repeat(builder: Any, value: Any) -> Any:
     one = builder.insert_element(_FLOATS(ir.Undefined), value, _INT(0))
     return builder.shuffle_vector(one, one, _INTS(None))
@@ -110,6 +119,12 @@ def store(builder: Any, array: Any, start: Any, values: Any) -> None:
 
 
 @_instruction(_LANES, _LANES)
+def every(builder: Any, value: Any) -> Any:
+    """A number in every lane."""
+    return value
+
+
+@_instruction(_LANES, _LANES)
 def sqrt(builder: Any, values: Any) -> Any:
     """The square root of each lane."""
     return _call(builder, f"llvm.sqrt.v{WIDTH}f32", values)
@@ -133,6 +148,12 @@ def smaller(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
+@_instruction(_LANES, _LANES, _LANES, _LANES)
+def by_sign(builder: Any, values: Any, if_negative: Any, otherwise: Any) -> Any:
+    """``np.where(values < 0, if_negative, otherwise)``"""
+    return builder.select(builder.fcmp_ordered("<", values, _FLOATS(None)), if_negative, otherwise)
+
+
 @_instruction(_LANES, types.Array, types.intp, _LANES)
 def gather(builder: Any, array: Any, start: Any, places: Any) -> Any:
     """``array.flat[start + places]``"""
@@ -142,12 +163,11 @@ def gather(builder: Any, array: Any, start: Any, places: Any) -> Any:
 @_instruction(_LANES, types.Array, types.intp, _LANES)
 def pick(builder: Any, array: Any, start: Any, places: Any) -> Any:
     """`gather` for places from 0 to 15, by a shuffle where the CPU has one."""
-    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    if "+avx2" not in features:
+    if not can_shuffle():
         return _gather(builder, array, start, places)
     window = builder.load(_at(builder, array, start, _FLOATS), align=4)
     indices = builder.fptosi(places, _INTS)
-    if "+avx512f" in features:
+    if "+avx512f" in _features():
         return _call(builder, "llvm.x86.avx512.permvar.sf.512", window, indices)
     halves, picked = (range(8), range(8, 16)), []
     for half in halves:

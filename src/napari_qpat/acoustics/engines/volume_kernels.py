@@ -1,8 +1,8 @@
 """The CPU kernels for volumes: gather along the rays, and scatter along the same rays.
 
-They walk a volume in bricks of 4 × 4 × 4 voxels, a layer to a vector. Unless the voxels are coarse,
-a whole brick hears 16 samples of an element, which are loaded once and shuffled. `geometry.Rays`
-explains the arguments; `places` holds its (x, y, z) for each element.
+They walk a volume in bricks of 4 × 4 × 4 voxels, a layer to a vector. A whole brick hears one run
+of 16 samples of an element, or a few runs if its voxels are coarse, which are loaded and shuffled.
+`geometry.Rays` explains the arguments; `places` holds its (x, y, z) for each element.
 """
 
 import numpy as np
@@ -10,16 +10,33 @@ import numpy as np
 from ...runtime.jit import kernel
 from ..geometry import DIRECTIVITY_STEPS, LEAST_DELAY, NARROW
 from .kernels import COLUMN, ROW, TILE, add_hats, add_one_by_one, aligned_zeros, tile_ramps
-from .lanes import WIDTH, Lanes, gather, larger, load, pick, smaller, sqrt, store, whole
+from .lanes import (
+    WIDTH,
+    Lanes,
+    by_sign,
+    can_shuffle,
+    every,
+    gather,
+    larger,
+    load,
+    pick,
+    smaller,
+    sqrt,
+    store,
+    whole,
+)
 
-BLOCK = (8, 16, 16)
-"""The slices, rows and columns of a block, whose sums stay in the first-level cache."""
+BLOCK = 16
+"""Voxels a side of a block, whose sums stay in the first-level cache."""
 
-_DEPTH, _SIDE, _ = BLOCK
+Brick = tuple[Lanes, Lanes, Lanes, Lanes]
+
 _BRICK = TILE * WIDTH
 _TO_MIDDLE = np.float32((TILE - 1) / 2)
-_TO_BLOCK_CORNER = np.float32(np.linalg.norm(BLOCK) / 2)
+_TO_BLOCK_CORNER = np.float32(BLOCK * 3**0.5 / 2)
 """In voxels, from a block's middle."""
+_MOST_RUNS = 3 if can_shuffle() else 1
+"""Beyond so many runs, each voxel fetches its own samples."""
 _SCATTER_NARROW = 2.48
 """Up to this many samples per voxel, a brick's delays span under 13, which `add_hats` needs."""
 
@@ -32,10 +49,31 @@ def _shuffled(array: np.ndarray, start: int, at: Lanes) -> Lanes:
 
 
 @kernel
-def _fetched(array: np.ndarray, start: int, at: Lanes) -> Lanes:
-    """The same at any places, several times more slowly."""
-    before = gather(array, start, at)
-    return before + (at - whole(at)) * (gather(array, start + 1, at) - before)
+def _coarse(array: np.ndarray, start: int, at: Lanes, runs: int) -> Lanes:
+    """The same within several runs of 16, or, with none, at any places."""
+    if not runs:
+        before = gather(array, start, at)
+        return before + (at - whole(at)) * (gather(array, start + 1, at) - before)
+    heard = _shuffled(array, start, at)
+    for _ in range(runs - 1):
+        start, at = start + WIDTH, at - WIDTH
+        heard = by_sign(at, heard, _shuffled(array, start, at))
+    return heard
+
+
+@kernel
+def _distances(dx: Lanes, dy: Lanes, dz: float, pitch: float) -> Brick:
+    """From an element to a brick's voxels, whose first layer is (dx, dy, dz) from it."""
+    in_plane, step = dx * dx + dy * dy, every(pitch)
+    second = dz + step
+    third = second + step
+    fourth = third + step
+    return (
+        sqrt(in_plane + dz * dz),
+        sqrt(in_plane + second * second),
+        sqrt(in_plane + third * third),
+        sqrt(in_plane + fourth * fourth),
+    )
 
 
 @kernel
@@ -46,13 +84,21 @@ def _gain(gains: np.ndarray, steps: float, ahead: Lanes, distance: Lanes) -> Lan
 
 
 @kernel
-def _is_deaf(
-    normal: np.ndarray, steps: float, dx: float, dy: float, dz: float, radius: float
-) -> bool:
-    """Whether all of a ball at (dx, dy, dz) from an element lies outside its cone."""
+def _gains(gains: np.ndarray, steps: float, ahead: Lanes, rise: float, distances: Brick) -> Brick:
+    """The same for a brick, each of whose layers lies further ahead by `rise`."""
+    return (
+        _gain(gains, steps, ahead, distances[0]),
+        _gain(gains, steps, ahead + rise, distances[1]),
+        _gain(gains, steps, ahead + rise + rise, distances[2]),
+        _gain(gains, steps, ahead + rise + rise + rise, distances[3]),
+    )
+
+
+@kernel
+def _is_deaf(ahead: float, squared_distance: float, steps: float, radius: float) -> bool:
+    """Whether all of a ball, whose centre is so far from an element, lies outside its cone."""
     cosine = max(1 - DIRECTIVITY_STEPS / steps, -1)
-    ahead = normal[0] * dx + normal[1] * dy + normal[2] * dz
-    aside = np.sqrt(max(dx * dx + dy * dy + dz * dz - ahead * ahead, 0))
+    aside = np.sqrt(max(squared_distance - ahead * ahead, 0))
     return aside * cosine - ahead * np.sqrt(1 - cosine * cosine) > radius
 
 
@@ -71,95 +117,90 @@ def gather_block(
 ) -> None:
     """Sum ``(element, frame, sample)`` traces into the block whose first voxel is `corner`."""
     elements, frames, samples = traces.shape
-    front, top, left = corner
-    slices, rows, columns = volumes.shape[1:]
-    bricks_deep = (min(_DEPTH, slices - front) + TILE - 1) // TILE
-    bricks_down = (min(_SIDE, rows - top) + TILE - 1) // TILE
-    bricks_across = (min(_SIDE, columns - left) + TILE - 1) // TILE
-    sums, lowest = aligned_zeros(_DEPTH * _SIDE * _SIDE * frames), aligned_zeros(WIDTH)
-    radius, narrow = _TO_BLOCK_CORNER * pitch, pitch <= NARROW
+    bricks, count = _bricks_of(corner, volumes.shape[1:])
+    xs, ys, zs = bricks[0] * pitch, bricks[1] * pitch, bricks[2] * pitch
+    across, down, to_middle = load(COLUMN, 0) * pitch, load(ROW, 0) * pitch, _TO_MIDDLE * pitch
+    sums, lowest = aligned_zeros(count * frames * _BRICK), aligned_zeros(len(xs))
+    runs = int(np.ceil(pitch / np.float32(NARROW)))
+    runs = runs if runs <= _MOST_RUNS else 0
+    half, radius = pitch * (BLOCK - 1) / 2, _TO_BLOCK_CORNER * pitch
     for element in range(elements):
-        # From the element to the block's first voxel, and to its middle.
-        x = np.float32(left) * pitch - places[element, 0]
-        y = np.float32(top) * pitch - places[element, 1]
-        z = np.float32(front) * pitch - places[element, 2]
-        half_side, half_depth = pitch * (_SIDE - 1) / 2, pitch * (_DEPTH - 1) / 2
-        mx, my, mz = x + half_side, y + half_side, z + half_depth
+        x, y, z = places[element, 0], places[element, 1], places[element, 2]
+        mx, my, mz = xs[0] + half - x, ys[0] + half - y, zs[0] + half - z
         if mx * mx + my * my + mz * mz > (reach + radius) ** 2:
             continue
         if normals is not None:
-            if _is_deaf(normals[element], steps, mx, my, mz, radius):
-                continue
             nx, ny, nz = normals[element, 0], normals[element, 1], normals[element, 2]
-        place = 0
-        for deep in range(bricks_deep):
-            # The first sample that each brick hears, from the delay of its middle.
-            brick_z = z + np.float32(TILE * deep) * pitch
-            dx = x + (load(COLUMN, 0) * TILE + _TO_MIDDLE) * pitch
-            dy = y + (load(ROW, 0) * TILE + _TO_MIDDLE) * pitch
-            dz = brick_z + _TO_MIDDLE * pitch
-            store(lowest, 0, whole(sqrt(dx * dx + dy * dy + dz * dz) - (first + np.float32(7.5))))
-            for down in range(bricks_down):
-                dy = y + (load(ROW, 0) + TILE * down) * pitch
-                for across in range(bricks_across):
-                    dx = x + (load(COLUMN, 0) + TILE * across) * pitch
-                    in_plane = dx * dx + dy * dy
-                    skipped = lowest[np.uintp(TILE * down + across)] if narrow else np.float32(0)
-                    start, origin = element * frames * samples + np.intp(skipped), first + skipped
-                    delays = (
-                        sqrt(in_plane + brick_z**2),
-                        sqrt(in_plane + (brick_z + pitch) ** 2),
-                        sqrt(in_plane + (brick_z + np.float32(2) * pitch) ** 2),
-                        sqrt(in_plane + (brick_z + np.float32(3) * pitch) ** 2),
-                    )
-                    if normals is None:
-                        one = load(ROW, 0) * 0 + 1
-                        weights = (one, one, one, one)
-                    else:
-                        ahead, rise = nx * dx + ny * dy + nz * brick_z, nz * pitch
-                        weights = (
-                            _gain(gains, steps, ahead, delays[0]),
-                            _gain(gains, steps, ahead + rise, delays[1]),
-                            _gain(gains, steps, ahead + np.float32(2) * rise, delays[2]),
-                            _gain(gains, steps, ahead + np.float32(3) * rise, delays[3]),
+            if _is_deaf(nx * mx + ny * my + nz * mz, mx * mx + my * my + mz * mz, steps, radius):
+                continue
+        if runs:  # the first sample that each brick hears, from the delay of its middle
+            before_middle = first + np.float32(runs * WIDTH - 1) / np.float32(2)
+            for some in range(0, count, WIDTH):
+                dx, dy = load(xs, some) + (to_middle - x), load(ys, some) + (to_middle - y)
+                dz = load(zs, some) + (to_middle - z)
+                store(lowest, some, whole(sqrt(dx * dx + dy * dy + dz * dz) - before_middle))
+        # Each brick's roots are begun a turn early, so that nothing waits for them.
+        to_column, to_row, place = across - x, down - y, 0
+        upcoming = _distances(to_column + xs[0], to_row + ys[0], zs[0] - z, pitch)
+        for brick in range(count):
+            this, following = np.uintp(brick), np.uintp(brick + 1)
+            delays = upcoming
+            upcoming = _distances(
+                to_column + xs[following], to_row + ys[following], zs[following] - z, pitch
+            )
+            weights = (every(1), every(1), every(1), every(1))
+            if normals is not None:
+                ahead = nx * (to_column + xs[this]) + ny * (to_row + ys[this]) + nz * (zs[this] - z)
+                weights = _gains(gains, steps, ahead, nz * pitch, delays)
+            start, origin = element * frames * samples + np.intp(lowest[this]), first + lowest[this]
+            at = delays[0] - origin, delays[1] - origin, delays[2] - origin, delays[3] - origin
+            for _ in range(frames):
+                if runs == 1:  # apart, so that this loop is unrolled
+                    for layer in range(TILE):
+                        _add(
+                            sums, place, layer, weights[layer] * _shuffled(traces, start, at[layer])
                         )
-                    for _ in range(frames):
-                        if narrow:
-                            heard = (
-                                _shuffled(traces, start, delays[0] - origin),
-                                _shuffled(traces, start, delays[1] - origin),
-                                _shuffled(traces, start, delays[2] - origin),
-                                _shuffled(traces, start, delays[3] - origin),
-                            )
-                        else:
-                            heard = (
-                                _fetched(traces, start, delays[0] - origin),
-                                _fetched(traces, start, delays[1] - origin),
-                                _fetched(traces, start, delays[2] - origin),
-                                _fetched(traces, start, delays[3] - origin),
-                            )
-                        for layer in range(TILE):
-                            store(sums, place, load(sums, place) + weights[layer] * heard[layer])
-                            place += WIDTH
-                        start += samples
-    _unpack(sums, volumes, corner, bricks_down, bricks_across)
+                else:
+                    for layer in range(TILE):
+                        _add(
+                            sums,
+                            place,
+                            layer,
+                            weights[layer] * _coarse(traces, start, at[layer], runs),
+                        )
+                start, place = start + samples, place + _BRICK
+    _unpack(sums, bricks[:, :count], volumes)
 
 
 @kernel
-def _unpack(
-    sums: np.ndarray, volumes: np.ndarray, corner: tuple[int, int, int], down: int, across: int
-) -> None:
-    frames, slices, rows, columns = volumes.shape
+def _add(sums: np.ndarray, place: int, layer: int, values: Lanes) -> None:
+    store(sums, place + layer * WIDTH, load(sums, place + layer * WIDTH) + values)
+
+
+@kernel
+def _bricks_of(corner: tuple[int, int, int], shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
+    """The (x, y, z) of the first voxels of a block's bricks, with one to spare, and their count."""
     front, top, left = corner
-    step = frames * _BRICK
-    for frame in range(frames):
-        for k in range(min(_DEPTH, slices - front)):
-            for i in range(min(_SIDE, rows - top)):
-                start = ((k // TILE) * down + i // TILE) * across * step + frame * _BRICK
-                start += (k % TILE) * WIDTH + (i % TILE) * TILE
-                row = volumes[frame, front + k, top + i, left:]
-                for j in range(min(_SIDE, columns - left)):
-                    row[np.uintp(j)] = sums[np.uintp(start + (j >> 2) * step + (j & 3))]
+    bricks, count = np.zeros((3, (BLOCK // TILE) ** 3 + 1), np.float32), 0
+    for z in range(front, min(front + BLOCK, shape[0]), TILE):
+        for y in range(top, min(top + BLOCK, shape[1]), TILE):
+            for x in range(left, min(left + BLOCK, shape[2]), TILE):
+                bricks[0, count], bricks[1, count], bricks[2, count] = x, y, z
+                count += 1
+    return bricks, count
+
+
+@kernel
+def _unpack(sums: np.ndarray, bricks: np.ndarray, volumes: np.ndarray) -> None:
+    frames, slices, rows, columns = volumes.shape
+    for brick in range(bricks.shape[1]):
+        x, y, z = int(bricks[0, brick]), int(bricks[1, brick]), int(bricks[2, brick])
+        for frame in range(frames):
+            start = (brick * frames + frame) * _BRICK
+            for k in range(min(TILE, slices - z)):
+                for i in range(min(TILE, rows - y)):
+                    for j in range(min(TILE, columns - x)):
+                        volumes[frame, z + k, y + i, x + j] = sums[start + WIDTH * k + TILE * i + j]
 
 
 @kernel
@@ -211,15 +252,15 @@ def scatter_bricks(
                 lowest[element] = np.intp(middle - first - np.float32(6.5))
             origin = first + np.float32(lowest[element])
             dx, dy = x + load(COLUMN, 0) * pitch, y + load(ROW, 0) * pitch
+            distances = _distances(dx, dy, z, pitch)
+            weights = (every(1), every(1), every(1), every(1))
+            if normals is not None:
+                nx, ny, nz = normals[element, 0], normals[element, 1], normals[element, 2]
+                weights = _gains(gains, steps, nx * dx + ny * dy + nz * z, nz * pitch, distances)
             for layer in range(TILE):
-                dz = z + np.float32(layer) * pitch
-                distance = sqrt(dx * dx + dy * dy + dz * dz)
                 voxels = load(values, brick * _BRICK + layer * WIDTH)
-                if normals is not None:
-                    nx, ny, nz = normals[element, 0], normals[element, 1], normals[element, 2]
-                    voxels = voxels * _gain(gains, steps, nx * dx + ny * dy + nz * dz, distance)
-                store(delays, element * _BRICK + layer * WIDTH, distance - origin)
-                store(sent, element * _BRICK + layer * WIDTH, voxels)
+                store(delays, element * _BRICK + layer * WIDTH, distances[layer] - origin)
+                store(sent, element * _BRICK + layer * WIDTH, voxels * weights[layer])
         if not narrow:
             add_one_by_one(delays, sent, traces)
             continue

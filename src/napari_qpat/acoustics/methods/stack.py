@@ -255,6 +255,8 @@ def _on_demand(solver: Solver, frames: int, wavelengths: int, grid: Grid, chunk:
     """
     import dask.array
 
+    if grid.is_volume:
+        chunk = min(chunk, solver.batch)
     piece = grid.slab(_blocks(grid)[0]) if solver.in_blocks else grid
     # Inference looks at an image several times, and sliders come back to one.
     remembered = _REMEMBERED_BYTES // (_PIXEL_BYTES * piece.size) if chunk == 1 else 0
