@@ -142,6 +142,12 @@ def test_a_volume_and_a_fits_so2_need_no_reliable_pixels(table):
         qpat.compare_groups(table, "so2")
 
 
+def test_a_caution_on_a_row_reaches_the_comparison(table):
+    table["note"] = table["animal"].map({"drug1": "The signals hardly fix it."})
+    with pytest.warns(qpat.InputWarning, match="Rows of drug1 count.* hardly fix it"):
+        assert_is_welch(only(qpat.compare_groups(table, "so2")))
+
+
 def test_tissues_go_by_name(table):
     swapped = table["animal"].isin(["sham1", "drug0"])
     liver = table.assign(name=np.where(swapped, "Liver ", "liver"), label=1 + swapped)

@@ -138,3 +138,16 @@ def test_a_new_calibration_makes_the_results_again(calibrated, tmp_path):
 def test_steps_that_do_not_go_with_quantify_are_refused(steps, cause):
     with pytest.raises(qpat.InputError, match=cause):
         qpat.read_recipe(recipe(*steps))
+
+
+def test_a_correction_fits_its_scan_again_and_the_next_run_keeps_that(body, calibrated, tmp_path):
+    path, labels = body[0], calibrated.body.labels
+    qpat.write_images(labels, tmp_path / "labels/body.nc")
+    steps = recipe({"oxygenation": {"scanner": str(calibrated.path), "musp": 1}})
+    before = qpat.run_recipe(steps, path, tmp_path / "out", labels=tmp_path / "labels").table
+    last = before["label"].max()
+    after = qpat.correct_labels(tmp_path / "out", "body", labels.where(labels != last, 1)).table
+    assert after["label"].tolist() == before["label"].tolist()[:-1]
+    again = qpat.run_recipe(steps, path, tmp_path / "out", labels=tmp_path / "labels")
+    assert again.scans[0].status == "kept"
+    assert again.table.equals(after)

@@ -16,7 +16,7 @@ import pandas as pd
 from ..data.images import SAME_WAVELENGTH_NM
 from ..data.positions import SAME_POSITION_MM
 from ..data.wording import some
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..settings.comparison import ComparisonSettings
 
 GROUP, ANIMAL, VISIT, TISSUE, VALUE = "_group", "_animal", "_visit", "_tissue", "_value"
@@ -70,6 +70,7 @@ def animal_means(table: pd.DataFrame, value: str, settings: ComparisonSettings) 
     apart = list(dict.fromkeys([*always, *settings.by]))
     apart = [one for one in apart if one in rows and one not in _design_columns(settings)]
     rows["unit"] = _units(rows, value)
+    _note_doubts(rows)
     _require_one_unit(rows, [TISSUE, *apart], value)
 
     cell = [TISSUE, *apart, GROUP, ANIMAL, VISIT]
@@ -318,6 +319,14 @@ def _with_wavelengths_settled(
     rows[_REASON] = spectra[_REASON].transform("first")  # one bad wavelength spoils the spectrum
     rows[VALUE] = rows[VALUE].where(rows[_REASON].isna())
     return rows.drop_duplicates(placing).drop(columns=spectral)
+
+
+def _note_doubts(rows: pd.DataFrame) -> None:
+    """A value that was given with a caution counts, and the caution must not get lost."""
+    if "note" in rows:
+        noted = rows[rows[VALUE].notna() & (rows["note"].astype(object).fillna("") != "")]
+        if len(noted):
+            warn(f"Rows of {some(noted[ANIMAL])} count, but have notes: {noted['note'].iloc[0]}")
 
 
 def _units(rows: pd.DataFrame, value: str) -> pd.Series | str:

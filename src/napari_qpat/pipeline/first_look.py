@@ -9,10 +9,11 @@ import xarray as xr
 from PIL import Image, ImageColor
 
 from ..data.history import read_provenance
-from ..data.images import pixel_size
+from ..data.images import has_spacing, pixel_size
 from ..data.overlays import align_to, match_stack
 from ..data.tissues import attached_tissues, tissue_colour
 from ..data.ultrasound import is_ultrasound
+from ..data.volumes import is_volume
 from ..errors import collecting_warnings
 from ..io.images.choosing import read_one_image
 from ..io.images.files import read_images
@@ -36,7 +37,12 @@ def with_breaths_flagged(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFra
         return table
     if "frame" not in table or "spoiled" in table:
         return table
-    return with_spoiled(table, image.max("z", keep_attrs=True) if "z" in image.dims else image)
+    return with_spoiled(table, _projected(image) if is_volume(image) else image)
+
+
+def _projected(volume: xr.DataArray) -> xr.DataArray:
+    """The greatest value along z. A lazy volume is read a block at a time."""
+    return volume.fillna(-np.inf).max("z", keep_attrs=True)
 
 
 def most_labelled_frame(labels: xr.DataArray | None, image: xr.DataArray) -> int:
@@ -55,14 +61,15 @@ def thumbnail(image: xr.DataArray, labels_file: Path | None) -> bytes:
         labels = read_one_image(labels_file, ["labels"]) if labels_file else None
         at = {"frame": most_labelled_frame(labels, image), "wavelength": 0}
         plane = image.isel(at, missing_dims="ignore")
-        regions = np.zeros(plane.shape, np.int32)
+        regions = np.broadcast_to(0, plane.shape)
         if labels is not None:
             drawn = match_stack(labels, image, "labels").isel(at, missing_dims="ignore")
-            regions = align_to(drawn, plane, "labels").astype(np.int32)
+            regions = align_to(drawn, plane, "labels")
+    if is_volume(plane):
+        plane, regions = _projected(plane), regions.max(0)
     values = np.nan_to_num(plane.values.astype(np.float32), posinf=0, neginf=0)
-    if plane.ndim > 2:
-        values, regions = values.max(0), regions.max(0)
-    extent = np.multiply(values.shape, pixel_size(plane)[-2:] if "x" in plane.coords else 1)
+    regions = regions.astype(np.int32)
+    extent = np.multiply(values.shape, pixel_size(plane) if has_spacing(plane) else 1)
     height, width = np.ceil(THUMBNAIL_PIXELS * extent / extent.max()).astype(int).tolist()
     values = np.asarray(Image.fromarray(values).resize((width, height), Image.Resampling.BILINEAR))
     regions = np.asarray(Image.fromarray(regions).resize((width, height), Image.Resampling.NEAREST))
