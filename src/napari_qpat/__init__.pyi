@@ -33,6 +33,7 @@ from .measure.profiles import line_profile as line_profile
 from .measure.segmentation import complete_labels as complete_labels
 from .measure.segmentation import grow_region as grow_region
 from .measure.slices import fill_between_slices as fill_between_slices
+from .measure.still import still_image as still_image
 from .measure.table import tissue_table as tissue_table
 from .measure.whole_regions import whole_regions as whole_regions
 from .optics.illumination import Illumination as Illumination
@@ -58,6 +59,7 @@ from .quantification.oxygenation import oxygenation as oxygenation
 from .quantification.oxygenation import oxygenation_map as oxygenation_map
 from .quantification.unmixing import unmix as unmix
 from .quantification.unmixing import unmix_regions as unmix_regions
+from .registration.following import follow_labels as follow_labels
 from .registration.match import Match as Match
 from .registration.match import register as register
 from .reporting.comparisons import plot_comparison as plot_comparison

@@ -10,26 +10,30 @@ from qtpy.QtWidgets import QButtonGroup, QCheckBox, QPushButton, QWidget
 
 from ..data.overlays import warp_to
 from ..data.positions import frames_at, frames_by_position
+from ..outlining.model_files import INSTALL, require_extra
 from ..settings.panels import SeedSettings
 from . import layers, placement
 from .forms import SettingsForm
 from .jobs import Runner
 from .layer_choices import LayerChoice
 from .listener import LayerListener
+from .mouse import LEFT_BUTTON, is_click, pixel_under
+from .outline_tool import OutlineTool
 from .ownership import own_scan
 from .sketches import Role, find_sketch, new_sketch, start_drawing
+from .sliders import show_slices, shows_slices
 from .tissue_fields import NO_LABELS
 from .ultrasound import find_layer
 from .widgets import FormLayout, button, row
-
-_CLICK_PIXELS = 4
-"""A press that moves further on the screen is a drag, which moves the view."""
-_LEFT_BUTTON = 1
 
 
 class Tool(Enum):
     """What the mouse does, with its button's text and tooltip."""
 
+    OUTLINE = (
+        "Outline",
+        f"Click an organ, and a neural network outlines it. It needs: {INSTALL}",
+    )
     BRUSH = "Brush", "Paint the tissue. The brush's size and the eraser are in the layer controls."
     SHAPE = "Shape", "Drag an ellipse, or take the rectangle or polygon from the layer controls."
     SEED = "Seed", "Click in the tissue, and the region grows to its edges."
@@ -51,6 +55,7 @@ class Annotator(QWidget):
         act = runner.guarded
         self.tool: Tool | None = None
         self.seed_options = SettingsForm([SeedSettings])
+        self.outliner = OutlineTool(viewer, labels, self._picture, self.mark)
         self._buttons: dict[Tool, QPushButton] = {}
         self._group = QButtonGroup(self)
         for tool in Tool:
@@ -68,10 +73,14 @@ class Annotator(QWidget):
             act(self.copy_to_frames),
             "Give them this frame's labels in place of their own",
         )
-        self.by_ultrasound = QCheckBox("Seed and Complete follow the ultrasound", checked=True)
+        self.by_ultrasound = QCheckBox(
+            "Outline, Seed and Complete follow the ultrasound", checked=True
+        )
         self.by_ultrasound.setToolTip("Otherwise they follow the chosen image")
+        self.by_ultrasound.toggled.connect(self.outliner.outdated)
         layout = FormLayout(self)
         layout.addRow(row(*self._buttons.values(), complete))
+        layout.addRow(self.outliner)
         layout.addRow(self.seed_options)
         layout.addRow(self.by_ultrasound)
         layout.addRow(self._to_frames)
@@ -102,8 +111,13 @@ class Annotator(QWidget):
     def use(self, tool: Tool) -> None:
         """Put a tool under the mouse."""
         layer = self._labels.required(NO_LABELS)
+        if tool is Tool.OUTLINE:
+            self._show_tool(self.tool)  # its button stays up if this is refused
+            require_extra()
         if (sketch := find_sketch(self._viewer, Role.TISSUE_SHAPE)) is not None:
             self._viewer.layers.remove(sketch)
+        if tool is not Tool.BRUSH:  # which paints in any view
+            show_slices(self._viewer)
         layers.bring_up(self._viewer, layer)
         layer.mode = "paint" if tool is Tool.BRUSH else "pan_zoom"
         self._show_tool(tool)
@@ -119,17 +133,22 @@ class Annotator(QWidget):
         self._group.setExclusive(True)
         self.seed_options.setVisible(tool is Tool.SEED)
         callbacks = self._viewer.mouse_drag_callbacks
-        if self._clicked in callbacks:
-            callbacks.remove(self._clicked)
-        if tool is Tool.SEED:
-            callbacks.append(self._clicked)
+        for one, callback in ((Tool.SEED, self._clicked), (Tool.OUTLINE, self.outliner.pressed)):
+            if callback in callbacks:
+                callbacks.remove(callback)
+            if one is tool:
+                callbacks.append(callback)
+        if tool is Tool.OUTLINE:
+            self.outliner.take_up()
+        else:
+            self.outliner.put_down()
 
     def _mode_changed(self, event: Any) -> None:
         if event.mode != "pan_zoom":  # which holding the space bar gives, for a moment
             self._show_tool(Tool.BRUSH if event.mode == "paint" else None)
 
     def hideEvent(self, event: Any) -> None:
-        if self.tool is Tool.SEED:  # clicks are for another panel now
+        if self.tool in (Tool.SEED, Tool.OUTLINE):  # clicks are for another panel now
             self._show_tool(None)
 
     def _sketched(self, event: Any) -> None:
@@ -153,20 +172,20 @@ class Annotator(QWidget):
         sketch.data = []
 
     def _clicked(self, viewer: Any, event: Any) -> Iterator[None]:
-        start, position, pressed = np.array(event.pos), event.position, event.button
+        start, pressed = np.array(event.pos), event.button
         yield
         while event.type == "mouse_move":
             yield
         layer = self._labels.layer
-        still = abs(np.array(event.pos) - start).max() < _CLICK_PIXELS
-        if still and pressed == _LEFT_BUTTON and layer and viewer.layers.selection.active == layer:
-            row, column = np.round(layer.world_to_data(position)[-2:]).astype(int).tolist()
-            self._runner.guarded(lambda: self.grow((row, column)))()
+        is_active = layer is not None and viewer.layers.selection.active == layer
+        if is_active and pressed == LEFT_BUTTON and is_click(start, event) and shows_slices(viewer):
+            self._runner.guarded(partial(self.grow, pixel_under(layer, event)))()
 
     def _picture(self, layer: Any) -> Callable[[], np.ndarray]:
         """The work that gives the plane in view, on the pixels of a labels layer."""
         source = (self._ultrasound() if self.by_ultrasound.isChecked() else None) or self._base()
-        subject = placement.to_subject(self._viewer, source).at()
+        whole = placement.to_subject(self._viewer, source)
+        subject = whole.at(*whole.view)
         grid = layers.to_image(layer)
         matrix = placement.pixels_between(layer, source)
         return lambda: warp_to(subject.loaded().image, grid, matrix).values

@@ -14,6 +14,7 @@ from .known_mua import without_further
 from .label_sources import blank_labels, imported_labels, read_labels
 from .layer_choices import LayerChoice
 from .layer_record import marks_tissues, read_record, update_attrs
+from .movement import MovementTools
 from .overlay_choice import OverlayChoice
 from .ownership import SCAN_KEY, scan_identity
 from .panel import dock_panel, open_panels
@@ -53,6 +54,7 @@ class TissueTools:
         )
         self.fields = TissueFields(viewer, jobs, self.labels, image)
         self.annotator = Annotator(viewer, jobs, self.labels, base)
+        self.movement = MovementTools(viewer, jobs, image, self.labels, base, self._add_labels)
 
     def add_to(self, form: FormLayout) -> None:
         """Put the rows in a panel's form."""
@@ -69,11 +71,14 @@ class TissueTools:
         form.add_field(self.labels, new, button("Import…", load, tip))
         form.addRow(self.fields)
         form.addRow(self.annotator)
+        form.addRow(self.movement)
 
     def new_labels(self, per_frame: bool | None = None) -> Any:
         """Add empty labels that lie on the chosen image, ready for the brush."""
         base = self._base()
-        return self._add_labels(blank_labels(base, per_frame), base)
+        layer = self._add_labels(blank_labels(base, per_frame), base)
+        self.fields.ask_name()
+        return layer
 
     def _add_labels(self, data: layers.LayerData, base: Any) -> Any:
         if "measure" not in open_panels(self._viewer):  # which saves labels as they are painted

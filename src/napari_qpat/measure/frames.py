@@ -47,10 +47,37 @@ def spoiled_frames(image: xr.DataArray) -> xr.DataArray:
         for wavelength in np.ndindex(image.shape[1:-2]):
             planes = track("Finding breaths", [(frame, *wavelength) for frame in frames])
             dissimilarity = _dissimilarity(np.array([_thumbnail(image.data[p]) for p in planes]))
-            limit = _OUTLIER_FACTOR * np.median(dissimilarity) + _LEAST_DISSIMILARITY
-            spoiled[frames, *wavelength] = dissimilarity > limit
+            spoiled[frames, *wavelength] = dissimilarity > _limit(dissimilarity)
     flags = image.isel(y=0, x=0, drop=True).copy(data=spoiled)
     return flags.drop_attrs(deep=False).rename("spoiled")
+
+
+def still_planes(image: xr.DataArray, frames: np.ndarray) -> tuple[int, np.ndarray]:
+    """The stillest of some frames at one position, and which of their planes share its pose.
+
+    It is the frame whose worst wavelength is most like both its neighbours in time and the
+    median of all. The planes are ``(frame[, wavelength])``.
+    """
+    shape = image.shape[1:-2]
+    planes = [(frame, *wavelength) for wavelength in np.ndindex(shape) for frame in frames]
+    thumbnails = np.array([_thumbnail(image.data[p]) for p in track("Finding breaths", planes)])
+    thumbnails = thumbnails.reshape(-1, len(frames), thumbnails.shape[-1])
+    nearby = np.array([_dissimilarity(series) for series in thumbnails])
+    overall = 1 - (thumbnails * _normalised(np.median(thumbnails, 1, keepdims=True))).sum(-1)
+    stillest = (nearby + overall).max(0).argmin() if len(frames) > 2 else 0
+    apart = 1 - (thumbnails * thumbnails[:, [stillest]]).sum(-1)
+    is_still = np.array([one <= _limit(usual) for one, usual in zip(apart, nearby, strict=True)])
+    is_still[:, stillest] = True
+    return int(frames[stillest]), is_still.T.reshape(len(frames), *shape)
+
+
+def stillest_of(image: xr.DataArray, frames: np.ndarray) -> int:
+    """The index of the stillest of some frames at one position."""
+    return int(frames[0]) if len(frames) == 1 else still_planes(image, frames)[0]
+
+
+def _limit(dissimilarity: np.ndarray) -> float:
+    return _OUTLIER_FACTOR * float(np.median(dissimilarity)) + _LEAST_DISSIMILARITY
 
 
 def _dissimilarity(thumbnails: np.ndarray) -> np.ndarray:

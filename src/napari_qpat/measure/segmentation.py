@@ -141,6 +141,16 @@ def complete_labels(plane: ArrayLike, scribbles: ArrayLike) -> np.ndarray:
     return np.where((scribbles == 0) & (found > 0), labels[np.maximum(found, 1) - 1], scribbles)
 
 
+def with_region(labels: np.ndarray, region: np.ndarray, label: int) -> np.ndarray:
+    """A plane of labels with a region laid over it. Where two overlap, the smaller one shows.
+
+    So an organ and the body round it may be outlined in either order.
+    """
+    others, areas = np.unique(labels[labels != 0], return_counts=True)
+    is_covered = region & ~np.isin(labels, others[areas < np.count_nonzero(region)])
+    return np.where(is_covered, labels.dtype.type(label), labels)
+
+
 def shape_region(corners: ArrayLike, kind: str, shape: tuple[int, ...]) -> np.ndarray:
     """The pixels whose centres lie in a polygon, or in the ellipse that four corners bound."""
     from skimage.draw import polygon2mask

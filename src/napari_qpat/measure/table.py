@@ -18,6 +18,7 @@ from ..errors import InputError, warn
 from ..runtime.limits import require_memory, within_memory
 from ..runtime.progress import track
 from .extents import COLUMNS, extent_columns, thicknesses
+from .review import with_review
 from .scores import mre, ncc, psnr_db, sssim
 from .strays import StrayLabels
 from .truths import has_no_scale, place_truth
@@ -90,7 +91,8 @@ def tissue_table(
         `reliable_share` and `unit`; with tissues, `name`. A model's result adds
         `mean_uncertainty`, one standard deviation of the mean. A truth adds `truth`, `mre` and
         `psnr_db`, which are blank for a region with `pinned` pixels, whose µa was given. For
-        structure it adds `ncc` and `sssim` instead, over unreliable pixels too. A volume has
+        structure it adds `ncc` and `sssim` instead, over unreliable pixels too. Labels from
+        `follow_labels` add `match` and `review`. A volume has
         `volume_mm3`, `volume_uncertainty_mm3` and a `note` on them, in place of `area_mm2`.
 
     References
@@ -173,6 +175,7 @@ def tissue_table(
         columns.append("mean_uncertainty")
     columns += [*scores, "median", "std", "reliable_share"]
     table = pd.DataFrame(rows, columns=columns).assign(unit=image.attrs.get("units", ""))
+    table = with_review(table, labels, image)
     return table.assign(note=[row["note"] for row in rows]) if slabs else table
 
 

@@ -75,7 +75,8 @@ def whole_regions(table: pd.DataFrame, positions_mm: ArrayLike | None = None) ->
         pooled.append(row | _pooled(group, z_mm, is_lacking))
     values = [name for names in _AVERAGED for name in names if name in table]
     first = [key for key in keys if key != "unit" and (key != "frame" or rows["frame"].any())]
-    last = ["reliable_share", *["unit"] * ("unit" in table), "note"]
+    stated = [name for name in ("unit", "match", "review") if name in table]
+    last = ["reliable_share", *stated, "note"]
     return pd.DataFrame(pooled, columns=[*first, *COLUMNS, *values, *last])
 
 
@@ -113,6 +114,8 @@ def _pooled(rows: pd.DataFrame, z_mm: np.ndarray, is_lacking: np.ndarray) -> dic
         if used.any():
             for name in (name for name in (value, *others) if name in rows):
                 whole[name] = np.average(rows[name][used], weights=weights[used])
+    if "review" in rows:
+        whole |= {"match": rows["match"].min(), "review": rows["review"].any()}
     notes = rows.get("note", pd.Series()).fillna("").value_counts(sort=False)
     said = [_with_count(note, count, len(rows)) for note, count in notes.items() if note]
     whole["note"] = " ".join([whole["note"], *said]).strip()

@@ -1,13 +1,17 @@
 """Where the model's files lie, and their download. Only `download_model` uses the network."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_config_path
+
 from ..errors import InputError
+from ..io.writing import atomically
 from ..runtime.progress import Progress, Stopped, report_progress
 
 MODEL_NAME = "facebook/sam2.1-hiera-tiny"
@@ -16,6 +20,10 @@ FILES = ("config.json", "model.safetensors")
 """Neither can hold code."""
 INSTALL = 'pip install "napari-qpat[segment]"'
 _BYTES_PER_KB = 1000
+
+
+class DamagedModel(InputError):
+    """A folder has the model's files, and they cannot be used."""
 
 
 def require_extra() -> None:
@@ -33,6 +41,27 @@ def checked_folder(folder: str | Path) -> Path:
             f"{' and '.join(FILES)} of {MODEL_NAME}."
         )
     return path
+
+
+def _choice_file() -> Path:
+    return user_config_path("napari-qpat") / "outlining-model.txt"
+
+
+def choose_folder(folder: str | Path | None) -> None:
+    """Have the panels use a folder from now on, in later sessions too; with None, no longer."""
+    if folder is None:
+        _choice_file().unlink(missing_ok=True)
+        return
+    path = checked_folder(folder)
+    with atomically(_choice_file()) as draft:
+        draft.write_bytes(os.fsencode(path))
+
+
+def chosen_folder() -> Path | None:
+    """The folder that was chosen in a panel, if it still holds the model."""
+    with suppress(OSError, ValueError):
+        return checked_folder(os.fsdecode(_choice_file().read_bytes()))
+    return None
 
 
 def downloaded_folder() -> Path | None:

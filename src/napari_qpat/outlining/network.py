@@ -11,9 +11,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch.nn.functional import interpolate
 
-from ..errors import InputError
 from ..learning.precision import mixed_precision
-from .model_files import MODEL_NAME
+from .model_files import MODEL_NAME, DamagedModel
 from .prompts import Prompt
 
 MASK_PIXELS = 256
@@ -40,7 +39,7 @@ def _load(folder: Path, side: int, device: str) -> Any:
         weights = load_file(folder / "model.safetensors")
         network.load_state_dict({name: weights[name] for name in network.state_dict()}, assign=True)
     except (ValueError, KeyError, TypeError, RuntimeError, OSError, SafetensorError) as error:
-        raise InputError(
+        raise DamagedModel(
             f"{folder} holds a damaged model, or one that is not SAM 2 ({error!r:.100}); delete "
             f"it and download {MODEL_NAME} again, or choose another folder."
         ) from error

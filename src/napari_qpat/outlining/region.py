@@ -95,7 +95,7 @@ def outline_region(
         warn("This outline is uncertain; check it, and add a box or points inside and outside.")
     attrs = quantity_attrs("labels", confidence=round(confidence, 2))
     # What is drawn in one frame and wavelength serves the others at its position.
-    drawing = plane.drop_vars(["frame", "time", "wavelength"], errors="ignore")
+    drawing = plane.drop_vars(["time", "wavelength"], errors="ignore")
     return xr.DataArray(region, drawing.coords, ("y", "x"), "labels", attrs)
 
 

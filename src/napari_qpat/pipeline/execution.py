@@ -22,6 +22,7 @@ from ..data.volumes import is_stack_of_slices, is_volume, unstack_slices
 from ..errors import InputError
 from ..io.images.choosing import choose_image, read_one_image
 from ..io.images.files import read_images
+from ..measure.review import with_review
 from ..measure.table import main_variable, result_variables
 from ..measure.whole_regions import whole_regions
 from ..runtime.device import choose_device
@@ -34,6 +35,7 @@ from .recipe_files import parse_recipe
 from .recipes import Recipe
 from .reconstruction import apply_speed, record_focus
 from .steps import STEPS, Stage
+from .study_labels import CORRECTED
 
 _PIXELS_IN_A_PART = 2**23
 """Bounds a job's memory: 32 MB for each variable of its result."""
@@ -155,6 +157,10 @@ def _open_images(source: Source) -> dict[str, xr.DataArray]:
             opened = {str(stack.name or "image"): stack}
     if "select" in recipe.steps:
         opened = {name: _apply(recipe, "select", stack) for name, stack in opened.items()}
+    if "still" in recipe.steps:
+        if len(opened) > 1:
+            raise InputError("The step still would drop an estimate's errors; put it before that.")
+        opened = {name: _apply(recipe, "still", stack) for name, stack in opened.items()}
     if "unmix" in recipe.steps and not recipe.estimator:
         stated_nm = recipe.settings("unmix").wavelengths_nm
         opened = {name: with_named_planes(stack, stated_nm) for name, stack in opened.items()}
@@ -330,11 +336,15 @@ def _table(
 ) -> pd.DataFrame:
     recipe = source.recipe
     if recipe.fit == "oxygenation":
-        return _oxygen_table(result, images["so2"])
+        table = _oxygen_table(result, images["so2"])
+        given = named_labels(images["so2"], recipe.settings("medium"), dict(source.overlays))
+        return with_review(table, given, images["so2"])
     labels: Any = read_one_image(labels_file, ["labels"]) if labels_file else None
     first = next(iter(images.data_vars.values()))
     if recipe.fit:
         labels = named_labels(first, recipe.settings("medium"), dict(source.overlays))
+    if labels is not None and "follow" in recipe.steps:
+        labels = _followed(labels, first, source, labels_file)
     if labels is not None:
         labels = match_stack(labels, first, str(labels_file or "labels"))
     if "frame" in images.dims and "frame" not in images.coords:
@@ -352,6 +362,17 @@ def _table(
         return table
     findings = Findings.read(result)
     return findings.added_to(table.rename(columns=_BESIDE_THE_FITS if findings.has_oxygen else {}))
+
+
+def _followed(labels: xr.DataArray, image: xr.DataArray, source: Source, file: Any) -> xr.DataArray:
+    """Labels that were corrected in the study lie on this scan already, and in their own frames."""
+    from ..registration.following import ANATOMY
+
+    settings, step = source.recipe.settings("follow"), STEPS["follow"]
+    if file.parent.name == CORRECTED:
+        return step.run(labels, image)
+    earlier = read_one_image(settings.drawn_on, ANATOMY) if settings.drawn_on else None
+    return step.run(labels, image, frame=settings.frame, drawn_on=earlier)
 
 
 def _oxygen_table(result: Path, so2: xr.DataArray) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from ..errors import InputError
 from ..learning.card import model_path
 from ..settings.absorption import InferSettings, InvertSettings
 from ..settings.base import Settings
@@ -64,6 +65,8 @@ class Recipe:
 
     def with_labels(self, labels: str | None) -> "Recipe":
         """The recipe that measures these labels, or else its own. A `fit` is given them too."""
+        if "follow" in self.steps and not (labels or self.settings("measure").labels):
+            raise InputError("The step follow moves labels, and none are given; give the labels.")
         if not self.fit:
             return self.with_steps(measure=MeasureSettings(labels=labels)) if labels else self
         medium = self.settings("medium")
@@ -130,9 +133,11 @@ class Recipe:
         return None
 
     def _conflict_with_fit(self, fit: str) -> str | None:
-        for name in ("images", "focus", self.method, "select"):
+        for name in ("images", "focus", self.method, "select", "still"):
             if name in self.steps:
                 return f"{fit} fits a scan's signals, so it cannot follow {name}; keep one."
+        if "follow" in self.steps:
+            return f"{fit} needs its labels before any image; make them with qpat follow first."
         for name in ("threshold", "unmix"):
             if fit == "oxygenation" and name in self.steps:
                 return f"{name} needs µa or pressure, and oxygenation gives sO₂; remove it."

@@ -13,8 +13,8 @@ from ..settings.base import Settings
 from ..settings.field import FocusSettings, GridSettings
 from ..settings.reading import ImageSettings, ReadSettings
 from ..settings.reconstruction import ApertureSettings, DasSettings, FistaSettings, SignalSettings
-from ..settings.regions import MeasureSettings, MediumSettings
-from ..settings.selection import PulseSettings, SelectSettings, ThresholdSettings
+from ..settings.regions import FollowSettings, MeasureSettings, MediumSettings
+from ..settings.selection import PulseSettings, SelectSettings, StillSettings, ThresholdSettings
 from ..settings.signal_fit import QuantifySettings
 from ..settings.unmixing import UnmixSettings
 from ..settings.volumes import VolumeSettings
@@ -34,11 +34,13 @@ class Stage(IntEnum):
     FOCUS = auto()
     RECONSTRUCT = auto()
     SELECT = auto()
+    STILL = auto()
     MEDIUM = auto()
     ESTIMATE = auto()
     THRESHOLD = auto()
     UNMIX = auto()
     VOLUME = auto()
+    FOLLOW = auto()
     MEASURE = auto()
 
 
@@ -126,6 +128,13 @@ _TABLE = (
         "some frames or wavelengths",
     ),
     StepDefinition(
+        "still",
+        Stage.STILL,
+        StillSettings,
+        "measure.still:still_image",
+        "the frames in which the animal lies still",
+    ),
+    StepDefinition(
         "medium",
         Stage.MEDIUM,
         MediumSettings,
@@ -187,6 +196,14 @@ _TABLE = (
         VolumeSettings,
         "data.volumes:stack_slices",
         "stacking the slices into a volume",
+    ),
+    StepDefinition(
+        "follow",
+        Stage.FOLLOW,
+        FollowSettings,
+        "registration.following:follow_labels",
+        "labels that follow the animal, by registration",
+        paths=("drawn_on",),
     ),
     StepDefinition(
         "measure",

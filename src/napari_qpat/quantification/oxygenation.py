@@ -14,6 +14,7 @@ from ..data.probe import is_handheld
 from ..data.scan import Scan
 from ..data.tissues import Tissues
 from ..errors import InputError
+from ..measure.review import with_review
 from ..runtime.limits import within_memory
 from ..settings.signal_fit import QuantifySettings
 from .fit.oxygen_table import require_spectrum
@@ -77,9 +78,8 @@ def oxygenation(
             "sO₂ is given for each tissue; paint labels and give them, or use oxygenation_map."
         )
     chosen = QuantifySettings(**settings)
-    return measure_oxygen(
-        scan, None, chosen, labels, tissues, frames, scanner, with_maps=False
-    ).oxygen
+    found = measure_oxygen(scan, None, chosen, labels, tissues, frames, scanner, with_maps=False)
+    return with_review(found.oxygen, labels, None)
 
 
 def oxygenation_map(

@@ -20,6 +20,7 @@ from ..data.volumes import is_stack_of_slices, is_volume, slice_positions
 from ..errors import InputError, warn
 from ..io.checksums import file_checksum
 from ..measure.extents import thicknesses
+from ..measure.review import with_review
 from ..measure.strays import StrayLabels
 from ..measure.table import (
     everywhere,
@@ -191,6 +192,7 @@ def unmix_regions(
     table, notes = pd.DataFrame(rows, columns=columns), [row.get("note", "") for row in rows]
     if "thb" in table:
         table["thb_unit"] = stack.unit("thb")
+    table = with_review(table, labels, like)
     for note in {_CANCELS, _CANCELS_IN_VOLUME} & set(notes):
         warn(note)
     return table.assign(note=notes) if stack.is_envelope or stack.may_cancel else table

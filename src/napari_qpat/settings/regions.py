@@ -24,6 +24,15 @@ class MediumSettings(Settings):
     """For a fit, the labels' names, as in {1: muscle, 2: liver}, or a table of them."""
 
 
+class FollowSettings(Settings):
+    """Move the labels that are measured with the animal, and flag the frames that match poorly."""
+
+    frame: int | None = setting(None, "Drawn on frame", ge=0)
+    """Counted from 0. By default the frames that are drawn, or for one drawing the stillest."""
+    drawn_on: str | None = setting(None, "Earlier visit")
+    """The file of the image that the labels were drawn on, if that is of an earlier visit."""
+
+
 class MeasureSettings(Settings):
     """The table of tissues."""
 

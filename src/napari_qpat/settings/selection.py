@@ -1,6 +1,6 @@
 """The settings of the steps that keep a part of a scan, a stack or a result."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import NonNegativeInt, field_validator
 
@@ -34,6 +34,13 @@ class SelectSettings(Settings):
     @classmethod
     def _listed(cls, value: Any) -> Any:
         return split_words(value)
+
+
+class StillSettings(Settings):
+    """Go on with one image of the animal at rest for each position."""
+
+    keep: Literal["mean", "stillest"] = setting("mean", "Keep")
+    """The mean of the frames in which the animal lies still, or only the stillest frame."""
 
 
 class ThresholdSettings(Settings):

@@ -1,0 +1,246 @@
+"""`follow_labels`: regions that follow the animal across frames, positions and visits."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..data.frame_order import stated
+from ..data.images import plane_indices, quantity_attrs
+from ..data.overlays import align_to, match_stack
+from ..data.positions import frames_by_position, position_numbers
+from ..data.snapshot import plane_checksum
+from ..data.tissues import attached_tissues, tissue_attrs
+from ..data.volumes import is_volume, stack_slices, unstack_slices
+from ..errors import InputError, warn, whole_in_range
+from ..measure.frames import stillest_of
+from ..measure.review import DRAWN, MATCH, needs_review, review_note
+from ..measure.table import Measured, plane_columns, result_variables, split_regions
+from ..runtime.limits import require_memory
+from ..runtime.progress import Progress, report_progress, track
+from .drawing import Drawing, looked_up
+from .motion import Detail, Template, cell_size
+
+ANATOMY = ("pressure", "envelope", "absorption", "ultrasound")
+"""The quantities that are looked for in a file of several images, as they show organs best."""
+_ISOSBESTIC_NM = 800.0
+"""The wavelength that is followed, or the nearest: here a change of sO₂ leaves the image alone."""
+_LEAST_LIKENESS = 0.3
+"""A slice that correlates less with the last, as a blank one does, leads to no further one."""
+
+
+def follow_labels(
+    labels: ArrayLike,
+    image: Measured,
+    *,
+    frame: int | Sequence[int] | None = None,
+    drawn_on: Measured | None = None,
+) -> xr.DataArray:
+    """Move labels with the animal, to each frame and position of a stack, or to its next visit.
+
+    Each frame is registered to the drawn one: turned by up to 40°, shifted, and bent smoothly.
+    Other positions are reached slice by slice. Every region is then compared with how it looked
+    where it was drawn, and a frame in which one matches poorly is flagged for review.
+
+    Parameters
+    ----------
+    labels
+        One drawing, or a stack in which some frames are drawn and the others are empty. Drawn
+        frames stay as they are, and each other frame follows the nearest. Frames that only
+        followed before follow afresh.
+    image
+        The image, stack or whole result that is to be labelled. Of several wavelengths, that
+        nearest to 800 nm is compared.
+    frame
+        Where a drawing serves several frames, the one that it was made on, counted from 0; or a
+        list, for several such drawings. By default the one that it states, or else the stillest.
+    drawn_on
+        The image of an earlier visit that the labels lie on, if that is not `image`. It may have
+        another grid and other positions.
+
+    Returns
+    -------
+    DataArray
+        Labels for each frame, with their tissues. The coordinate `match` is the correlation in
+        each frame's worst part, and 1 where it was drawn. Below 0.6 there is an `InputWarning`,
+        and tables have True in their column `review`.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> frames = np.zeros((2, 64, 64))
+    >>> frames[0, 20:30, 20:36] = frames[1, 26:36, 20:36] = 1  # an organ moves down by 6 rows
+    >>> stack = qpat.as_image(frames, 0.2)
+    >>> labels = qpat.follow_labels(frames[0], stack, frame=0)
+    >>> qpat.tissue_table(stack, labels)[["frame", "mean", "review"]]
+       frame  mean  review
+    0      0   1.0   False
+    1      1   1.0   False
+    """
+    whole = result_variables(image)["estimate"]
+    stack = _as_frames(whole)
+    source = stack if drawn_on is None else _as_frames(result_variables(drawn_on)["estimate"])
+    drawings = _drawings(labels, source, frame, is_earlier=drawn_on is not None)
+    kind = next(iter(drawings.values())).labels.dtype
+    require_memory(stack.size * kind.itemsize, "Labels for each frame", "keep fewer frames")
+    values, match = np.zeros(stack.shape, kind), np.zeros(len(stack))
+    cell_mm = cell_size(source)
+    homes = drawings if drawn_on is None else _find_homes(list(drawings.values()), stack, cell_mm)
+    done = 0
+    for home, frames in _nearest_home(stack, list(homes)).items():
+        drawing = homes[home]
+        for index, places, detail in _walk(drawing, stack, home, frames, cell_mm):
+            report_progress(Progress("Following the animal", done, len(stack)))
+            if index == home and drawn_on is None:
+                values[index], match[index] = drawing.labels, drawing.match
+            else:
+                values[index], match[index] = drawing.moved(places, detail, stack.shape[1:])
+            done += 1
+    attrs = quantity_attrs("labels", **tissue_attrs(attached_tissues(labels)))
+    followed = xr.DataArray(values, stack.coords, stack.dims, "labels", attrs)
+    followed = followed.assign_coords({MATCH: ("frame", match)})
+    if not {"frame", "z"} & set(whole.dims):
+        followed = followed.isel(frame=0)
+    if note := review_note(followed):
+        warn(note)
+    return stack_slices(followed) if is_volume(whole) else followed
+
+
+def _as_frames(image: xr.DataArray) -> xr.DataArray:
+    """``(frame, y, x)``, at one wavelength."""
+    image = unstack_slices(image)
+    if "wavelength" in image.dims:
+        nearest = abs(image["wavelength"].values - _ISOSBESTIC_NM).argmin()
+        image = image.isel(wavelength=nearest)
+    image = image.drop_vars("wavelength", errors="ignore")
+    return image if "frame" in image.dims else image.expand_dims("frame")
+
+
+def _drawings(labels: Any, stack: xr.DataArray, frame: Any, is_earlier: bool) -> dict[int, Drawing]:
+    """What is to be followed, by the index of the frame that it was drawn on."""
+    if isinstance(labels, xr.DataArray):
+        labels = unstack_slices(labels)
+    planes, match = align_to(labels, stack, "labels"), _stated_match(labels, stack)
+    drawn = np.flatnonzero([plane.any() for plane in planes])
+    if not len(drawn):
+        raise InputError("The labels mark no region of the image; draw them first.")
+    preferred = _stated_frames(labels, stack, frame, drawn)
+    drawn = drawn[match[drawn] == match[drawn].max()]
+    if np.ndim(getattr(labels, MATCH, 0)):  # they have followed before, so each frame is its own
+        groups = [drawn[[n]] for n in range(len(drawn))]
+    else:
+        checksums = np.array([plane_checksum(planes[index]) for index in drawn])
+        groups = [drawn[checksums == one] for one in np.unique(checksums)]
+    keys = sorted(_frame_drawn_on(group, stack, preferred) for group in groups)
+    if is_earlier:  # one for each slice is enough
+        slices = (np.intersect1d(group, keys) for group in frames_by_position(stack))
+        keys = [stillest_of(stack, group) for group in slices if len(group)]
+    elif len(keys) == len(stack) > 1:
+        warn("Every frame has labels of its own already, so none was moved.")
+    cell_mm = cell_size(stack)
+    return {
+        index: Drawing(_whole_numbers(planes[index]), stack[index].compute(), cell_mm, match[index])
+        for index in keys
+    }
+
+
+def _stated_match(labels: Any, stack: xr.DataArray) -> np.ndarray:
+    if MATCH not in getattr(labels, "coords", ()):
+        return np.full(len(stack), DRAWN)
+    return np.broadcast_to(match_stack(labels, stack, "labels")[MATCH].values, len(stack))
+
+
+def _whole_numbers(plane: np.ndarray) -> np.ndarray:
+    """In the smallest type that holds them, since there is to be a copy for each frame."""
+    regions = [label for label, _ in split_regions(plane)]
+    return plane.astype(np.result_type(*map(np.min_scalar_type, regions)))
+
+
+def _stated_frames(labels: Any, stack: xr.DataArray, frame: Any, drawn: np.ndarray) -> list[int]:
+    """The indices of the frames that the caller, or a single drawing, says were drawn on."""
+    if frame is None:
+        numbers = stated(labels, "frame") if isinstance(labels, xr.DataArray) else None
+        is_single = numbers is not None and len(numbers) == 1
+        return np.flatnonzero(stack["frame"].values == numbers).tolist() if is_single else []
+    given = [whole_in_range("frame", one, 0, len(stack) - 1) for one in np.ravel(frame)]
+    if empty := np.setdiff1d(given, drawn).tolist():
+        raise InputError(f"The labels mark no region of frame {empty[0]}; give one that is drawn.")
+    return given
+
+
+def _frame_drawn_on(served: np.ndarray, stack: xr.DataArray, preferred: list[int]) -> int:
+    """Of the frames that have one and the same drawing, that on which it was made."""
+    if found := [index for index in preferred if index in served]:
+        return found[0]
+    places = position_numbers(stack)
+    if places is not None and np.ptp(places[served]):
+        raise InputError(
+            "One drawing lies on several positions, and does not say at which it was made; give "
+            "the frame."
+        )
+    return stillest_of(stack, served)
+
+
+def _find_homes(drawings: list[Drawing], stack: xr.DataArray, cell_mm: float) -> dict[int, Drawing]:
+    """The frame of a later visit that is most like each drawing. The stage's positions differ."""
+    stillest = [stillest_of(stack, group) for group in frames_by_position(stack)]
+    details = [Detail(stack[index].compute(), cell_mm) for index in stillest]
+    found = []
+    for drawing in track("Finding the slice", drawings):
+        template = Template(drawing.detail, details[0].shape)
+        likeness = [template.pose_in(detail).correlation for detail in details]
+        found.append((max(likeness), stillest[int(np.argmax(likeness))], drawing))
+    return {home: drawing for _, home, drawing in sorted(found, key=lambda one: one[0])}
+
+
+def _nearest_home(stack: xr.DataArray, homes: list[int]) -> dict[int, np.ndarray]:
+    """The frames that follow each drawing: the nearest by position, and then in time."""
+    frames, places = np.arange(len(stack)), position_numbers(stack)
+    distances = abs(frames[:, None] - homes)
+    if places is not None:
+        distances += len(stack) * abs(places[:, None] - places[homes])
+    return {home: frames[distances.argmin(1) == n] for n, home in enumerate(homes)}
+
+
+def _walk(
+    drawing: Drawing, stack: xr.DataArray, home: int, frames: np.ndarray, cell_mm: float
+) -> Iterator[tuple[int, np.ndarray, Detail]]:
+    """Each frame with where its cells lie in the drawing, going outward slice by slice.
+
+    Frames are registered to the stillest of their slice, and that to the stillest of the slice
+    before. Those of the drawing's own slice are registered to it directly.
+    """
+    numbers = position_numbers(stack)
+    slices = np.zeros(len(frames), int) if numbers is None else numbers[frames] - numbers[home]
+
+    def detail_of(index: int) -> Detail:
+        return Detail(stack[index].compute(), cell_mm)
+
+    shape = detail_of(home).shape
+    original = Template(drawing.detail, shape)
+    for index in frames[slices == 0]:
+        detail = detail_of(index)
+        yield index, original.places_of(detail), detail
+    for side in (-1, 1):
+        before, known = original, np.indices(drawing.detail.shape).astype(float)
+        for distance in np.unique(side * slices[side * slices > 0]):
+            group = frames[side * slices == distance]
+            stillest = stillest_of(stack, group)
+            anchor = detail_of(stillest)
+            places, template = looked_up(known, before.places_of(anchor)), Template(anchor, shape)
+            yield stillest, places, anchor
+            for index in group[group != stillest]:
+                detail = detail_of(index)
+                yield index, looked_up(places, template.places_of(detail)), detail
+            if before.pose_in(anchor).correlation > _LEAST_LIKENESS:
+                before, known = template, places
+
+
+def match_table(labels: xr.DataArray) -> pd.DataFrame:
+    """A row for each frame of labels that followed the animal, with `match` and `review`."""
+    frames = unstack_slices(labels)
+    rows = [plane_columns(frames, plane) for plane in plane_indices(frames)]
+    return pd.DataFrame(rows).assign(match=np.ravel(frames[MATCH]), review=needs_review(frames))
