@@ -35,6 +35,7 @@ nav:
       - formats.md
       - lab-files.md
       - reconstruction.md
+      - arrays.md
       - ultrasound.md
       - quantifying.md
       - handheld.md

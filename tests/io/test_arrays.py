@@ -132,6 +132,19 @@ def test_a_line_that_leaves_its_plane_asks_and_a_ring_that_steps_stays_frames(tm
     assert "cylinder of radius 20" in repr(moving(tmp_path, RING, table, poses_as="array").probe)
 
 
+@pytest.mark.parametrize("table", ["z_mm,\n1,\n2,\n4,\n", "Stage\nz\n(cm)\n0.1\n0.2\n0.4\n"])
+def test_one_column_is_a_table_of_poses(table, tmp_path):
+    assert moving(tmp_path, RING, table).positions_mm == pytest.approx([1, 2, 4])
+
+
+def test_a_scanners_own_steps_make_a_cylinder_when_that_is_asked_for(tmp_path):
+    stepped = qpat.Scan(numbered(3, 8), RING, 20, positions_mm=[5, 6, 8])
+    qpat.write_scan(stepped, tmp_path / "a.hdf5")
+    assert qpat.read_scan(tmp_path / "a.hdf5").frames == 3
+    probe = qpat.read_scan(tmp_path / "a.hdf5", poses_as="array").probe
+    assert probe.z_mm.tolist() == np.repeat([5, 6, 8], 8).tolist()
+
+
 def test_a_ring_that_turns_in_its_plane_is_a_denser_ring(tmp_path):
     probe = moving(tmp_path, RING, "rz_deg\n0\n15\n30\n").probe
     assert probe.is_planar

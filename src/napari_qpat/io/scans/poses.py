@@ -41,9 +41,11 @@ def with_poses(scan: Scan, contents: ScanContents, answers: Answers) -> Scan:
     if answers.poses:
         plain, poses = _with_table(plain, answers.poses)
     elif stated is None:
-        if answers.poses_as == "array":
+        if answers.poses_as != "array":
+            return scan
+        if scan.positions_mm is None or not scan.probe.is_planar:
             raise InputError("poses_as is array, and the probe has no poses; give them as poses.")
-        return scan
+        poses = np.outer(scan.positions_mm, np.eye(6)[2])  # a scanner's own steps are along z
     else:
         placing = stated.placing if scan.probe.is_planar else placing
         poses = _of_frames(stated.poses, contents.pose_rows, scan.frames)

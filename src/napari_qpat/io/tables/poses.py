@@ -44,8 +44,10 @@ def read_poses(path: Path) -> PoseTable:
                 "rx_deg, ry_deg or rz_deg."
             )
     if all(column is None for column in (*moved, *turned)):
+        found = ", ".join(repr(heading.text) for heading in table.header) or "no headings"
         raise FileError(
-            f"{path} has no clear poses; give each frame a row, with its number under frame, and "
+            f"{path} has no clear poses under {found}; "
+            "give each frame a row, with its number under frame, and "
             f"head the other columns {_HEADINGS}."
         )
     shifts_mm, angles_deg = np.zeros((2, len(table.rows), 3))

@@ -141,13 +141,13 @@ def read_table(path: str | Path, one_column: bool = False) -> Table:
         separator = find_separator(list(kept.values()))
         rows = {n: split_cells(line, separator) for n, line in kept.items()}
         first = next((n for n, cells in rows.items() if _is_data(cells)), None)
-        is_single = one_column and first is None
+        is_single = one_column and all(not any(cells[1:]) for cells in rows.values())
         if is_single:
             first = next((n for n, cells in rows.items() if is_number(cells[0])), None)
         if first is None:
             raise FileError(f"{path} holds no rows of numbers; save the table as CSV in UTF-8.")
         preceding = [cells for n, cells in rows.items() if n < first]
-        header = preceding[-1] if is_single and preceding else _header(preceding)
+        header = _single_heading(preceding) if is_single else _header(preceding)
         above = [line for n, line in comments.items() if n < first]
         if not header and above:
             header = _header_in_comment(split_cells(above[-1].lstrip("#"), separator))
@@ -178,6 +178,13 @@ def _header(above: list[list[str]]) -> list[str]:
     if len(above) > 1 and is_unit_row(header) and sum(map(bool, above[-2])) > 1:
         header = [with_unit(*pair) for pair in zip_longest(*above[-2:], fillvalue="")]
     return header if sum(map(bool, header)) > 1 else []
+
+
+def _single_heading(above: list[list[str]]) -> list[str]:
+    """The heading of a table's only column, with any unit in the row below it."""
+    if len(above) > 1 and is_unit_row(above[-1]):
+        return [with_unit(above[-2][0], above[-1][0])]
+    return above[-1][:1] if above else []
 
 
 def _header_in_comment(cells: list[str]) -> list[str]:
