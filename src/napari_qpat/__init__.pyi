@@ -25,6 +25,8 @@ from .io.scans.opening import read_scan as read_scan
 from .learning.pairs import Specimen as Specimen
 from .learning.pairs import collect_pairs as collect_pairs
 from .learning.training import train as train
+from .measure.dynamics.results import dynamics as dynamics
+from .measure.dynamics.results import dynamics_table as dynamics_table
 from .measure.frames import time_course as time_course
 from .measure.groups import compare_changes as compare_changes
 from .measure.groups import compare_groups as compare_groups

@@ -70,8 +70,19 @@ class UnmixingStep(Step):
     """Where each absorber's spectrum comes from."""
 
 
+class DynamicsStep(Step):
+    """From frames over time to their change from a baseline."""
+
+    kind: Literal["dynamics"] = "dynamics"  # type: ignore[assignment]
+    input_quantity: str | None = None
+    images: int = 0
+    spoiled_images: int = 0
+    """Those of the `images` that were left out, since the sample had moved."""
+
+
 AnyStep = Annotated[
-    Step | ReconstructionStep | EstimationStep | UnmixingStep, Field(discriminator="kind")
+    Step | ReconstructionStep | EstimationStep | UnmixingStep | DynamicsStep,
+    Field(discriminator="kind"),
 ]
 KindOfStep = TypeVar("KindOfStep", bound=Step)
 
@@ -110,6 +121,11 @@ class Provenance(Record):
     def unmixing(self) -> UnmixingStep | None:
         """The step that unmixed, if there was one."""
         return self._last(UnmixingStep)
+
+    @property
+    def dynamics(self) -> DynamicsStep | None:
+        """The step that measured the change over time, if there was one."""
+        return self._last(DynamicsStep)
 
     @property
     def is_computed(self) -> bool:

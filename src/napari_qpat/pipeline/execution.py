@@ -335,10 +335,6 @@ def _table(
     result: Path, images: xr.Dataset, source: Source, labels_file: Path | None
 ) -> pd.DataFrame:
     recipe = source.recipe
-    if recipe.fit == "oxygenation":
-        table = _oxygen_table(result, images["so2"])
-        given = named_labels(images["so2"], recipe.settings("medium"), dict(source.overlays))
-        return with_review(table, given, images["so2"])
     labels: Any = read_one_image(labels_file, ["labels"]) if labels_file else None
     first = next(iter(images.data_vars.values()))
     if recipe.fit:
@@ -347,9 +343,18 @@ def _table(
         labels = _followed(labels, first, source, labels_file)
     if labels is not None:
         labels = match_stack(labels, first, str(labels_file or "labels"))
+    table = _tissue_rows(result, images, labels, recipe)
+    if "dynamics" in recipe.steps:
+        return STEPS["dynamics"].run(table, result, images, labels, recipe.settings("dynamics"))
+    return table
+
+
+def _tissue_rows(result: Path, images: xr.Dataset, labels: Any, recipe: Recipe) -> pd.DataFrame:
+    if recipe.fit == "oxygenation":
+        return with_review(_oxygen_table(result, images["so2"]), labels, images["so2"])
     if "frame" in images.dims and "frame" not in images.coords:
         images = images.assign_coords(frame=range(images.sizes["frame"]))
-    tables = []
+    first, tables = next(iter(images.data_vars.values())), []
     for frames in _parts(recipe, first):
         part = _loaded(_final_result(images), frames)
         regions = None if labels is None else labels.isel(frame=frames, missing_dims="ignore")

@@ -67,6 +67,8 @@ class Recipe:
         """The recipe that measures these labels, or else its own. A `fit` is given them too."""
         if "follow" in self.steps and not (labels or self.settings("measure").labels):
             raise InputError("The step follow moves labels, and none are given; give the labels.")
+        if "dynamics" in self.steps and "measure" not in self.steps:  # its maps come with the table
+            return self.with_steps(measure=MeasureSettings()).with_labels(labels)
         if not self.fit:
             return self.with_steps(measure=MeasureSettings(labels=labels)) if labels else self
         medium = self.settings("medium")
@@ -114,6 +116,12 @@ class Recipe:
         """Why some steps, each of them right, do not go together; None if they do."""
         steps = self.steps
         methods = [name for name, step in STEPS.items() if step.stage is Stage.RECONSTRUCT]
+        if "dynamics" in steps and "still" in steps:
+            return "dynamics needs every frame, and still keeps one; remove one of the two."
+        if "dynamics" in steps and "volume" in steps:
+            return "dynamics follows each slice by itself; remove volume, or use two recipes."
+        if "dynamics" in steps and steps["dynamics"].baseline_s is None:
+            return "dynamics has no baseline; give it as in {baseline_s: [0, 40]}."
         if self.fit:
             return self._conflict_with_fit(self.fit)
         if "images" not in steps and not self.method:

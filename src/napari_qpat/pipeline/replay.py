@@ -134,9 +134,9 @@ def _steps_to_repeat(provenance: Provenance) -> list[Step]:
                 "image that was reconstructed, inferred or unmixed."
             )
         later = [STEPS[one.name].stage for one in provenance.steps[number:] if one.name in STEPS]
-        # A choice of planes changes only a still image or an estimate: unmixing takes each frame
-        # by itself, and records its own wavelengths.
-        pools_planes = {Stage.STILL, Stage.ESTIMATE} & set(later)
+        # A choice of planes changes only a still image, an estimate or dynamics: unmixing takes
+        # each frame by itself, and records its own wavelengths.
+        pools_planes = {Stage.STILL, Stage.ESTIMATE, Stage.DYNAMICS} & set(later)
         if step.name == "select" and max(later) > Stage.ESTIMATE and not pools_planes:
             continue
         selects_again = bool(steps) and step.name == steps[-1].name == "select"

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..settings.absorption import InferSettings, InvertSettings
 from ..settings.base import Settings
+from ..settings.dynamics import DynamicsSettings
 from ..settings.field import FocusSettings, GridSettings
 from ..settings.reading import ImageSettings, ReadSettings
 from ..settings.reconstruction import ApertureSettings, DasSettings, FistaSettings, SignalSettings
@@ -41,6 +42,7 @@ class Stage(IntEnum):
     UNMIX = auto()
     VOLUME = auto()
     FOLLOW = auto()
+    DYNAMICS = auto()
     MEASURE = auto()
 
 
@@ -204,6 +206,13 @@ _TABLE = (
         "registration.following:follow_labels",
         "labels that follow the animal, by registration",
         paths=("drawn_on",),
+    ),
+    StepDefinition(
+        "dynamics",
+        Stage.DYNAMICS,
+        DynamicsSettings,
+        "pipeline.dynamics:with_dynamics",
+        "the change from a baseline",
     ),
     StepDefinition(
         "measure",

@@ -22,7 +22,11 @@ _COLORMAPS = {
         for one in ("absorption", "structure", "saturation", "concentration")
     },
     "structure error": "viridis",
+    **{f"{one} std": "viridis" for one in ("change", "area under the curve", "delay")},
+    "delay": "plasma",
 }
+_SIGNED = ("change", "area under the curve", "response")
+"""Rises are red and falls blue, about a white 0."""
 AMPLITUDES = (
     *("pressure", "modulated", "envelope", "dmas", "coherence-weighted", "structure"),
     None,
@@ -59,6 +63,18 @@ _HEADINGS = {
     "thb_uncertainty": "±",
     "thb_unit": "THb unit",
     "depth_mm": "depth (mm)",
+    "mean_change": "mean change",
+    "mean_change_uncertainty": "±",
+    "peak_change": "peak change",
+    "peak_change_uncertainty": "±",
+    "time_to_peak_s": "to peak (s)",
+    "time_to_peak_uncertainty_s": "±",
+    "time_to_half_s": "to half (s)",
+    "auc": "area",
+    "auc_uncertainty": "±",
+    "responding_share": "responding",
+    "rising_share": "rising",
+    "falling_share": "falling",
     "time_s": "time (s)",
     "position_mm": "position (mm)",
     "wavelength_nm": "λ (nm)",
@@ -67,7 +83,8 @@ _HEADINGS = {
 
 def choose_colormap(image: xr.DataArray) -> str:
     """A name that both napari and matplotlib know."""
-    return _COLORMAPS.get(image.attrs.get("quantity", ""), "gray")
+    quantity = image.attrs.get("quantity", "")
+    return "RdBu_r" if quantity in _SIGNED else _COLORMAPS.get(quantity, "gray")
 
 
 def overlay_colours() -> np.ndarray:
@@ -88,6 +105,8 @@ def contrast_limits(
     """Finite, rising contrast limits that a few hot pixels do not set."""
     if image.attrs.get("quantity") == "saturation":
         return 0.0, 1.0
+    if image.attrs.get("quantity") == "response":
+        return -1.0, 1.0
     lead = image.shape[:-2]
     chosen = evenly_sampled(range(math.prod(lead)), _SURVEYED)  # without listing every plane
     values = np.array(
@@ -102,7 +121,7 @@ def contrast_limits(
     quantity = image.attrs.get("quantity")
     if quantity in _FROM_ZERO:
         low = 0
-    elif quantity == "modulated":
+    elif quantity in ("modulated", *_SIGNED):
         low, high = -max(-low, high), max(-low, high)
     return float(low), float(high if high > low else low + (abs(low) or 1))
 

@@ -150,7 +150,7 @@ def _painted(table: pd.DataFrame) -> pd.DataFrame:
 def _tissue_curves(figure: Figure, table: pd.DataFrame, tissues: Tissues, x: str, y: str) -> Axes:
     axes, entries = figure.subplots(), {}
     for name, colour, rows in tissue_groups(table, tissues):
-        line = _curve(axes, _with_gaps(rows), x, y, f"{y}_uncertainty", color=colour, marker=".")
+        line = _curve(axes, with_gaps(rows), x, y, f"{y}_uncertainty", color=colour, marker=".")
         if name:
             entries[name] = line
     draw_legend(axes, entries)
@@ -159,7 +159,7 @@ def _tissue_curves(figure: Figure, table: pd.DataFrame, tissues: Tissues, x: str
     return axes
 
 
-def _with_gaps(rows: pd.DataFrame) -> pd.DataFrame:
+def with_gaps(rows: pd.DataFrame) -> pd.DataFrame:
     """A blank row after each label's, so that one line draws them all without joining them."""
     gaps = pd.DataFrame({"label": rows["label"].unique()})
     return pd.concat([rows, gaps]).sort_values("label", kind="stable")

@@ -1,0 +1,47 @@
+"""The plot of each tissue's change from its baseline."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..data.tissues import Tissues
+from .figures import draw_legend, tissue_groups, with_unit
+from .plots import Plot, with_gaps
+
+_PLACES = {"position_mm": "mm", "wavelength_nm": "nm"}
+
+
+def draw_courses(axes: Axes, courses: pd.DataFrame, column: str, tissues: Tissues) -> None:
+    """One column of each tissue's rows against time. Spoiled frames are ticks along the foot."""
+    entries = {}
+    for name, colour, rows in tissue_groups(courses[~courses["spoiled"]], tissues):
+        rows = with_gaps(rows)
+        (line,) = axes.plot(rows["time_s"], rows[column], color=colour, linewidth=1.2)
+        if name:
+            entries[name] = line
+    spoiled = courses.loc[courses["spoiled"], "time_s"].unique()
+    axes.vlines(spoiled, 0, 0.04, "0.5", transform=axes.get_xaxis_transform())
+    draw_legend(axes, entries)
+
+
+def response_plot(
+    table: pd.DataFrame, courses: pd.DataFrame, baseline_s: tuple[float, float], tissues: Tissues
+) -> Plot:
+    """A set of axes for each position and wavelength, with the baseline shaded."""
+    places = [name for name in _PLACES if name in courses and courses[name].nunique() > 1]
+    groups = list(courses.groupby(places)) if places else [((), courses)]
+
+    def draw(figure: Figure) -> None:
+        figure.set_figheight(max(figure.get_figheight(), 1.8 * len(groups)))
+        column = figure.subplots(len(groups), sharex=True, squeeze=False)[:, 0]
+        for axes, (place, rows) in zip(column, groups, strict=True):
+            axes.axvspan(*baseline_s, color="0.9", linewidth=0)
+            axes.axhline(0, color="0.6", linewidth=0.8)
+            draw_courses(axes, rows, "change", tissues)
+            axes.set_ylabel(with_unit("change", table["unit"].iloc[0]), parse_math=False)
+            named = zip(places, place, strict=True)
+            axes.set_title(", ".join(f"{value:g} {_PLACES[name]}" for name, value in named))
+        column[-1].set_xlabel("time (s)")
+
+    caption = "Each tissue's change from its baseline, which is shaded. Ticks mark spoiled frames."
+    return Plot(caption, courses, draw)

@@ -1,0 +1,328 @@
+"""Responses of known size and time, under noise, drift and breathing."""
+
+import tracemalloc
+
+import dask.array
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import ndimage, signal
+
+import napari_qpat as qpat
+from napari_qpat.data.history import read_provenance
+from napari_qpat.measure.dynamics import analysis, courses
+from napari_qpat.measure.dynamics.results import measure_dynamics
+from napari_qpat.settings.dynamics import DynamicsSettings
+
+TIME = np.cumsum(np.random.default_rng(0).uniform(1, 3, 150))
+BASELINE = (0, 40)
+
+
+def bolus(height, peak_s, time=TIME):
+    since = np.maximum(time - 40, 0) / peak_s
+    return height * since**2 * np.exp(2 - 2 * since)
+
+
+def bolus_area(height, peak_s):
+    return height * peak_s * np.e**2 / 4
+
+
+def gas(height, time=TIME):
+    return height * (1 - np.exp(-np.maximum(time - 40, 0) / 15))
+
+
+def stack(frames, quantity="pressure", time=TIME):
+    return qpat.as_image(frames, 0.1, quantity).assign_coords(time=("frame", time))
+
+
+def uniform(change, noise=0.0, size=40, correlation=0.0, time=TIME):
+    white = np.random.default_rng(1).normal(size=(len(time) + 30, size, size))
+    noises = signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], white, axis=0)[30:]
+    return stack(20 + change[:, None, None] + noise * noises, time=time)
+
+
+def coverage(maps, name, error, truth):
+    return [float((abs(maps[name] - truth) < k * maps[error]).mean()) for k in (1, 2)]
+
+
+@pytest.mark.parametrize("height", [2.0, -2.0])
+def test_a_bolus_has_its_peak_time_and_area(height):
+    maps = qpat.dynamics(uniform(bolus(height, 25), size=3), BASELINE)
+    assert np.allclose(maps.baseline, 20)
+    assert np.allclose(maps.peak_change, height, rtol=0.01)
+    assert np.allclose(maps.time_to_peak_s, 25, atol=1.5)
+    assert np.allclose(maps.time_to_half_s, 0.3807 * 25, atol=0.2)  # where s² e^(2 − 2s) = ½
+    assert np.allclose(maps.auc, bolus_area(height, 25), rtol=0.005)
+    assert np.allclose(maps.mean_change, maps.auc / (TIME[-1] - 40))
+    assert (maps.response == np.sign(height)).all()
+
+
+@pytest.mark.parametrize(("height", "correlation"), [(6, 0), (30, 0), (15, 0.5)])
+def test_error_bars_cover_the_truth(height, correlation):
+    maps = qpat.dynamics(uniform(bolus(height, 30), 1, correlation=correlation), BASELINE)
+    for name, error, truth in (
+        ("peak_change", "peak_change_uncertainty", height),
+        ("time_to_peak_s", "time_to_peak_uncertainty_s", 30),
+        ("auc", "auc_uncertainty", bolus_area(height, 30)),
+    ):
+        one, two = coverage(maps, name, error, truth)
+        assert 0.6 < one < 0.9, name
+        assert two > 0.89, name
+
+
+def test_a_noisy_plateau_has_its_level_and_no_time_to_peak():
+    maps = qpat.dynamics(uniform(gas(6), 1), BASELINE)
+    assert float(maps.peak_change.mean()) == pytest.approx(6, abs=0.15)  # its maximum is over 8
+    assert coverage(maps, "peak_change", "peak_change_uncertainty", 6)[1] > 0.9
+    assert float(maps.time_to_half_s.median()) == pytest.approx(15 * np.log(2), abs=1.5)
+    assert maps.time_to_peak_s.notnull().mean() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("change", "noise", "correlation", "most"),
+    [
+        (0 * TIME, 1, 0, 0.01),
+        (0 * TIME, 1, 0.5, 0.01),
+        (0 * TIME, 0, 0, 0),
+        (0.05 * TIME, 1, 0, 0.01),
+        (-0.01 * TIME, 0, 0, 0),
+        (5 * np.exp(-TIME / 100), 0, 0, 0),
+        (10 * np.exp(-TIME / 150), 1, 0, 0.07),
+    ],
+)
+def test_noise_and_drift_do_not_respond(change, noise, correlation, most):
+    maps = qpat.dynamics(uniform(change, noise, correlation=correlation), BASELINE)
+    assert maps.response.notnull().all()
+    assert (maps.response != 0).mean() <= most
+    assert maps.peak_change.notnull().mean() <= most
+
+
+def test_an_amount_that_is_mostly_clipped_at_0_does_not_respond():
+    amount = np.maximum(np.random.default_rng(2).normal(-1.2, 1, (150, 30, 30)), 0)
+    maps = qpat.dynamics(stack(amount, "concentration"), BASELINE, keep_moved=True)
+    assert (maps.response != 0).mean() < 0.04
+
+
+def test_a_drift_widens_the_error_bars():
+    maps = qpat.dynamics(uniform(0.05 * TIME + bolus(20, 20), 0.05, 10), BASELINE)
+    assert coverage(maps, "auc", "auc_uncertainty", bolus_area(20, 20))[1] == 1
+
+
+def test_a_response_that_still_grows_has_no_peak_until_it_is_cut_off_after_one():
+    rising = uniform(0.1 * np.maximum(TIME - 40, 0), 0.2, 10)
+    (row,) = qpat.dynamics_table(rising, None, BASELINE).to_dict("records")
+    assert row["response"] == 1
+    assert np.isnan([row["peak_change"], row["time_to_peak_s"]]).all()
+    assert "still changing" in row["note"]
+    early = qpat.dynamics(uniform(bolus(5, 100), size=2), BASELINE, until_s=100)
+    assert early.peak_change.isnull().all()
+
+
+def test_a_misfire_is_no_peak():
+    frames = uniform(bolus(8, 30), 0.3, 12)
+    frames[100] *= 2
+    maps = qpat.dynamics(frames, BASELINE)
+    assert np.allclose(maps.peak_change, 8, atol=1)
+    assert np.allclose(maps.time_to_peak_s, 30, atol=10)
+
+
+def body(change, noise=0.02):
+    """A textured disc, of which a patch responds."""
+    rng, (y, x) = np.random.default_rng(3), np.mgrid[:64, :64]
+    anatomy = (
+        1 + 3 * ndimage.gaussian_filter(rng.normal(size=(64, 64)), 2)
+    ) * ndimage.gaussian_filter(1.0 * (np.hypot(y - 32, x - 32) < 24), 1)
+    patch = np.hypot(y - 26, x - 38) < 7
+    frames = anatomy + change[:, None, None] * patch
+    return frames + noise * rng.normal(size=frames.shape), patch.astype(int)
+
+
+def followed(frames, labels, **settings):
+    chosen = DynamicsSettings(baseline_s=BASELINE, **settings)
+    return measure_dynamics(stack(frames), chosen, labels, with_regions=True)
+
+
+def test_breaths_are_left_out():
+    frames, patch = body(bolus(1, 30))
+    breaths = [4, 11, 12, 25, 33, 34, 47, 70, 71, 90, 120]
+    for frame in breaths:
+        frames[frame] = ndimage.shift(frames[frame], (3, 1), order=1)
+    result = followed(frames, patch)
+    assert np.flatnonzero(result.courses["spoiled"]).tolist() == breaths
+    assert result.table["auc"].item() == pytest.approx(bolus_area(1, 30), rel=0.01)
+    assert (result.maps.response.values[patch == 0] != 0).mean() < 0.01
+    assert read_provenance(result.maps.auc).dynamics.spoiled_images == len(breaths)
+    kept = followed(frames, patch, keep_moved=True)
+    assert not kept.courses["spoiled"].any()
+
+
+@pytest.mark.parametrize("peak_s", [3, 5, 10])
+def test_a_quick_response_is_no_breath(peak_s):
+    change = bolus(6, peak_s)
+    frames, patch = body(change)
+    frames[100:102] = np.roll(frames[100:102], 3, axis=1)  # a twitch, which comes only once
+    assert qpat.time_course(stack(frames), patch)["spoiled"].sum() >= 2
+    result = followed(frames, patch)
+    assert np.flatnonzero(result.courses["spoiled"]).tolist() == [100, 101]
+    assert result.table["peak_change"].item() == pytest.approx(change.max(), rel=0.01)
+
+
+def test_a_sample_that_shifts_for_good_does_not_respond():
+    frames, patch = body(0 * TIME)
+    frames[90:] = np.roll(frames[90:], 2, axis=2)
+    with pytest.warns(qpat.InputWarning, match=f"After {TIME[89]:g} s the sample lies shifted"):
+        result = followed(frames, patch)
+    assert (result.maps.response != 0).mean() < 0.01
+    assert result.table["duration_s"].item() == pytest.approx(TIME[89] - 40)
+
+
+def test_the_share_of_a_region_that_responds():
+    frames = uniform(0 * TIME, 0.5, 20).values
+    frames[:, :6] += gas(5)[:, None, None]
+    frames[:, 6:8] -= gas(5)[:, None, None]
+    labels = np.repeat([1, 2], 200).reshape(20, 20)
+    first, second = qpat.dynamics_table(stack(frames), labels, BASELINE).to_dict("records")
+    shares = [first[f"{name}_share"] for name in ("responding", "rising", "falling")]
+    assert shares == pytest.approx([0.8, 0.6, 0.2], abs=0.01)
+    assert first["peak_change"] == pytest.approx(5 * 0.4, abs=0.05)
+    assert second["responding_share"] < 0.02
+    assert second["response"] == 0
+
+
+def test_pixels_that_come_and_go_do_not_move_a_regions_mean():
+    frames = np.full((150, 4, 4), 0.3)
+    frames[:, :2] = 0.9
+    frames[60:80, :2] = np.nan
+    frames[20:, 3, 3] = np.nan
+    (row,) = qpat.dynamics_table(
+        stack(frames, "saturation"), None, BASELINE, keep_moved=True
+    ).to_dict("records")
+    assert row["response"] == 0
+    assert row["auc"] == pytest.approx(0, abs=1e-4)
+    assert row["reliable_share"] == 15 / 16
+
+
+def test_a_result_leaves_out_unreliable_pixels_and_adds_the_error_of_its_level():
+    mua = stack(0.001 * uniform(bolus(10, 30), size=4).values, "absorption")
+    reliable = xr.ones_like(mua, bool)
+    reliable[:, 0] = False
+    maps = qpat.dynamics(
+        xr.Dataset({"estimate": mua, "uncertainty": 0.3 * mua, "reliable": reliable}), BASELINE
+    )
+    assert all(one[0].isnull().all() for one in maps.values())
+    assert np.allclose(maps.peak_change_uncertainty[1:], 0.3 * 0.01, rtol=0.02)
+    assert (maps.peak_change.units, maps.auc.units, maps.time_to_peak_s.units) == (
+        "1/mm",
+        "s/mm",
+        "s",
+    )
+
+
+def two_positions():
+    heights = np.array([[1.0, 2.0], [3.0, 4.0]])[np.arange(150) % 2]
+    frames = 10 * heights + heights * bolus(1, 30)[:, None]
+    image = stack(frames[..., None, None] * np.ones((3, 3)))
+    return image.assign_coords(position=("frame", [7.0, 5.0] * 75), wavelength=[700, 800])
+
+
+def test_each_position_and_wavelength_is_a_course_of_its_own():
+    maps = qpat.dynamics(two_positions(), BASELINE)
+    assert maps.position.values.tolist() == [5, 7]
+    assert np.allclose(maps.peak_change[..., 0, 0], [[3, 4], [1, 2]], rtol=0.01)
+    table = qpat.dynamics_table(two_positions(), None, BASELINE).set_index(
+        ["position_mm", "wavelength_nm"]
+    )
+    assert table.loc[(7, 800), "peak_change"] == pytest.approx(2, rel=0.01)
+
+
+def test_stacked_slices_and_volumes_keep_their_z():
+    slices = qpat.stack_slices(two_positions())
+    maps = qpat.dynamics(slices, BASELINE)
+    assert maps.peak_change.dims == ("wavelength", "z", "y", "x")
+    assert np.allclose(maps.peak_change[..., 0, 0], [[3, 1], [4, 2]], rtol=0.01)
+    volume = xr.concat([uniform(bolus(k, 30), size=3) for k in (1, 2)], "z").assign_coords(
+        z=[0.0, 0.1]
+    )
+    maps = qpat.dynamics(volume.transpose("frame", "z", ...), BASELINE)
+    assert np.allclose(maps.peak_change[:, 0, 0], [1, 2], rtol=0.01)
+
+
+def test_the_order_of_the_frames_and_the_unit_of_time_do_not_matter():
+    frames = uniform(bolus(5, 30), 0.3, 6)
+    shuffled = frames[np.random.default_rng(0).permutation(150)]
+    shuffled = shuffled.assign_coords(time=("frame", shuffled.time.values / 60, {"units": "min"}))
+    xr.testing.assert_allclose(qpat.dynamics(shuffled, "0-40"), qpat.dynamics(frames, BASELINE))
+
+
+def test_times_are_never_guessed():
+    time = 2.0 * np.arange(150)
+    bare = uniform(bolus(2, 30, time), size=2, time=time).drop_vars("time")
+    with pytest.raises(qpat.InputError, match="frame_interval_s"):
+        qpat.dynamics(bare, BASELINE)
+    assert np.allclose(qpat.dynamics(bare, BASELINE, frame_interval_s=2).time_to_peak_s, 30)
+    with pytest.raises(qpat.InputError, match="states its own times"):
+        qpat.dynamics(uniform(0 * TIME), BASELINE, frame_interval_s=2)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "message"),
+    [
+        ((400, 500), "baseline from 400 to 500 s has no frames"),
+        ((0, 1000), "baseline from 0 to 1000 s is followed by no frames"),
+        ((0, 3), "has 1 frame, and 3 are needed"),
+        ((40, 0), "give the start first"),
+        (40, "its start and its end"),
+        (None, "No baseline is chosen"),
+    ],
+)
+def test_a_bad_baseline_is_named(baseline, message):
+    with pytest.raises(qpat.InputError, match=message):
+        qpat.dynamics(uniform(0 * TIME, size=2), baseline)
+
+
+def test_frames_at_other_positions_are_no_time_course():
+    swept = uniform(bolus(1, 30), size=2).assign_coords(position=("frame", 0.1 * np.arange(150)))
+    with pytest.raises(qpat.InputError, match="another position"):
+        qpat.dynamics(swept, BASELINE)
+    later = swept.assign_coords(position=("frame", np.repeat([1.0, 2.0], [100, 50])))
+    with pytest.warns(qpat.InputWarning, match="has no frames at the position 2 mm"):
+        maps = qpat.dynamics(later, BASELINE)
+    assert maps.auc.notnull().all(["y", "x"]).values.tolist() == [True, False]
+
+
+def test_a_long_lazy_stack_is_made_once_and_never_held(monkeypatch):
+    time = np.linspace(0, 300, 600)
+    frames, made = (
+        uniform(bolus(5, 30, time), 1, 8, time=time).values.repeat(16, 1).repeat(16, 2),
+        [],
+    )
+    expected = qpat.dynamics(stack(frames[:, :16, :16], time=time), BASELINE, keep_moved=True)
+
+    def make(block):
+        made.append(len(block))
+        return block.copy()
+
+    lazy = dask.array.from_array(frames, (4, -1, -1)).map_blocks(make, meta=frames[:0])
+    image = stack(frames, time=time).copy(data=lazy)
+    monkeypatch.setattr(courses, "IN_MEMORY_BYTES", 0)
+    for module in (courses, analysis):
+        monkeypatch.setattr(module, "BLOCK_VALUES", 2**17)
+    tracemalloc.start()
+    maps = qpat.dynamics(image, BASELINE, keep_moved=True)
+    _, most = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert most < frames.astype(np.float32).nbytes / 2
+    assert sum(made) <= len(time) + 4  # one chunk tells the stack from others
+    assert np.allclose(maps.auc[:12, :12], expected.auc[:12, :12])
+
+
+@pytest.mark.parametrize("suffix", [".nc", ".ome.tif", ".mat"])
+def test_the_maps_reopen_with_their_units_and_history(tmp_path, suffix):
+    maps = qpat.dynamics(stack(uniform(bolus(5, 30), 0.3, 6).values / 50, "saturation"), BASELINE)
+    qpat.write_images(maps, tmp_path / f"maps{suffix}")
+    again = qpat.read_images(tmp_path / f"maps{suffix}")
+    for name, image in maps.items():
+        np.testing.assert_array_equal(again[name], image)
+        assert (again[name].units, again[name].quantity) == (image.units, image.quantity)
+        assert read_provenance(again[name]).dynamics.settings["baseline_s"] == [0, 40]
+    assert (again.auc.units, again.peak_change.units) == ("s", "1")
