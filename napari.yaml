@@ -27,6 +27,12 @@ contributions:
     - id: napari-qpat.measure
       title: "Measure: tables and plots of tissues"
       python_name: napari_qpat.gui.measure:MeasurePanel
+    - id: napari-qpat.dynamics
+      title: "Dynamics: a gas challenge or a dye"
+      python_name: napari_qpat.gui.dynamics:DynamicsPanel
+    - id: napari-qpat.figures
+      title: "Figures: pictures, movies and methods"
+      python_name: napari_qpat.gui.figures:FiguresPanel
     - id: napari-qpat.register
       title: "Register: a photograph onto an image"
       python_name: napari_qpat.gui.register:RegisterPanel
@@ -120,6 +126,12 @@ contributions:
     - command: napari-qpat.measure
       display_name: Measure
       tabify: true
+    - command: napari-qpat.dynamics
+      display_name: Dynamics
+      tabify: true
+    - command: napari-qpat.figures
+      display_name: Figures
+      tabify: true
     - command: napari-qpat.register
       display_name: Register
       tabify: true
@@ -138,3 +150,4 @@ contributions:
     napari/layers/measure:
       - command: napari-qpat.quantify
       - command: napari-qpat.measure
+      - command: napari-qpat.dynamics

@@ -65,6 +65,9 @@ from .registration.following import follow_labels as follow_labels
 from .registration.match import Match as Match
 from .registration.match import register as register
 from .reporting.comparisons import plot_comparison as plot_comparison
+from .reporting.methods import describe_methods as describe_methods
+from .reporting.pictures.movie import write_movie as write_movie
+from .reporting.pictures.still import write_figure as write_figure
 from .reporting.study_report import report_study as report_study
 from .runtime.progress import Stopped as Stopped
 from .runtime.progress import watch as watch

@@ -69,7 +69,8 @@ def test_a_report_stands_alone_and_says_what_was_done(run):
     assert "<script>" not in page
     methods = page.partition("<h2>Methods")[2].partition("</p>")[0]
     assert all(
-        fact in methods for fact in ("delay and sum", "1471.5 m/s", "low_mhz = 0.7", "Prahl")
+        fact in methods
+        for fact in ("delay and sum", "1471.5 m/s", "high-pass filtered at 0.7 MHz", "Prahl")
     )
     assert "average" not in methods
     assert "<td>0.97</td>" in page

@@ -34,7 +34,8 @@ def test_a_chain_of_commands_keeps_its_steps_and_its_attributes(tmp_path):
     assert recipe.text().startswith("# The image is of format version 1")
     xr.testing.assert_allclose(remade(recipe, FIRST / "signals.hdf5", tmp_path).thb, thb, 1e-3, 1)
     text = methods_text([read_subject(FIRST / "unmixed.nc")])
-    assert "1500 m/s and high_mhz = 3.0, and corrected for pulse energy" in text
+    assert "divided by each pulse's energy and low-pass filtered at 3 MHz" in text
+    assert "a speed of sound of 1500 m/s" in text
 
 
 def test_a_result_of_a_batch_is_remade(tmp_path):

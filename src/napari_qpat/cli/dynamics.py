@@ -59,9 +59,8 @@ def dynamics(
         write_images(found.maps, out)
     if table:
         export_table(found.table, table)
-    if plot and chosen.baseline_s:
-        named = attached_tissues(regions)
-        response_plot(found.table, found.courses, chosen.baseline_s, named).save(plot)
+    if plot:
+        response_plot(found, attached_tissues(regions)).save(plot)
     show_table(found.table.filter(_SHOWN).rename(columns=column_heading))
     for note in tissue_notes(found.table):
         print(note)

@@ -13,7 +13,19 @@ import typer
 from ..errors import InputError, InputWarning
 from ..runtime.limits import within_memory
 from ..version import __version__
-from . import analysis, batch, dynamics, images, models, photos, regions, scans, signal_fit, volumes
+from . import (
+    analysis,
+    batch,
+    dynamics,
+    images,
+    models,
+    photos,
+    publishing,
+    regions,
+    scans,
+    signal_fit,
+    volumes,
+)
 from .terminal import progress_bars, show_tissues
 
 _OBJECTS_PER_COLLECTION = 50_000
@@ -115,7 +127,19 @@ def _forearm_demo(folder: Path | None) -> None:
     print(f"\nWrote into {folder}:", ", ".join(path.name for path in write_forearm(arm, folder)))
 
 
-for module in (scans, signal_fit, images, photos, models, regions, analysis, dynamics, volumes, batch):
+for module in (
+    scans,
+    signal_fit,
+    images,
+    photos,
+    models,
+    regions,
+    analysis,
+    dynamics,
+    volumes,
+    publishing,
+    batch,
+):
     for command in module.COMMANDS:
         app.command()(command)
 

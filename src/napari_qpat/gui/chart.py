@@ -30,5 +30,5 @@ class Chart(FigureCanvasQTAgg):
             (axes.set_ylabel, up),
             (axes.set_title, title),
         ):
-            label(text, color=self._ink, fontsize=9)
+            label(text, color=self._ink, fontsize=9, parse_math=False)
         return axes

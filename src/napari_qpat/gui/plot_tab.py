@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import Signal
-from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QLabel, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from ..errors import InputError
 from ..io.tables import spreadsheets
@@ -20,13 +19,14 @@ from .jobs import Runner
 from .layer_choices import LayerChoice
 from .listener import LayerListener
 from .ownership import scan_identity
+from .picture import LEAST_HEIGHT, Picture, rendered
 from .sketches import Role, find_sketch, new_sketch, start_drawing
 from .table_view import TABLE_FILES
 from .widgets import ask_save, button, row
 
-_FILES = f"Picture (*.png);;Picture (*.svg);;Picture (*.pdf);;{TABLE_FILES}"
+PLOT_FILES = f"PNG (*.png);;SVG (*.svg);;PDF (*.pdf);;{TABLE_FILES}"
 _DPI = 80
-_LEAST_WIDTH, _LEAST_HEIGHT = 300, 170
+_LEAST_WIDTH = 300
 """In pixels. A smaller plot has no room for its labels."""
 
 
@@ -48,16 +48,6 @@ _TITLES = {
     Plot.TRUTH: "Against truth",
 }
 _OVER_ALL_FRAMES = (Plot.TIME_COURSE, Plot.SO2_COURSE)
-
-
-class _Picture(QLabel):
-    """Fills the room that is left, so a message that takes some does not crop it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.setScaledContents(True)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.setMinimumHeight(_LEAST_HEIGHT)
 
 
 class PlotTab(QWidget):
@@ -84,10 +74,10 @@ class PlotTab(QWidget):
             {kind.value: title for kind, title in _TITLES.items()}, tooltip="What to plot"
         )
         self._draw = button("Draw line", act(self.draw_line), "Drag a line across the image")
-        self.picture = _Picture()
+        self.picture = Picture()
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 4, 0, 0)
-        ask = act(lambda: ask_save(self, "Export the plot", "plot", _FILES, self.export))
+        ask = act(lambda: ask_save(self, "Export the plot", "plot", PLOT_FILES, self.export))
         export = button(
             "Export…", ask, "The picture as PNG, SVG or PDF; its numbers as CSV or XLSX"
         )
@@ -159,24 +149,16 @@ class PlotTab(QWidget):
         job, ratio = self._job(), self.devicePixelRatioF()
         inches = (
             max(self.picture.width(), _LEAST_WIDTH) / _DPI,
-            max(self.picture.height(), _LEAST_HEIGHT) / _DPI,
+            max(self.picture.height(), LEAST_HEIGHT) / _DPI,
         )
 
         def work() -> tuple[Any, np.ndarray]:
-            from matplotlib.backends.backend_agg import FigureCanvasAgg
-
             plot = job()
-            canvas = FigureCanvasAgg(plot.figure(inches))
-            canvas.figure.set_dpi(_DPI * ratio)
-            canvas.draw()
-            return plot, np.array(canvas.buffer_rgba())
+            return plot, rendered(plot.figure(inches), _DPI * ratio)
 
         def show(drawn: tuple[Any, np.ndarray]) -> None:
             self.plot, pixels = drawn
-            height, width, _ = pixels.shape
-            image = QImage(pixels.tobytes(), width, height, QImage.Format.Format_RGBA8888).copy()
-            image.setDevicePixelRatio(ratio)
-            self.picture.setPixmap(QPixmap.fromImage(image))
+            self.picture.show_pixels(pixels)
             self.runner.say(self.plot.caption)
 
         self.runner.start(work, show, queue=self.kind.value not in _OVER_ALL_FRAMES)

@@ -1,168 +1,164 @@
-"""A methods paragraph, written from the provenance of images."""
+"""A methods paragraph for a paper, written from the provenance of images."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from ..data.history import read_provenance
-from ..data.images import pixel_size
-from ..data.provenance import EstimationStep, Provenance, Step
-from ..measure.table import result_variables
-from ..optics.tissue_names import library_name
-from ..pipeline.steps import SIGNAL_FITS, STEPS
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..data.history import input_provenance, read_provenance
+from ..data.images import has_spacing, pixel_size
+from ..data.positions import frames_by_position
+from ..data.provenance import (
+    DynamicsStep,
+    EstimationStep,
+    Provenance,
+    ReconstructionStep,
+    Step,
+    UnmixingStep,
+)
+from ..data.volumes import is_stack_of_slices, is_volume
+from ..errors import InputError
+from ..measure.table import Measured, main_variable, result_variables
 from ..settings.unmixing import UnmixSettings
-from ..version import __version__
-from .signal_fit import describe_level, is_under_skin
+from .prose import analysis
+from .prose.estimation import estimation
+from .prose.reconstruction import acquisition, reconstruction
+from .prose.words import continuing, joined, listed, numbers
+from .signal_fit import is_under_skin
 from .subjects import Subject
 
-_NOT_LISTED = ("device", "model", "scanner")
-"""The device changes no result; the model and the calibration have sentences of their own."""
-_CHECKSUM_DIGITS = 12
+
+def describe_methods(images: Measured | Sequence[Measured], labels: ArrayLike | None = None) -> str:
+    """Write how images were made, as a paragraph for a paper.
+
+    It says only what the images record, so add the animals, the laser and the protocol.
+
+    Parameters
+    ----------
+    images
+        An image or a result, or a list of them. Of a Dataset, the image made last counts.
+    labels
+        The regions, if they were measured with `tissue_table` or `dynamics_table`.
+
+    Returns
+    -------
+    str
+        Plain text on one line.
+
+    Examples
+    --------
+    >>> import numpy as np, napari_qpat as qpat
+    >>> scan = qpat.Scan(np.zeros((128, 600)), qpat.read_probe("L11-5v"), sampling_rate_mhz=30)
+    >>> print(qpat.describe_methods(qpat.das(scan, qpat.Grid((-5, 5), (5, 15), 0.1), high_mhz=9)))
+    Photoacoustic data were processed with napari-qpat ... The signals were low-pass filtered at
+    9 MHz. Images of initial pressure were reconstructed by delay and sum ...
+    """
+    given = images if isinstance(images, list | tuple) else [images]
+    if not given or not all(isinstance(one, Measured) for one in given):
+        raise InputError("Give images or results that napari-qpat made or read.")
+    regions = labels if labels is None or isinstance(labels, xr.DataArray) else xr.DataArray(labels)
+    subjects = [Subject(f"image {n}", made_last(one), regions) for n, one in enumerate(given, 1)]
+    return methods_text(subjects)
+
+
+def made_last(images: Measured) -> Measured:
+    """Of a file's images, the one with the longest history; with its errors, if it is a result."""
+    if isinstance(images, xr.DataArray):
+        return images
+    lengths = {name: len(read_provenance(image).steps) for name, image in images.items()}
+    main = main_variable(images)
+    if main and lengths[main] == max(lengths.values()):
+        return images
+    return images[max(lengths, key=lengths.__getitem__)]
 
 
 def methods_text(subjects: Sequence[Subject], unmixing: UnmixSettings | None = None) -> str:
     """How the images were made and measured. What they do not record is not mentioned."""
-    sentences = [f"Data were analysed with napari-qpat {__version__}."]
-    for subject in subjects:
-        provenance = read_provenance(subject.image)
-        sentences.append(_reconstruction(subject, provenance))
-        sentences += provenance.acquisition.notes
-        sentences.append(_estimation(subject, provenance))
-        sentences += map(_adjustment, provenance.steps)
-        if provenance.unmixing:
-            sentences.append(_unmixing(provenance.unmixing.sources, "Each pixel's spectrum"))
-    sentences += _measurement(subjects)
+    histories = [input_provenance(subject.image) for subject in subjects]
+    releases = sorted({step.release for history in histories for step in history.steps})
+    said = [f"Photoacoustic data were processed with napari-qpat {listed(releases)}".strip() + "."]
+    topics: dict[str, set[str]] = {}
+    for subject, history in zip(subjects, histories, strict=True):
+        earlier = set(topics)
+        for topic, text in _passages(subject.image, history):
+            if text and text not in topics.get(topic, ()):
+                said.append(f"For {subject.name}, {continuing(text)}" if topic in earlier else text)
+                topics.setdefault(topic, set()).add(text)
+    said += _measurement(subjects)
     if unmixing:
-        sentences += _unmixing_of_tissues(subjects[0], unmixing)
-    return " ".join(dict.fromkeys(filter(None, sentences)))
+        said.append(_unmixing_of_tissues(subjects[0], unmixing))
+    return joined(*said)
 
 
-def _reconstruction(subject: Subject, provenance: Provenance) -> str:
-    step, acquisition = provenance.reconstruction, provenance.acquisition
-    pixels = "{:.4g} × {:.4g} mm".format(*pixel_size(subject.image))
-    source = f" of {acquisition.source}" if acquisition.source else ""
-    probe = acquisition.summary.description if acquisition.summary else "probe not stated"
-    if provenance.estimation and provenance.estimation.name in SIGNAL_FITS:
-        where = "" if is_under_skin(provenance.estimation) else " in the bath"
-        return (
-            f"The signals{source} ({probe}) were mapped onto pixels of {pixels}, with a speed of "
-            f"sound of {acquisition.speed_of_sound:.5g} m/s{where}."
-        )
-    if step is None:
-        return f"The pixels of {subject.name} measure {pixels}."
-    method = STEPS[step.name].description if step.name in STEPS else step.name
-    focused = any(one.name == "focus" for one in provenance.steps)
-    text = (
-        f"The signals{source} ({probe}) were reconstructed by {method} on pixels of {pixels}, "
-        f"with a speed of sound of {acquisition.speed_of_sound:.5g} m/s and "
-        f"{_changed_settings(step) or 'default settings'}"
-    )
-    if step.corrections:
-        text += f", and corrected for {', '.join(step.corrections)}"
-    return f"{text}. The speed was chosen for the sharpest image." if focused else f"{text}."
+def things_to_check(subjects: Sequence[Subject]) -> list[str]:
+    """The notes and cautions in the images' histories, which are for their user and no paper."""
+    notes = []
+    for subject in subjects:
+        history = read_provenance(subject.image)
+        notes += history.acquisition.notes
+        if history.estimation and "caution" in history.estimation.details:
+            notes.append(str(history.estimation.details["caution"]))
+    return list(dict.fromkeys(notes))
 
 
-def _estimation(subject: Subject, provenance: Provenance) -> str:
-    if (step := provenance.estimation) is None:
-        return ""
-    is_structure = subject.image.attrs.get("quantity") in ("structure", "structure std")
-    text = "Structure" if is_structure else "The absorption coefficient"
-    if is_under_skin(step):
-        text = (
-            "sO₂ was estimated from the spectra of the edges that the probe hears, such as the "
-            "skin and the vessels' rims, by fitting a model of the light"
-        )
-    elif "model" in step.files:
-        checksum = step.files["model"][:_CHECKSUM_DIGITS]
-        text += f" was estimated with the model {step.model} (SHA-256 {checksum})"
+def _passages(image: xr.DataArray, history: Provenance) -> Iterator[tuple[str, str]]:
+    """Each topic of a history, with its sentences."""
+    yield "acquisition", acquisition(history)
+    yield "planes", _planes(image)
+    for step in history.steps:
+        yield (step.name if step.kind == "step" else step.kind), _describe(step, history)
+    if history.reconstruction is None and has_spacing(image):
+        height, width = pixel_size(image.isel(z=0, missing_dims="ignore"))
+        yield "pixels", f"The images' pixels measured {width:.3g} × {height:.3g} mm."
+
+
+def _describe(step: Step, history: Provenance) -> str:
+    if isinstance(step, ReconstructionStep):
+        return reconstruction(step, history)
+    if isinstance(step, EstimationStep):
+        return estimation(step, history)
+    if isinstance(step, UnmixingStep):
+        return analysis.unmixing_of_pixels(step, history)
+    if isinstance(step, DynamicsStep):
+        return analysis.dynamics(step)
+    return analysis.smaller_step(step, history)
+
+
+def _planes(image: xr.DataArray) -> str:
+    """The wavelengths and the slices that an image has."""
+    clauses = []
+    if "wavelength" in image.coords and image["wavelength"].dtype.kind in "iuf":
+        clauses.append(numbers(np.ravel(image["wavelength"].values), "nm", "wavelengths"))
+    if is_stack_of_slices(image):
+        positions = image["z"].values
+    elif "position" in image.coords and not is_volume(image):
+        positions = [np.ravel(image["position"])[frames[0]] for frames in frames_by_position(image)]
     else:
-        text += f" was estimated by {STEPS[step.name].description}"
-    text += f", which assumes {step.assumes}." if step.assumes else "."
-    if step.name == "quantify":
-        text += f" {_fit(step, provenance)}"
-    elif is_under_skin(step):
-        text += f" {_fit_under_skin(step, provenance)}"
-    if settings := _changed_settings(step):
-        text += f" Its settings were the defaults but for {settings}."
-    return text
+        positions = []
+    if len(positions) > 1:
+        clauses.append(f"{len(positions)} positions over {np.ptp(positions):.3g} mm")
+    return f"The analysis used data at {' and at '.join(clauses)}." * bool(clauses)
 
 
-def _fit(step: EstimationStep, provenance: Provenance) -> str:
-    """What a fit to the signals was given, and what it found."""
-    sentences = [f"The level of µa was {describe_level(step)}."]
-    if "calibration" in step.details:
-        sentences.append(str(step.details["calibration"]))
-    if (priors := _priors(provenance)) is not None:
-        sentences.append(f"Each labelled tissue had one µa at each wavelength{priors}.")
-    else:
-        sentences.append("The sample was cut into regions by its signals, without labels.")
-    sentences.append("The sample's own speed of sound and its scattering were fitted too.")
-    return " ".join(sentences)
-
-
-def _fit_under_skin(step: EstimationStep, provenance: Provenance) -> str:
-    """What the fit under a handheld probe was given, and what it found."""
-    if (priors := _priors(provenance)) is not None:
-        sentences = [f"Each labelled vessel had one sO₂{priors}."]
-    else:
-        sentences = ["The vessels were found in the images, without labels, and each had one sO₂."]
-    if melanin := step.details.get("melanin"):
-        sentences.append(
-            f"The skin's melanin was fitted too, and in the first frame had {melanin}."
-        )
-    sentences += [str(step.details.get(name, "")) for name in ("calibration", "caution")]
-    return " ".join(filter(None, sentences))
-
-
-def _priors(provenance: Provenance) -> str | None:
-    """A clause on the labels' names that the library knows; None if a fit had no labels."""
-    medium: Any = next((one for one in provenance.steps if one.name == "medium"), None)
-    if medium is None:
-        return None
-    names = medium.settings.get("labels", {}).get("names", {}).values()
-    known = ", ".join(dict.fromkeys(filter(None, map(library_name, names))))
-    return f", with the published optics of {known} as priors" if known else ""
-
-
-def _adjustment(step: Step) -> str:
-    """What the user did between the main steps, which a reader has to know too."""
-    if step.name == "edit":
-        return "The image was edited between two steps, in a way that was not recorded."
-    if step.name == "medium" and "masks" in step.settings:
-        return "The sample's outline was given as a mask."
-    if step.name == "threshold":
-        limit = step.settings["max_std"]
-        return f"Pixels with a standard deviation over {limit} (for µa, as a share) were left out."
-    return ""
-
-
-def _unmixing(sources: Mapping[str, str], what: str) -> str:
-    cited: dict[str, list[str]] = {}
-    for name, source in sources.items():
-        cited.setdefault(source, []).append(name)
-    absorbers = "; ".join(f"{' and '.join(names)} ({source})" for source, names in cited.items())
-    return f"{what} was unmixed by {STEPS['unmix'].description} into {absorbers}."
-
-
-def _unmixing_of_tissues(subject: Subject, unmixing: UnmixSettings) -> list[str]:
+def _unmixing_of_tissues(subject: Subject, unmixing: UnmixSettings) -> str:
     from ..optics.spectra import chosen_spectra
 
     sources = {name: spectrum.source for name, spectrum in chosen_spectra(unmixing).items()}
     used = unmixing.wavelengths_nm or subject.image["wavelength"].values
-    listed = ", ".join(f"{wavelength:g}" for wavelength in used)
-    sentences = [_unmixing(sources, f"Each tissue's mean spectrum at {listed} nm")]
     quantity = subject.image.attrs.get("quantity")
-    if quantity == "envelope":
-        sentences.append(
-            "That spectrum was the root mean square of the envelope, less the power of the noise."
-        )
-    if quantity in ("pressure", "envelope"):
-        sentences.append("The spectra were not corrected for fluence, which biases sO₂ at depth.")
-    return sentences
+    what = f"Each region's {'root-mean-square' if quantity == 'envelope' else 'mean'} spectrum"
+    return analysis.unmixing(what, sources, used, quantity)
 
 
 def _measurement(subjects: Sequence[Subject]) -> list[str]:
     first, sentences = subjects[0], []
-    if first.labels is not None:
+    if first.labels is not None and read_provenance(first.image).dynamics:
+        sentences.append(
+            "Each labelled region was analysed in the same way from its mean in each frame, and "
+            "its responding fraction is that of its measured pixels."
+        )
+    elif first.labels is not None:
         sentences.append("Statistics were taken over each labelled region.")
     if any("uncertainty" in getattr(one.measured, "data_vars", ()) for one in subjects):
         sentences.append(
@@ -187,20 +183,3 @@ def _measurement(subjects: Sequence[Subject]) -> list[str]:
     elif not is_so2 and any(tissue.reference for tissue in first.tissues.values()):
         sentences.append("Scores of µa are against each tissue's reference value.")
     return sentences
-
-
-def _changed_settings(step: Step) -> str:
-    """Those of a step's settings that are not its defaults, in words."""
-    if step.name not in STEPS:
-        return ""
-    defaults = STEPS[step.name].settings().model_dump(mode="json")
-    changed = []
-    for name, value in step.settings.items():
-        if name in _NOT_LISTED or value == defaults.get(name):
-            continue
-        if name == "outline_mm" and isinstance(value, list):
-            value = f"a polygon of {len(value)} corners"
-        elif name == "calibration" and isinstance(value, dict):
-            value = "a measured profile along each edge"
-        changed.append(f"{name} = {value}")
-    return ", ".join(changed)

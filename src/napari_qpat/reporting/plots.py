@@ -17,10 +17,10 @@ from ..io.writing import check_output
 from ..measure.frames import with_spoiled
 from ..measure.profiles import line_profile
 from ..settings.unmixing import UnmixSettings
-from .figures import draw_against_truth, draw_legend, save_figure, tissue_groups, with_unit
+from .figures import draw_against_truth, draw_legend, tissue_groups, with_unit
+from .pictures.paper import SUFFIXES as PICTURES
+from .pictures.paper import save_for_paper
 from .subjects import Subject, join_tables
-
-PICTURES = (".png", ".svg", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Plot:
         """Write the picture or the numbers, as the name says."""
         path = check_output(path, PICTURES + spreadsheets.SUFFIXES)
         if path.suffix.lower() in PICTURES:
-            save_figure(self.figure(), path, dpi=300)
+            save_for_paper(self.figure(), path)
         else:
             spreadsheets.export_table(self.table, path)
 

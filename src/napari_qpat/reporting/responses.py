@@ -1,5 +1,7 @@
 """The plot of each tissue's change from its baseline."""
 
+from typing import TYPE_CHECKING
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -7,6 +9,9 @@ from matplotlib.figure import Figure
 from ..data.tissues import Tissues
 from .figures import draw_legend, tissue_groups, with_unit
 from .plots import Plot, with_gaps
+
+if TYPE_CHECKING:
+    from ..measure.dynamics.results import Dynamics
 
 _PLACES = {"position_mm": "mm", "wavelength_nm": "nm"}
 
@@ -24,10 +29,9 @@ def draw_courses(axes: Axes, courses: pd.DataFrame, column: str, tissues: Tissue
     draw_legend(axes, entries)
 
 
-def response_plot(
-    table: pd.DataFrame, courses: pd.DataFrame, baseline_s: tuple[float, float], tissues: Tissues
-) -> Plot:
+def response_plot(found: "Dynamics", tissues: Tissues) -> Plot:
     """A set of axes for each position and wavelength, with the baseline shaded."""
+    courses, unit = found.courses, found.table["unit"].iloc[0]
     places = [name for name in _PLACES if name in courses and courses[name].nunique() > 1]
     groups = list(courses.groupby(places)) if places else [((), courses)]
 
@@ -35,10 +39,10 @@ def response_plot(
         figure.set_figheight(max(figure.get_figheight(), 1.8 * len(groups)))
         column = figure.subplots(len(groups), sharex=True, squeeze=False)[:, 0]
         for axes, (place, rows) in zip(column, groups, strict=True):
-            axes.axvspan(*baseline_s, color="0.9", linewidth=0)
+            axes.axvspan(*found.baseline_s, color="0.9", linewidth=0)
             axes.axhline(0, color="0.6", linewidth=0.8)
             draw_courses(axes, rows, "change", tissues)
-            axes.set_ylabel(with_unit("change", table["unit"].iloc[0]), parse_math=False)
+            axes.set_ylabel(with_unit("change", unit), parse_math=False)
             named = zip(places, place, strict=True)
             axes.set_title(", ".join(f"{value:g} {_PLACES[name]}" for name, value in named))
         column[-1].set_xlabel("time (s)")

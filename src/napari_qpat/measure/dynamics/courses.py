@@ -22,6 +22,7 @@ IN_MEMORY_BYTES = 2**28
 """A longer course goes to a temporary file, so that a lazy stack is still made only once."""
 BLOCK_VALUES = 2**22
 """So many are read, or worked on, at a time."""
+_FRAMES_AT_A_TIME = 8
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,14 @@ def read_frames(image: xr.DataArray, course: Course, part: slice) -> np.ndarray:
     """Some frames of a course."""
     values = image.data[(slice(None), *course.wavelength)][course.frames[part]]
     return values.compute(scheduler="synchronous") if image.chunks else values
+
+
+def loaded(image: xr.DataArray) -> np.ndarray:
+    """A lazy stack's values, made with progress so that this can be stopped."""
+    values = np.empty(image.shape, image.dtype)
+    for part in track("Reading frames", slices(len(image), _FRAMES_AT_A_TIME)):
+        values[part] = image.data[part].compute(scheduler="synchronous")
+    return values
 
 
 @contextmanager

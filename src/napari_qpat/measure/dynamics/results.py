@@ -18,8 +18,9 @@ from ...errors import InputError
 from ...runtime.limits import require_memory, within_memory
 from ...settings.docstrings import lists_settings
 from ...settings.dynamics import DynamicsSettings
-from ..table import Measured
+from ..table import Measured, result_variables, tissue_table
 from .analysis import TimeSeries, with_scale_error
+from .courses import with_times
 from .regions import Regions
 
 MAPS = {
@@ -37,6 +38,7 @@ MAPS = {
 }
 """Each map's quantity, and its name in words."""
 _AREA_UNITS = {"1": "s", "1/mm": "s/mm"}
+_UNPAINTED = "The labels mark no pixel of these frames; paint a tissue."
 _FEWER_PIXELS = "choose fewer wavelengths, positions or pixels"
 
 
@@ -49,6 +51,7 @@ class Dynamics:
     """A row for each region, position and wavelength."""
     courses: pd.DataFrame
     """A row for each of those in each frame, with its `mean`, its `change`, and `spoiled`."""
+    baseline_s: tuple[float, float]
 
 
 @lists_settings(DynamicsSettings)
@@ -168,11 +171,21 @@ def measure_dynamics(
     provenance = provenance.then(step)
     result = xr.Dataset({name: with_provenance(one, provenance) for name, one in result.items()})
     if not regions:
-        return Dynamics(result, pd.DataFrame(), pd.DataFrame())
+        return Dynamics(result, pd.DataFrame(), pd.DataFrame(), series.baseline_s)
     table, courses = (pd.concat(parts, ignore_index=True) for parts in zip(*tables, strict=True))
     if table.empty:
-        raise InputError("The labels mark no pixel of the baseline's frames; paint a tissue there.")
-    return Dynamics(result, table, courses)
+        raise InputError(_UNPAINTED)
+    return Dynamics(result, table, courses, series.baseline_s)
+
+
+def plain_courses(stack: Measured, settings: DynamicsSettings, labels: Any) -> pd.DataFrame:
+    """Each region's `mean` at each `time_s`, from which to choose a baseline."""
+    image = with_times(result_variables(stack)["estimate"], settings.frame_interval_s)
+    timed = stack.assign_coords(time=image["time"].variable)
+    table = tissue_table(timed, labels, quick=True)
+    if table.empty:
+        raise InputError(_UNPAINTED)
+    return table.sort_values("time_s").assign(spoiled=False)
 
 
 def _one_frame_a_position(image: xr.DataArray) -> xr.DataArray:

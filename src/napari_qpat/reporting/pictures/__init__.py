@@ -1,0 +1,1 @@
+"""Images as figures for a paper, and stacks as movies."""

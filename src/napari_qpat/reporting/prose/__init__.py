@@ -1,0 +1,1 @@
+"""The sentences of a methods paragraph, for each step of a history."""
