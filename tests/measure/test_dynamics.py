@@ -245,6 +245,8 @@ def test_stacked_slices_and_volumes_keep_their_z():
     )
     maps = qpat.dynamics(volume.transpose("frame", "z", ...), BASELINE)
     assert np.allclose(maps.peak_change[:, 0, 0], [1, 2], rtol=0.01)
+    table = qpat.dynamics_table(volume.transpose("frame", "z", ...), None, BASELINE)
+    assert table["peak_change"].item() == pytest.approx(1.5, rel=0.01)
 
 
 def test_the_order_of_the_frames_and_the_unit_of_time_do_not_matter():

@@ -75,7 +75,7 @@ def made_last(images: Measured) -> Measured:
 
 def methods_text(subjects: Sequence[Subject], unmixing: UnmixSettings | None = None) -> str:
     """How the images were made and measured. What they do not record is not mentioned."""
-    histories = [input_provenance(subject.image) for subject in subjects]
+    histories = [_history(subject.image) for subject in subjects]
     releases = sorted({step.release for history in histories for step in history.steps})
     said = [f"Photoacoustic data were processed with napari-qpat {listed(releases)}".strip() + "."]
     topics: dict[str, set[str]] = {}
@@ -102,15 +102,21 @@ def things_to_check(subjects: Sequence[Subject]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def _history(image: xr.DataArray) -> Provenance:
+    """With any later change. An estimate's error is shown only where it is reliable, as made."""
+    is_error = str(image.attrs.get("quantity")).endswith(" std")
+    return read_provenance(image) if is_error else input_provenance(image)
+
+
 def _passages(image: xr.DataArray, history: Provenance) -> Iterator[tuple[str, str]]:
     """Each topic of a history, with its sentences."""
     yield "acquisition", acquisition(history)
     yield "planes", _planes(image)
-    for step in history.steps:
-        yield (step.name if step.kind == "step" else step.kind), _describe(step, history)
     if history.reconstruction is None and has_spacing(image):
         height, width = pixel_size(image.isel(z=0, missing_dims="ignore"))
         yield "pixels", f"The images' pixels measured {width:.3g} × {height:.3g} mm."
+    for step in history.steps:
+        yield (step.name if step.kind == "step" else step.kind), _describe(step, history)
 
 
 def _describe(step: Step, history: Provenance) -> str:

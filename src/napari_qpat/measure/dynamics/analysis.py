@@ -54,6 +54,7 @@ class TimeSeries:
         if settings.baseline_s is None:
             raise InputError("No baseline is chosen; give its start and end as baseline_s.")
         self.settings, self.baseline_s = settings, settings.baseline_s
+        self._until_s = np.inf if settings.until_s is None else settings.until_s
         self.courses = find_courses(self.image)
         self.shape = tuple(n for dim, n in self.image.sizes.items() if dim not in STACK_DIMS)
         """That of one frame at one wavelength."""
@@ -84,7 +85,7 @@ class TimeSeries:
         (start, end), until = self.baseline_s, self.settings.until_s
         times, baseline = course.times, f"The baseline from {start:g} to {end:g} s"
         before = (times >= start) & (times <= end)
-        after = (times > end) & (times <= (np.inf if until is None else until))
+        after = (times > end) & (times <= self._until_s)
         for frames, verb in ((before, "has"), (after, "is followed by")):
             if (count := int(np.sum(frames & ~spoiled))) >= response.FEWEST_FRAMES:
                 continue
@@ -121,8 +122,9 @@ class TimeSeries:
             return np.concatenate(pictures)
 
         spoiled, shifted = movement.moved_frames(read, course.times, self.baseline_s, self.shape)
-        if shifted[~spoiled][-1:].any():
-            still = np.flatnonzero(~spoiled & ~shifted)
+        counted = ~spoiled & (course.times <= self._until_s)
+        if shifted[counted][-1:].any():
+            still = np.flatnonzero(counted & ~shifted)
             warn(
                 f"After {course.times[still[-1] if len(still) else 0]:g} s the sample"
                 f"{self._place(course)} lies shifted from its place in the baseline, so the later "

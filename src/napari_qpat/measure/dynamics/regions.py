@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ...data.overlays import align_to
 from ...data.tissues import Tissue, attached_tissues, tissue_name
 from ...runtime.progress import track
-from ..table import LEAST_OXYGEN_SHARE, plane_columns, split_regions
+from ..table import LEAST_OXYGEN_SHARE, everywhere, plane_columns, split_regions
 from . import response
 from .analysis import Analysis, with_scale_error
 
@@ -31,7 +31,7 @@ class Regions:
     def __init__(self, labels: ArrayLike | None, image: xr.DataArray) -> None:
         self._image, self.tissues = image, attached_tissues(labels)
         if labels is None:
-            labels, self.tissues = np.ones(image.shape[-2:], bool), {1: Tissue(name="all")}
+            labels, self.tissues = everywhere(image), {1: Tissue(name="all")}
         self._labels = align_to(labels, image, "labels")
         is_so2 = image.attrs.get("quantity") == "saturation"
         self._least_share = LEAST_OXYGEN_SHARE if is_so2 else 0

@@ -71,11 +71,7 @@ def dynamics(step: DynamicsStep) -> str:
     start, end = settings["baseline_s"]
     name = in_symbols(settings["variable"] if settings["variable"] != "estimate" else "")
     followed = name or in_symbols(step.input_quantity or "") or "the signal"
-    until = (
-        f"{settings['until_s']:g} s"
-        if settings["until_s"] is not None
-        else "the last frame that was used"
-    )
+    until = "" if settings["until_s"] is None else f", until {settings['until_s']:g} s"
     interval = settings["frame_interval_s"]
     if settings["keep_moved"]:
         moved = "No frame was excluded for movement."
@@ -86,7 +82,7 @@ def dynamics(step: DynamicsStep) -> str:
         )
     return joined(
         f"The change in {followed} was measured in each pixel from its mean over a baseline from "
-        f"{start:g} to {end:g} s, until {until}.",
+        f"{start:g} to {end:g} s{until}.",
         f"The frames were taken to be {interval:g} s apart." if interval else "",
         moved,
         "Isolated outlying values were dropped.",
