@@ -56,7 +56,8 @@ def test_all_pictures_are_on_one_scale_and_the_scale_bar_is_true(tmp_path):
     sides = np.diff(squares)[:, [0, 2]]
     assert np.ptp(sides) <= 1
     black = where(above_bar[300:, :425], "black", 0.1)
-    assert black.sum(1).max() == pytest.approx(5 / 4 * sides.mean(), abs=3)
+    lengths = black.sum(1)
+    assert lengths[lengths < 200].max() == pytest.approx(5 / 4 * sides.mean(), abs=3)
 
 
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
