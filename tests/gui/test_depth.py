@@ -57,7 +57,8 @@ def test_each_frame_shows_at_its_position_and_is_the_one_that_panels_take(viewer
     assert not placement.is_in_view(viewer, layer, "frame")
 
     viewer.dims.roll()
-    assert viewer.dims.displayed == (0, 3)
+    viewer.dims.set_point(4, 1.25)
+    assert (viewer.dims.displayed, viewer.dims.axis_labels[4]) == ((0, 3), "x = 1.25 mm")
     assert placement.current_plane(viewer, layer) == {"frame": 3, "wavelength": 1}
     sliders.show_slices(viewer)
     viewer.dims.ndisplay = 3

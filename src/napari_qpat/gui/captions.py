@@ -6,6 +6,7 @@ import numpy as np
 
 from .layer_record import KEY, LAYER_AXES, is_image, is_labels, layer_axes, read_record
 from .placement import current_plane, is_in_view
+from .transforms import mm_per
 
 _SLIDERS = {
     "z": (("z", "position"), "z = {:g} mm"),
@@ -38,7 +39,18 @@ def slider_labels(viewer: Any) -> tuple[str, ...]:
         values = (_value(viewer, one, name) for one in shown if is_slider)
         value = next((one for one in values if one is not None), None)
         labels[axis] = name if value is None else _SLIDERS[name][1].format(value)
+    for axis, name in enumerate(LAYER_AXES[-2:], -2):
+        if any(one.axis_labels[axis] == name for one in ours):
+            labels[axis] = _across(viewer.dims, axis, name)
     return tuple(labels)
+
+
+def _across(dims: Any, axis: int, name: str) -> str:
+    """The label of y or x, which has a slider in an orthogonal view."""
+    mm = mm_per(dims.units[axis]) if dims.units else 0
+    if not mm or axis % dims.ndim in dims.displayed:
+        return name
+    return f"{name} = {round(dims.point[axis] * mm, _DECIMALS) + 0.0:g} mm"
 
 
 def _has_slider(layer: Any, axis: str) -> bool:

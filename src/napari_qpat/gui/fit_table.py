@@ -1,14 +1,15 @@
 """The Quantify panel's table, with what it is of. The layer of µa or sO₂ holds it."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from ..measure.whole_regions import whole_regions
 from ..pipeline.findings import ATTRIBUTE, Findings
 
 _KEY = "qpat_fit"
@@ -48,12 +49,23 @@ class FitTable:
         """Every frame and wavelength."""
         return pd.DataFrame(self.columns)
 
-    def at(self, place: dict[str, Any]) -> pd.DataFrame:
-        """The rows of one plane, which `place` gives by the table's columns."""
-        rows = self.whole()
-        for name in {"frame", "wavelength_nm"} & set(place) & set(rows):
-            rows = rows[rows[name] == place[name]]
-        return rows
+    def pooled(self, image: xr.DataArray) -> pd.DataFrame:
+        """The whole regions. `image` is the scan's, and the column `frame` counts its repeats."""
+        if (rows := self.whole()).empty:
+            return rows
+        # A row for the background in every frame lets the unpainted repeats be counted too.
+        frames = {"frame": image["frame"].values, "position_mm": image["position"].values}
+        every = pd.concat([rows, pd.DataFrame(frames | {"label": 0, "area_mm2": 1.0})])
+        table = whole_regions(every.reset_index(drop=True), frames["position_mm"])
+        table = table[table["label"] != 0].reset_index(drop=True)
+        return table.assign(**rows.filter(["level"]).iloc[0])
+
+
+def rows_at(rows: pd.DataFrame, place: dict[str, Any]) -> pd.DataFrame:
+    """The rows of one frame and wavelength, which `place` gives by the table's columns."""
+    for name in {"frame", "wavelength_nm"} & set(place) & set(rows):
+        rows = rows[rows[name] == place[name]]
+    return rows
 
 
 def findings_of(result: xr.Dataset) -> Findings:
@@ -68,6 +80,20 @@ def for_the_panel(rows: pd.DataFrame) -> pd.DataFrame:
     lines = tissue_lines(rows.drop(columns="wavelength_nm", errors="ignore"))
     lines = lines.rename(columns={"true": "known", "uncorrected": "uncorr."})
     return lines.assign(label=rows["label"].to_numpy())
+
+
+def region_notes(rows: pd.DataFrame, cautions: Iterable[str] = ()) -> list[str]:
+    """What is to be said of whole regions beyond the `cautions`, each thing once."""
+    from ..reporting.signal_fit import unsaid
+
+    said, named = " ".join(cautions), defaultdict[str, dict[str, None]](dict)
+    for row in rows.to_dict("records"):
+        reasons, share = [unsaid(row["note"], said)], row["reliable_share"]
+        if 0 < share < _MOSTLY:
+            reasons.append(f"Only {share:.0%} of its volume has reliable values.")
+        for reason in filter(None, reasons):
+            named[reason][row.get("name", f"tissue {row['label']}")] = None
+    return [f"{', '.join(names)}: {reason}" for reason, names in named.items()]
 
 
 def row_notes(rows: pd.DataFrame, cautions: list[str]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -11,6 +12,7 @@ from ..data.scan import Scan
 from ..errors import InputError, warn
 from ..measure.table import result_variables, tissue_table
 from ..pipeline.findings import Findings
+from ..reporting.whole_subjects import drawn_along
 from ..settings.signal_fit import QuantifySettings
 from .calibrations import Calibration
 from .known_mua import known_truth
@@ -42,21 +44,26 @@ def why_no_oxygen(scan: Scan) -> str:
     return ""
 
 
+def painted_frames(labels: xr.DataArray, image: xr.DataArray) -> slice | None:
+    """From the first of an image's frames on which a label lies to the last."""
+    drawn = np.flatnonzero(drawn_along("frame", labels, image))
+    return slice(int(drawn[0]), int(drawn[-1]) + 1) if len(drawn) else None
+
+
 def fit_scan(
     scan: Scan,
     image: xr.DataArray,
     settings: QuantifySettings,
     labels: xr.DataArray | None,
-    frame: int | None,
+    frames: slice | None,
     calibration: Calibration | None,
 ) -> Fit:
-    """One frame or all, on the labels' pixels or else those of the scan's `image`."""
+    """Some frames or all, on the labels' pixels or else those of the scan's `image`."""
     from ..quantification.fit.pulses import grid_under
     from ..quantification.fit.quantify import measure_scan
     from ..quantification.oxygenation import measure_oxygen
 
     grid = grid_under(image if labels is None else labels, scan)
-    frames = None if frame is None else slice(frame, frame + 1)
     measure: Any = measure_oxygen if (is_handheld := is_from_handheld(scan)) else measure_scan
     found = measure(scan, grid, settings, labels, None, frames, calibration and calibration.scanner)
     step = read_provenance(result_variables(found.maps)["estimate"]).estimation

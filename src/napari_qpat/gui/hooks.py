@@ -11,7 +11,7 @@ from ..io.containers.members import container_kind
 from ..io.images.files import all_images, image_format, project_format
 from ..io.reading import decoding
 from ..io.scans.opening import is_folder_of_files, read_scan, seems_scan
-from ..pipeline.reconstruction import run_method
+from ..pipeline.reconstruction import live_image
 from ..settings.answers import Unanswered
 from .layer_files import offer_writers_first
 from .layer_record import KEY
@@ -118,7 +118,7 @@ def _stored_layers(path: str | Path) -> list[LayerData]:
 
 def scan_layer(scan: Scan, path: str | Path | None = None) -> LayerData:
     """A scan as its DAS image, reconstructed a plane at a time as the sliders move."""
-    image = run_method(scan, "das", lazy=True, device="cpu")
+    image = live_image(scan)
     layer = layer_data(image, scan.source.partition(".")[0] or "scan", scan=scan)
     if path is not None:
         layer.options["metadata"]["path"] = str(Path(path).resolve())

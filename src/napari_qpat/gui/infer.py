@@ -35,7 +35,7 @@ from .pixel_size import PixelSizeRow
 from .results import result_layers
 from .scan_choice import why_no_fit
 from .uncertainty import UncertaintySection
-from .widgets import ask_open, button, folded, note, row
+from .widgets import ask_open, button, folded, main_button, note, row
 
 PHYSICS = "physics"
 """The value, in the menu of models, of the inversion."""
@@ -55,7 +55,7 @@ class InferPanel(Panel):
         super().__init__(napari_viewer)
         act = self.runner.guarded
         self.image = LayerChoice(self.viewer, _is_input, label="Image")
-        self.quantity = Menu(INPUT_QUANTITIES, "not stated: choose", label="It holds")
+        self.quantity = Menu(INPUT_QUANTITIES, "not stated: choose", label="The image shows")
         models = {name: name for name in shipped_models()} | {PHYSICS: "physics (no network)"}
         models |= {path: path for path in trained_models}
         self.model = Menu(models, value=default(InferSettings, "model"), label="Model")
@@ -70,9 +70,9 @@ class InferPanel(Panel):
             self.viewer,
             is_labels,
             lambda: self.image.layer,
-            "find it",
+            "find it automatically",
             returns=False,
-            label="Mask",
+            label="Sample's mask",
             tooltip="Where the sample is",
         )
         self.pins = Pins(self.viewer, self.image, self.options)
@@ -98,8 +98,8 @@ class InferPanel(Panel):
         self.form.add_field(self.frequency)
         self.form.add_field(self.mask)
         self.form.addRow(self._priors)
-        self.form.addRow(row(self.keep, button("Estimate", act(self.run))))
-        self.form.addRow(self.uncertainty)
+        self.foot.addRow(row(self.keep, main_button("Estimate", act(self.run))))
+        self.foot.addRow(self.uncertainty)
         self.add_device_hint()
 
         self.image.changed.connect(self._image_chosen)
@@ -216,6 +216,7 @@ class InferPanel(Panel):
         """Estimate for the chosen layer. Of a scan, the model gets the image that it needs."""
         layer = self.image.required("Open a scan or an image first.")
         require_every_slice(layer.name, layer.metadata)
+        self._require_slices(layer)
         self.spacing.apply(layer)
         self._state_quantity(layer)
         self.mask.follow()
@@ -242,6 +243,13 @@ class InferPanel(Panel):
             return estimate(source, settings, mask, labels)
 
         self.runner.start(work, partial(self._show, layer, image, mask is not None))
+
+    def _require_slices(self, layer: Any) -> None:
+        """Refuse a volume before any of it is reconstructed."""
+        from ..quantification.slice_by_slice import require_slices
+
+        name = "the inversion" if self.model.value == PHYSICS else f"the model {self.model.value}"
+        require_slices(layers.to_image(layer), name)
 
     def _given_mask(self, layer: Any) -> Any:
         """The chosen mask, unless it is just as it was found in this layer.

@@ -54,6 +54,8 @@ _ASIDE_KEY = "qpat_put_aside"
 _SAME_CENTRE_MM = 1e-7
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
 _SAME_SLICE_MM = 1e-5
+_SURVEYED_SLICES = 32
+"""Those in the middle of a lazy volume set its contrast. They may have to be reconstructed."""
 _BYTES_PER_EDITED_PIXEL = 96
 """Roughly, for its indices and for napari's record of the edit."""
 _LABELS_OPACITY = 0.4
@@ -143,7 +145,9 @@ def _z_axis(volume: xr.DataArray) -> ZAxis:
 
 def _extremes(volume: xr.DataArray) -> xr.DataArray:
     """The least and the most along z in a stack's first volume. Few slices hold its peaks."""
-    first = volume.isel(dict.fromkeys(STACK_DIMS, 0), missing_dims="ignore").values
+    first = volume.isel(dict.fromkeys(STACK_DIMS, 0), missing_dims="ignore").data
+    if volume.chunks:
+        first = np.asarray(first[max(len(first) - _SURVEYED_SLICES, 0) // 2 :][:_SURVEYED_SLICES])
     extremes = [np.fmin.reduce(first), np.fmax.reduce(first)]
     return xr.DataArray(np.array(extremes), attrs=volume.attrs)
 

@@ -14,17 +14,19 @@ from qtpy.QtWidgets import QTabWidget
 
 from ..data.overlays import align_to
 from ..data.tissues import tissue_name
+from ..data.volumes import is_volume
 from ..errors import InputError, collecting_warnings, warn
 from ..io.writing import check_output
 from ..measure.table import LEAST_OXYGEN_SHARE, PLACE_COLUMNS, result_variables
 from ..measure.truths import is_comparable
 from ..reporting.subjects import Subject, join_tables, mean_errors
+from ..reporting.whole_subjects import as_volume, by_slice, has_slices
 from ..runtime.device import describe_device
 from ..settings.unmixing import UnmixSettings
 from . import layers, placement
 from .annotate import Tool
 from .autosave import Autosave
-from .fit_table import findings_of
+from .fit_table import findings_of, region_notes
 from .jobs import Runner
 from .layer_choices import LayerChecks, LayerChoice
 from .layer_record import has_depth, is_image, is_photoacoustic, read_record
@@ -50,6 +52,8 @@ _MOST_NAMED = 5
 _HAZE_MHZ = 1.0
 """Lower sound lays a haze over an envelope."""
 _NO_IMAGE = "Open a scan or an image first."
+_NO_REGIONS = "Draw a tissue on a few slices, and click Fill between slices."
+_VOLUMES = "Volumes"
 
 
 class MeasurePanel(Panel):
@@ -70,7 +74,7 @@ class MeasurePanel(Panel):
             label="Image",
             tooltip="What to measure",
         )
-        self.also = LayerChecks(viewer, is_image, "Also")
+        self.also = LayerChecks(viewer, is_image, "More layers")
         self.also.setToolTip("More layers to measure")
         self.tools = TissueTools(viewer, self.jobs, self.image, self._base, "Tissues")
         self.labels, self.tissues = self.tools.labels, self.tools.fields
@@ -80,7 +84,7 @@ class MeasurePanel(Panel):
             is_photoacoustic,
             lambda: self.image.layer,
             prefers=partial(is_truth, viewer),
-            label="Truth",
+            label="Score against",
             tooltip="True values to score against",
         )
         for overlay in (self.labels, self.truth):
@@ -91,6 +95,8 @@ class MeasurePanel(Panel):
         self._table = TableExport(self.jobs, self._table_job, self._output)
         self.table_tab = TableTab(self.runner, self._table.buttons("tissues.csv"))
         self.view = self.table_tab.view
+        self.whole = TableExport(self.jobs, self._volumes_job, self._output)
+        self.volumes_tab = TableTab(self.runner, self.whole.buttons("volumes.csv"))
         self.unmixed = TableExport(self.jobs, self._unmixing_job, self._output)
         self.unmixing = UnmixTab(
             self.jobs.guarded(self.unmix), self.keep, self.unmixed.buttons("so2.csv")
@@ -109,7 +115,7 @@ class MeasurePanel(Panel):
             one.changed.connect(self._choice_changed)
         for signal in (self.plots.outdated, self.unmixing.outdated, self.tabs.currentChanged):
             signal.connect(self._outdated)
-        for view in (self.view, self.unmixing.view):
+        for view in self._views():
             view.picked.connect(self._pick)
         self.unmixing.wants_quantify.connect(self.jobs.guarded(self._go_to_quantify))
         self.unmixing.wants_envelope.connect(self.jobs.guarded(self._use_envelope))
@@ -125,6 +131,7 @@ class MeasurePanel(Panel):
         self.tabs = QTabWidget()
         for tab, name in (
             (self.table_tab, "Table"),
+            (self.volumes_tab, _VOLUMES),
             (self.plots, "Plots"),
             (self.unmixing, "Unmix"),
         ):
@@ -154,9 +161,13 @@ class MeasurePanel(Panel):
             "tissue": self.tissues.tissue,
             "plot": self.plots.kind,
             "absorbers": self.unmixing.absorbers,
+            "unmix_whole": self.unmixing.whole,
             "keep": self.keep,
         }
         return own | self.annotator.seed_options.fields | self.unmixing.options.fields
+
+    def _views(self) -> tuple[TableView, ...]:
+        return self.view, self.volumes_tab.view, self.unmixing.view
 
     def _outdated(self, event: Any = None) -> None:
         self.table_tab.mark_outdated()
@@ -184,8 +195,8 @@ class MeasurePanel(Panel):
 
     def _mark_selected(self, event: Any = None) -> None:
         if (layer := self.labels.layer) is not None:
-            self.view.mark(layer.selected_label)
-            self.unmixing.view.mark(layer.selected_label)
+            for view in self._views():
+                view.mark(layer.selected_label)
 
     def _base(self) -> Any:
         layer = self.image.required(_NO_IMAGE)
@@ -215,6 +226,7 @@ class MeasurePanel(Panel):
     def _refresh(self) -> None:
         layer = self.image.layer
         self.spacing.show_for(layer)
+        self._offer_volumes(layer is not None and has_slices(layers.to_image(layer)))
         if layer is None:
             self.unmixing.advise(None)
             self._clear()
@@ -223,34 +235,64 @@ class MeasurePanel(Panel):
             self.runner.say("")
             self.plots.refresh()
         elif self.tabs.currentWidget() is self.unmixing:
-            subject = self.subjects(freeze=False)[0].at("frame").frozen()
-            self.unmixing.advise(subject.image)
-            self.runner.start(
-                partial(_unmixed_quietly, subject, self.unmixing.settings()),
-                lambda table: self._show_unmixed(table, subject),
-                queue=True,
-            )
+            self._unmix_in_view()
+        elif self.tabs.currentWidget() is self.volumes_tab:
+            self._measure_volumes()
         else:
-            self._measure([one.at().frozen() for one in self.subjects(freeze=False)])
+            self.table_tab.measure(self.subjects(freeze=False), _plane_in_view, self._show_planes)
 
-    def _measure(self, planes: list[Subject]) -> None:
-        def show(table: pd.DataFrame) -> None:
-            self._show(self.view, table, planes[0])
-            self.runner.say(self._comment(table, planes[0]))
+    def _offer_volumes(self, offered: bool) -> None:
+        if not offered and self.tabs.currentWidget() is self.volumes_tab:
+            self.tabs.setCurrentWidget(self.table_tab)
+        self.tabs.setTabVisible(self.tabs.indexOf(self.volumes_tab), offered)
 
-        self.table_tab.measure(planes, show)
+    def _offers_volumes(self) -> bool:
+        return self.tabs.isTabVisible(self.tabs.indexOf(self.volumes_tab))
+
+    def _show_planes(self, table: pd.DataFrame, first: Subject) -> None:
+        self._show(self.view, table, first)
+        self.runner.say(self._comment(table, first))
+
+    def _measure_volumes(self) -> None:
+        if self.labels.layer is None:  # or all of a long scan would be reconstructed unasked
+            self.volumes_tab.view.table = pd.DataFrame()
+            self.runner.say(self.labels.left_out() or f"Click New. {_NO_REGIONS}")
+            return
+        self.volumes_tab.measure(self._with_slices(False), _volume_in_view, self._show_volumes)
+
+    def _with_slices(self, freeze: bool) -> list[Subject]:
+        return [one for one in self.subjects(freeze) if has_slices(one.image)]
+
+    def _show_volumes(self, table: pd.DataFrame, first: Subject) -> None:
+        self._show(self.volumes_tab.view, table.drop(columns="note"), first)
+        notes = [_NO_REGIONS] if table.empty else region_notes(table)
+        self.runner.say(" ".join(filter(None, [_unit_of(first), mean_errors(table), *notes])))
+
+    def _unmixes_whole(self, subject: Subject) -> bool:
+        is_asked = self.unmixing.whole.value and has_slices(subject.image)
+        return is_asked or is_volume(subject.image)
+
+    def _unmix_in_view(self) -> None:
+        subject, settings = self.subjects(freeze=False)[0], self.unmixing.settings()
+        is_whole = self._unmixes_whole(subject)
+        self.unmixing.advise(subject.image)
+
+        def work() -> pd.DataFrame:
+            part = as_volume(subject, in_view=True) if is_whole else subject.at("frame")
+            return _unmixed_quietly(part.frozen(), settings)
+
+        self.runner.start(work, lambda table: self._show_unmixed(table, subject), queue=True)
 
     def _show(self, view: TableView, table: pd.DataFrame, subject: Subject) -> None:
-        view.show_table(table.drop(columns=list(PLACE_COLUMNS), errors="ignore"), subject.tissues)
+        tissues = None if subject.labels is None else subject.tissues
+        view.show_table(table.drop(columns=list(PLACE_COLUMNS), errors="ignore"), tissues)
         self._mark_selected()
 
     def _comment(self, table: pd.DataFrame, first: Subject) -> str:
-        unit, truth = first.image.attrs.get("units"), self.truth.layer
-        parts = [f"{first.name} is in {unit.rstrip('.')}." if unit else "", mean_errors(table)]
-        if first.image.attrs.get("quantity") == "saturation":
-            parts[0] = f"{first.name} runs from 0 to 1."
-            if (table["mean"].isna() & (table["reliable_share"] > 0)).any():
-                parts[0] += f" A tissue needs values in {LEAST_OXYGEN_SHARE:.0%} of its pixels."
+        truth, parts = self.truth.layer, [_unit_of(first), mean_errors(table)]
+        is_too_sparse = (table["mean"].isna() & (table["reliable_share"] > 0)).any()
+        if first.image.attrs.get("quantity") == "saturation" and is_too_sparse:
+            parts[0] += f" A tissue needs values in {LEAST_OXYGEN_SHARE:.0%} of its pixels."
         if truth not in (None, self.image.layer) and first.truth is None:
             parts.append(f"It is not scored, since {truth.name} is in another unit.")
         parts += [*self._other_frames(), self.labels.left_out(), self.truth.left_out()]
@@ -259,6 +301,9 @@ class MeasurePanel(Panel):
             parts.append("Click New to mark tissues.")
         elif table.empty and not self.labels.left_out():
             parts.append("Mark a tissue on the image.")
+        elif self._offers_volumes() and {"z", "position"} & set(first.image.coords):
+            z_mm = float(first.image["z" if "z" in first.image.coords else "position"])
+            parts.append(f"This is the slice at {z_mm:g} mm; {_VOLUMES} has whole regions.")
         return " ".join(filter(None, parts))
 
     def _other_frames(self) -> Iterator[str]:
@@ -329,7 +374,8 @@ class MeasurePanel(Panel):
         low.value = low.value or _HAZE_MHZ
 
     def _clear(self) -> None:
-        self.view.table = self.unmixing.view.table = pd.DataFrame()
+        for view in self._views():
+            view.table = pd.DataFrame()
         self.plots.picture.clear()
 
     def _output(self, path: str | Path, suffixes: tuple[str, ...]) -> Path:
@@ -341,12 +387,20 @@ class MeasurePanel(Panel):
     def _table_job(self) -> Callable[[], pd.DataFrame]:
         self._require_every_slice()
         subjects = self.subjects()
-        return lambda: join_tables(subjects, Subject.table)
+        return lambda: join_tables(subjects, lambda one: by_slice(one).table())
+
+    def _volumes_job(self) -> Callable[[], pd.DataFrame]:
+        self._require_every_slice()
+        self.labels.required(f"Click New. {_NO_REGIONS}")
+        if not (subjects := self._with_slices(True)):
+            raise InputError("Choose a volume, or a scan at several positions.")
+        return lambda: join_tables(subjects, lambda one: as_volume(one).table())
 
     def _unmixing_job(self) -> Callable[[], pd.DataFrame]:
         self._require_every_slice()
         subject, settings = self.subjects()[0], self.unmixing.settings()
-        return lambda: subject.unmixed(settings)
+        is_whole = self._unmixes_whole(subject)
+        return lambda: (as_volume(subject) if is_whole else subject).unmixed(settings)
 
     def new_labels(self, per_frame: bool | None = None) -> Any:
         """Add empty labels that lie on the chosen image, ready for the brush."""
@@ -403,6 +457,21 @@ class MeasurePanel(Panel):
             write_report(subjects, out, line, unmixing)
 
         self.jobs.write(work, out)
+
+
+def _plane_in_view(subject: Subject) -> Subject:
+    return subject.at(*subject.view)
+
+
+def _volume_in_view(subject: Subject) -> Subject:
+    return as_volume(subject.at("wavelength"), in_view=True)
+
+
+def _unit_of(subject: Subject) -> str:
+    if subject.image.attrs.get("quantity") == "saturation":
+        return f"{subject.name} runs from 0 to 1."
+    unit = subject.image.attrs.get("units")
+    return f"{subject.name} is in {unit.rstrip('.')}." if unit else ""
 
 
 def _unmixed_quietly(subject: Subject, settings: UnmixSettings) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import xarray as xr
 from magicgui.widgets import CheckBox
 from qtpy.QtCore import QTimer
 
+from ..data.positions import frames_at, frames_by_position
 from ..errors import InputError, collecting_warnings
 from ..io.writing import check_output
 from ..measure.table import plane_columns
@@ -19,8 +20,8 @@ from ..settings.signal_fit import QuantifySettings
 from . import layers, placement
 from .annotate import Tool
 from .calibrations import Calibration, CalibrationChoice
-from .fit_table import FitTable, for_the_panel, row_notes
-from .fits import fit_scan, is_from_handheld, why_no_oxygen
+from .fit_table import FitTable, for_the_panel, region_notes, row_notes, rows_at
+from .fits import fit_scan, is_from_handheld, painted_frames, why_no_oxygen
 from .forms import SettingsForm, make_field
 from .jobs import Runner
 from .layer_record import layer_provenance, layer_quantity
@@ -41,12 +42,13 @@ from .scan_choice import (
 from .table_view import TableExport, TableView
 from .tissue_layers import layer_tissues
 from .tissue_tools import LABEL_CHANGES, TissueTools
-from .widgets import Notice, button, folded, is_in_front, note, row
+from .widgets import Notice, button, folded, is_in_front, main_button, note, row
 
 _SETTLE_MS = 30
 _INFERRED = "With no calibration, the level of µa is inferred, not measured."
 _QUANTIFY, _FIND_SO2 = "Quantify", "Find sO₂"
 _UNPAINTED = "For a table, click New, paint each vessel on the amplitude, and click Find sO₂ again."
+_FOR_VOLUMES = "For whole regions and their volumes, tick All frames."
 _UNDER_SKIN = "A handheld probe gives sO₂, and no µa. Depths are below the skin."
 
 
@@ -72,8 +74,19 @@ class QuantifyPanel(Panel):
         shown_elsewhere = ("scanner", "musp", *PulseCorrections.model_fields)
         self.options = SettingsForm([QuantifySettings], skip=shown_elsewhere)
         self.all_frames = CheckBox(text="All frames", tooltip="Otherwise only the one in view")
+        self.painted_only = CheckBox(
+            text="Only painted slices",
+            value=True,
+            tooltip="Leave out the frames before the first painted one, and after the last",
+        )
+        self.whole = CheckBox(
+            text="Whole regions (mm³)",
+            value=True,
+            tooltip="Otherwise the table is of the slice in view, and its export has every slice",
+        )
         self.advice, self.status, self.cautions = Notice(), Notice(), Notice()
         self.view, self.facts = TableView(), note()
+        self._last_pooled: tuple[dict[str, Any], pd.DataFrame] | None = None
         self._table = TableExport(self.jobs, self._table_job, self._output)
         self._export = self._table.buttons("quantified.csv")
         self._lay_out()
@@ -84,7 +97,7 @@ class QuantifyPanel(Panel):
         self._edits = LayerListener(self._outdated, *LABEL_CHANGES)
         for choice in (self.scan, self.labels):
             choice.changed.connect(self._choice_changed)
-        for field in (self.calibration, self.musp, self.options):
+        for field in (self.calibration, self.musp, self.options, self.all_frames, self.whole):
             field.changed.connect(self._outdated)
         for event in (viewer.dims.events.current_step, *viewer.layers.events.emitters.values()):
             event.connect(self._outdated)
@@ -100,10 +113,12 @@ class QuantifyPanel(Panel):
         self.tools.add_to(self.form)
         self.form.add_field(self.musp)
         self.form.addRow(folded("Options", self.options, self.keep))
-        self._run_button = button(_QUANTIFY, self.runner.guarded(self.run))
+        self._run_button = main_button(_QUANTIFY, self.runner.guarded(self.run))
         self._export.layout().insertWidget(0, self._run_button, 2)
         self._export.layout().insertWidget(0, self.all_frames.native)
         self.form.addRow(self._export)
+        self._of_slices = row(self.painted_only, self.whole)
+        self.form.addRow(self._of_slices)
         act = self.jobs.guarded
         self._views = row(
             button("Show sO₂", act(lambda: self.show_map("saturation")), "Of the vessels"),
@@ -126,6 +141,8 @@ class QuantifyPanel(Panel):
             "labels": self.labels,
             "musp": self.musp,
             "all_frames": self.all_frames,
+            "painted_only": self.painted_only,
+            "whole": self.whole,
             "keep": self.keep,
         } | self.options.fields
 
@@ -143,6 +160,15 @@ class QuantifyPanel(Panel):
 
     def _is_handheld(self) -> bool:
         return self.scan.layer is not None and is_from_handheld(self.scan.scan())
+
+    def _has_slices(self) -> bool:
+        layer = self.scan.layer
+        return layer is not None and len(frames_by_position(layers.to_image(layer))) > 1
+
+    def _is_pooled(self, fit: FitTable) -> bool:
+        """Whether the table is of whole regions. With no labels it has no regions to pool."""
+        has_regions = fit.frame is None and bool(fit.inputs["the tissues"])
+        return has_regions and self.whole.value and self._has_slices()
 
     def _calibration(self) -> Calibration | None:
         """The chosen one. A handheld probe takes none, and its menu is hidden."""
@@ -201,10 +227,13 @@ class QuantifyPanel(Panel):
         signals = signals_identity(layer)
         if inputs["the tissues"] and (frame is None or not self.labels.left_out()):
             labels = placement.to_overlay(self.labels.layer, layer).copy()
+        frames = None if frame is None else slice(frame, frame + 1)
+        if frame is None and labels is not None and self._has_slices() and self.painted_only.value:
+            frames = painted_frames(labels, image)
 
         def work() -> tuple[xr.Dataset, FitTable]:
             with collecting_warnings() as cautions:
-                maps, rows, facts = fit_scan(scan, image, settings, labels, frame, calibration)
+                maps, rows, facts = fit_scan(scan, image, settings, labels, frames, calibration)
             columns = {str(name): values.to_numpy() for name, values in rows.items()}
             said = list(dict.fromkeys(cautions))
             return maps, FitTable(columns, signals, inputs, frame, facts, said)
@@ -296,19 +325,32 @@ class QuantifyPanel(Panel):
             self.cautions.say("")
             self.facts.clear()
             return
-        image = layers.to_image(layer)
-        place = plane_columns(image, tuple(placement.current_plane(self.viewer, layer).values()))
-        rows, labels = fit.at(place), self.labels.layer
+        image, plane = layers.to_image(layer), placement.current_plane(self.viewer, layer)
+        place, labels = plane_columns(image, tuple(plane.values())), self.labels.layer
+        if self._is_pooled(fit):
+            repeat = frames_at(image, plane["frame"]).tolist().index(plane["frame"])
+            rows = rows_at(self._pooled(fit, image), place | {"frame": repeat})
+            notes = region_notes(rows, fit.cautions)
+        else:
+            rows = rows_at(fit.whole(), place)
+            notes = list(row_notes(rows, fit.cautions))
         shown = for_the_panel(rows) if len(rows) else pd.DataFrame()
         self.view.show_table(shown, {} if labels is None else layer_tissues(labels))
         self.view.fit_rows()
-        self.cautions.say("\n".join([*fit.cautions, *row_notes(rows, fit.cautions)]))
+        self.cautions.say("\n".join([*fit.cautions, *notes]))
         if rows.empty:
             blank = "No tissue is painted on this frame." if fit.columns else _UNPAINTED
             self.status.say(fault or blank, problem=bool(fault))
         at = f" at {place['wavelength_nm']:g} nm" if "wavelength_nm" in place else ""
         units = f"µa is in 1/mm{at}." if "mean" in fit.columns else _UNDER_SKIN
-        self.facts.setText(f"{units} {fit.facts}")
+        hint = f"{_FOR_VOLUMES} " if fit.frame is not None and self._has_slices() else ""
+        self.facts.setText(f"{hint}{units} {fit.facts}")
+
+    def _pooled(self, fit: FitTable, image: xr.DataArray) -> pd.DataFrame:
+        """`FitTable.pooled`, which is kept since every step of a slider asks for it."""
+        if self._last_pooled is None or self._last_pooled[0] is not fit.columns:
+            self._last_pooled = fit.columns, fit.pooled(image)
+        return self._last_pooled[1]
 
     def _advise(self) -> None:
         """Say what stands in the way of a fit, or weakens it, before it is asked for."""
@@ -328,6 +370,7 @@ class QuantifyPanel(Panel):
             self.advice.say(f"{inferred} {left_out}".strip())
         frames = 1 if layer is None else layers.to_image(layer).sizes.get("frame", 1)
         self.all_frames.native.setVisible(frames > 1)
+        self._of_slices.setVisible(self._has_slices() and self.all_frames.value)
 
     def _table_job(self) -> Callable[[], pd.DataFrame]:
         self._refresh()
@@ -337,6 +380,8 @@ class QuantifyPanel(Panel):
             raise InputError(fault or f"There is no table for this scan yet; click {click}.")
         if not fit.columns:
             raise InputError(_UNPAINTED)
+        if self._is_pooled(fit):
+            return partial(fit.pooled, layers.to_image(self._base()))
         return fit.whole
 
     def _output(self, path: str | Path, suffixes: tuple[str, ...]) -> Path:
@@ -344,5 +389,5 @@ class QuantifyPanel(Panel):
         return check_output(path, suffixes, [*opened, *self.tools.imported])
 
     def export(self, path: str | Path) -> None:
-        """Write the table of every fitted plane, as CSV or XLSX."""
+        """Write the table of every fitted plane, or of the whole regions, as CSV or XLSX."""
         self._table.export(path)

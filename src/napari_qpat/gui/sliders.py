@@ -52,8 +52,9 @@ class _Attendant:
 
     def __init__(self, viewer: Any) -> None:
         self._viewer, self._has_depth, self._is_acting = viewer, False, False
-        self._widest = 0
+        self._widest, self._is_labelling = 0, False
         viewer.canvas.overlays[_TITLE] = TextOverlay(position="top_right", visible=True)
+        viewer.canvas.overlay_tiling.top_right = "vertical"
         # napari holds a method only weakly, and a function for good.
         viewer.layers.events.connect(lambda event: self._layers_changed(event), position="last")
         events = viewer.dims.events
@@ -125,15 +126,18 @@ class _Attendant:
 
     def _label_sliders(self, event: Any = None) -> None:
         dims = self._viewer.dims
-        if dims.ndim != self._viewer.layers.ndim:  # a layer is just coming or going
+        if self._is_labelling or dims.ndim != self._viewer.layers.ndim:  # as while a layer comes
             return
-        labels = slider_labels(self._viewer)
-        if labels != dims.axis_labels:
-            dims.axis_labels = labels
+        self._is_labelling = True
+        try:
+            labels = dims.axis_labels = slider_labels(self._viewer)
+        finally:
+            self._is_labelling = False
+        # napari sizes the labels only when the ranges change. Under a drag they do not shrink.
         widest = max((len(labels[axis]) for axis in dims.not_displayed), default=0)
-        if widest > self._widest:  # napari sizes its labels only when the ranges change
+        if widest > self._widest or getattr(event, "type", None) != "point":
+            self._widest = widest
             dims.events.range(value=dims.range)
-        self._widest = widest
 
     def _title_colour_bar(self, event: Any = None) -> None:
         title = self._viewer.canvas.overlays[_TITLE]

@@ -1,4 +1,4 @@
-"""The Measure panel's table of tissues, for the plane in view."""
+"""The Measure panel's live tables of tissues."""
 
 from collections.abc import Callable
 
@@ -27,21 +27,33 @@ class TableTab(QWidget):
         """Drop the scores that are still being computed."""
         self._edits += 1
 
-    def measure(self, planes: list[Subject], show: Callable[[pd.DataFrame], None]) -> None:
-        """Measure these planes, and `show` the table once or twice."""
+    def measure(
+        self,
+        subjects: list[Subject],
+        part: Callable[[Subject], Subject],
+        show: Callable[[pd.DataFrame, Subject], None],
+    ) -> None:
+        """Measure a `part` of each subject, and `show` the table and the first part once or twice.
+
+        The parts are taken off the window's thread. A stroke meanwhile has them measured again.
+        """
         edits = self._edits
 
-        def show_scored(table: pd.DataFrame) -> None:
-            if edits == self._edits:
-                show(table)
+        def work() -> tuple[pd.DataFrame, list[Subject]]:
+            parts = [part(one).frozen() for one in subjects]
+            return join_tables(parts, lambda one: one.table(True)), parts
 
-        def show_quick(table: pd.DataFrame) -> None:
-            show(table)
-            if "sssim" in table:
+        def show_quick(found: tuple[pd.DataFrame, list[Subject]]) -> None:
+            table, parts = found
+
+            def show_scored(scored: pd.DataFrame) -> None:
+                if edits == self._edits:
+                    show(scored, parts[0])
+
+            show(table, parts[0])
+            if "sssim" in table and "area_mm2" in table:
                 self.scorer.start(
-                    lambda: join_tables(planes, Subject.table), show_scored, queue=True
+                    lambda: join_tables(parts, Subject.table), show_scored, queue=True
                 )
 
-        self._runner.start(
-            lambda: join_tables(planes, lambda one: one.table(True)), show_quick, queue=True
-        )
+        self._runner.start(work, show_quick, queue=True)

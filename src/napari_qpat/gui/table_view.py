@@ -19,6 +19,9 @@ from .widgets import ask_save, button, row
 TABLE_FILES = "CSV (*.csv);;Excel (*.xlsx)"
 _TIPS = {
     "area_mm2": "The region's area",
+    "volume_mm3": "The region's volume. Each slice stands for the slab halfway to its neighbours",
+    "volume_uncertainty_mm3": "One standard deviation, from the gaps between slices alone",
+    "mm³": "The region's volume, ± one standard deviation from the gaps between slices alone",
     "mean_uncertainty": "One standard deviation of the mean",
     "std": "The spread over the region's pixels",
     "reliable_share": "The share of the region's pixels that were measured",
@@ -46,6 +49,7 @@ class _Model(QAbstractTableModel):
         super().__init__(parent)
         self.table, self.cells = pd.DataFrame(), pd.DataFrame().to_numpy()
         self.tissues: Tissues = {}
+        self.is_coloured = True
 
     def rowCount(self, parent: Any = None) -> int:
         return self.cells.shape[0]
@@ -56,7 +60,8 @@ class _Model(QAbstractTableModel):
     def data(self, index: Any, role: Any = _Role.DisplayRole) -> Any:
         if role == _Role.DisplayRole:
             return cell_text(self.cells[index.row(), index.column()])
-        if role == _Role.DecorationRole and self.table.columns[index.column()] == "label":
+        is_label = self.table.columns[index.column()] == "label"
+        if role == _Role.DecorationRole and is_label and self.is_coloured:
             return QColor(tissue_colour(self.cells[index.row(), index.column()], self.tissues))
         return None
 
@@ -96,11 +101,12 @@ class TableView(QTableView):
     def table(self, table: pd.DataFrame) -> None:
         self.show_table(table, {})
 
-    def show_table(self, table: pd.DataFrame, tissues: Tissues) -> None:
-        """Show a table, with each label in its tissue's colour."""
+    def show_table(self, table: pd.DataFrame, tissues: Tissues | None) -> None:
+        """Show a table, with each label in its tissue's colour; with None, nothing is painted."""
         model = self.model()
         model.beginResetModel()
-        model.table, model.cells, model.tissues = table, table.to_numpy(object), tissues
+        model.table, model.cells, model.tissues = table, table.to_numpy(object), tissues or {}
+        model.is_coloured = tissues is not None
         model.endResetModel()
         self.resizeColumnsToContents()
 
@@ -150,10 +156,12 @@ class TableExport:
     def buttons(self, name: str) -> QWidget:
         """Copy and Export, which suggests this name for the file."""
         act, every = self._runner.guarded, "Every frame and wavelength, with the header"
-        ask = act(
-            lambda: ask_save(self._runner, "Export the table", name, TABLE_FILES, self.export)
-        )
-        return row(button("Copy", act(self.copy), every), button("Export…", ask, every))
+
+        def ask() -> None:
+            self._job()  # which says if there is no table, before a name is asked for
+            ask_save(self._runner, "Export the table", name, TABLE_FILES, self.export)
+
+        return row(button("Copy", act(self.copy), every), button("Export…", act(ask), every))
 
     def copy(self) -> None:
         """Put the table on the clipboard."""

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QMenu, QToolButton
 from ..io.tables.absorption import read_tissues
 from . import layers
 from .annotate import Annotator, Tool
+from .fill_button import FillButton
 from .jobs import Runner
 from .known_mua import without_further
 from .label_sources import blank_labels, imported_labels, read_labels
@@ -71,6 +72,7 @@ class TissueTools:
         form.add_field(self.labels, new, button("Import…", load, tip))
         form.addRow(self.fields)
         form.addRow(self.annotator)
+        form.addRow(FillButton(self._jobs, self.labels, self._base))
         form.addRow(self.movement)
 
     def new_labels(self, per_frame: bool | None = None) -> Any:

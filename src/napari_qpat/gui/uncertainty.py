@@ -6,6 +6,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 from superqt import QLabeledDoubleSlider
 
+from ..data.positions import frames_by_position
 from ..errors import InputError
 from ..measure.comparison import absolute_error, spread_over_repeats
 from ..quantification.result import hide_unstable
@@ -36,9 +37,10 @@ class UncertaintySection(QWidget):
         self._against_truth = row(self.truth, button("Show error", act(self.show_error)))
         layout = FormLayout(self)
         layout.addRow(max_std.title, self.limit)
-        layout.addRow(
-            button("Show std over frames", act(self.show_repeats), "For repeated acquisitions")
+        self._over_frames = button(
+            "Show std over frames", act(self.show_repeats), "For repeated acquisitions"
         )
+        layout.addRow(self._over_frames)
         layout.addRow(self._against_truth)
         self.limit.valueChanged.connect(act(self._hide_unstable))
         self.hide()
@@ -49,6 +51,8 @@ class UncertaintySection(QWidget):
         self.limit.setValue(1)
         self._layer, self._result = layer, layers.to_measured(layer)
         self.truth.follow()
+        slices = frames_by_position(self._result["estimate"])
+        self._over_frames.setVisible(any(len(frames) > 1 for frames in slices))
         self._against_truth.setVisible(self._result["estimate"].attrs["quantity"] == "structure")
         self.show()
 

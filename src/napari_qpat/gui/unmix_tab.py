@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import xarray as xr
+from magicgui.widgets import CheckBox
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
+from ..data.positions import frames_by_position
 from ..optics.spectra import DYES, built_in_spectra
 from ..settings.base import default
 from ..settings.unmixing import UnmixSettings
@@ -14,7 +16,7 @@ from .fields import Checks
 from .forms import SettingsForm
 from .results import SYMBOLS
 from .table_view import TableView
-from .widgets import Notice, button, folded, row
+from .widgets import Notice, button, folded, main_button, row
 
 _ADVICE = {
     "pressure": "Under a handheld probe, signed pressure averages to almost 0 over a vessel. Find "
@@ -39,6 +41,9 @@ class UnmixTab(QWidget):
         for name, box in self.absorbers.boxes.items():
             box.tooltip = spectra[name].source
         self.options = SettingsForm([UnmixSettings], skip=("absorbers",))
+        self.whole = CheckBox(
+            text="Whole regions, over all their slices", tooltip="Otherwise the slice in view"
+        )
         self.view = TableView()
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 4, 0, 0)
@@ -50,17 +55,18 @@ class UnmixTab(QWidget):
         )
         to_quantify = button("Go to Quantify", lambda: self.wants_quantify.emit())
         self._choices = row(to_quantify, self._to_envelope)
-        self.advise(None)
         layout.addWidget(self.advice)
         layout.addWidget(self._choices)
         layout.addWidget(self.absorbers.native)
         layout.addWidget(folded("Options", self.options, keep))
+        layout.addWidget(self.whole.native)
         layout.addWidget(self.view, 1)
         export.layout().insertWidget(
-            0, button("Make maps", run, "Unmix every pixel of every frame")
+            0, main_button("Make maps", run, "Unmix every pixel of every frame")
         )
         layout.addWidget(export)
-        for fields in (self.absorbers, self.options):
+        self.advise(None)
+        for fields in (self.absorbers, self.options, self.whole):
             fields.changed.connect(lambda: self.outdated.emit())
 
     def advise(self, image: xr.DataArray | None) -> None:
@@ -73,6 +79,7 @@ class UnmixTab(QWidget):
         self.advice.say(advice)
         self._choices.setVisible(bool(advice))
         self._to_envelope.setVisible(quantity == "pressure")
+        self.whole.native.setVisible(image is not None and len(frames_by_position(image)) > 1)
 
     def settings(self) -> UnmixSettings:
         """What is filled in."""

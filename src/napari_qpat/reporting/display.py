@@ -50,6 +50,8 @@ _CONTRAST_PERCENTILES = (0.2, 99.9)
 _OVERLAY_PERCENTILES = (0.2, 99.99)
 _HEADINGS = {
     "area_mm2": "mm²",
+    "volume_mm3": "mm³",
+    "volume_uncertainty_mm3": "±",
     "mean_uncertainty": "±",
     "reliable_share": "reliable",
     "psnr_db": "PSNR (dB)",
