@@ -6,6 +6,7 @@ from .acoustics.methods.fourier import fourier as fourier
 from .acoustics.response import estimate_response as estimate_response
 from .data.grid import Grid as Grid
 from .data.images import as_image as as_image
+from .data.poses import join_poses as join_poses
 from .data.probe import Probe as Probe
 from .data.scan import Scan as Scan
 from .data.scanner import Scanner as Scanner

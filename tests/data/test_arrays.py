@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from spheres import spheres_scan
+from spheres import brightest_mm, sphere_signals, spheres_scan
 
 import napari_qpat as qpat
 from napari_qpat.data.sides import is_side_unknown, with_side
@@ -141,3 +141,15 @@ def test_a_flat_arrays_default_volume_lies_on_the_side_that_is_known():
     assert holds(spheres_scan(under_origin, []).suggested_grid(), (3, 3, -20))
     with pytest.raises(qpat.InputError, match=r"either side of them \(\+z or -z\).*sample_side"):
         spheres_scan(qpat.Probe(below.x_mm, below.y_mm), []).suggested_grid()
+
+
+def test_a_line_that_circles_its_sample_is_a_cylinder_that_images_it():
+    line, angles = qpat.Probe(np.linspace(-6, 6, 16), np.full(16, -15)), np.arange(0, 360, 20)
+    around = -15 * np.exp(1j * np.deg2rad(angles))  # y + iz
+    places = [np.c_[line.x_mm, np.tile([one.real, one.imag], (16, 1))] for one in around]
+    scan = qpat.Scan([sphere_signals(one, [(1.1, 2.1, -2.9)], 400) for one in places], line, 20)
+    scan = qpat.join_poses(scan, angles_deg=np.outer(angles, [1, 0, 0]))
+    assert "cylinder of radius 15" in repr(scan.probe)
+    assert brightest_mm(qpat.das(scan)) == pytest.approx([1.1, 2.1, -2.9], abs=0.2)
+    with pytest.raises(qpat.InputError, match="each of the scan's 1 frame"):
+        qpat.join_poses(scan, shifts_mm=np.zeros((2, 3)))

@@ -97,7 +97,7 @@ class _Ridge:
         water, sample = self.speeds(place)
         if not all(SEARCHED[0] <= speed <= SEARCHED[1] for speed in (water, sample)):
             return 0.0
-        settings = self._settings | {"sample_speed": sample}
+        settings: dict[str, Any] = self._settings | {"sample_speed": sample}
         with watch(None):
             image = das(self._pulse.at_speed(water), self._grid, "envelope", **settings)
         return -float(np.mean(image.values.astype(float) ** 4))

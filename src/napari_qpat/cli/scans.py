@@ -280,7 +280,8 @@ def probe(
         made = Probe.arc(**needed(elements=elements, radius_mm=radius_mm), **placing)
     elif source == "matrix":
         shape = needed(columns=columns, rows=rows, pitch_mm=pitch_mm)
-        made = Probe.matrix(**shape | {"pitch_mm": [pitch_mm, *given(y=row_pitch_mm).values()]})
+        shape["pitch_mm"] = [pitch_mm, *given(y=row_pitch_mm).values()]
+        made = Probe.matrix(**shape)
     elif source == "bowl":
         made = Probe.bowl(
             **needed(elements=elements, radius_mm=radius_mm), **given(span_deg=span_deg)

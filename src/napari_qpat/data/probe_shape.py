@@ -61,7 +61,9 @@ def find_shape(positions: np.ndarray) -> Shape:
     if spanned <= 1:
         return Shape("line", centre, radius, axes)
     if spanned == 2:
-        return Shape("flat" if _covers_an_area(within[:, :2]) else "arc", centre, radius, axes)
+        arc = Shape("arc", centre, radius, axes)
+        is_curve = is_ring(positions, arc) or not _covers_an_area(within[:, :2])
+        return arc if is_curve else Shape("flat", centre, radius, axes)
 
     width, _, thickness = within.std(axis=0)
     curved = [Shape("bowl", centre, radius, axes)]

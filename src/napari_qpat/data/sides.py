@@ -54,7 +54,9 @@ def require_side(probe: Probe, source: str = "") -> None:
             f"has {len(probe):,} elements in one plane, which fit a volume on either side of them "
             f"(+{axis} or -{axis}) and a slice through them (plane)"
         )
-        raise Unanswered.about(source or "The scan", {"sample_side": reason})
+        error = Unanswered.about(source or "The scan", {"sample_side": reason})
+        error.args = (f"{error} The probe's facing, or a grid to one side, also settles it.",)
+        raise error
 
 
 def with_side(probe: Probe, side: str) -> Probe:

@@ -30,8 +30,8 @@ from .traces import with_chosen_traces
 from .wavelengths import with_wavelengths
 
 _FACES_ORIGIN = (
-    "The flat array is taken to face the origin of its coordinates. If the sample is on its other "
-    "side, give sample_side."
+    "The flat array is taken to face the origin of its coordinates, unless sample_side or a field "
+    "that is given puts the sample on its other side."
 )
 
 
@@ -274,7 +274,10 @@ def _complete_scan(path: Path, contents: ScanContents, answers: Answers) -> Scan
         raise Unanswered.about(path, questions)
     assert contents.rf is not None, "A reader gives either signals or questions."
 
-    notes = list(contents.notes)
+    notes, ultrasound = list(contents.notes), contents.ultrasound
+    if ultrasound is not None and not probe.is_planar:
+        notes.append("The ultrasound has no stated place in a volume, and was left out.")
+        ultrasound = None
     start_us = _first_given(answers.start_us, contents.start_us) or 0.0
     if answers.laser_delay_us is not None:
         if answers.start_us is not None:
@@ -304,7 +307,7 @@ def _complete_scan(path: Path, contents: ScanContents, answers: Answers) -> Scan
         pulse_energy=contents.pulse_energy,
         water_transmission=contents.water_transmission,
         time_gain=contents.time_gain,
-        ultrasound=contents.ultrasound,
+        ultrasound=ultrasound,
         polarity=answers.polarity or contents.polarity,
         measured=contents.measured,
         source=path.resolve().name,
