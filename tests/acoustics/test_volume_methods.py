@@ -1,6 +1,7 @@
 """Volumes of spheres whose signals are known exactly. Each sphere's pressure peaks at 2."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from napari_qpat.acoustics.channels import channels
 from napari_qpat.acoustics.methods import stack, volume_beamformer
 from napari_qpat.acoustics.surface import element_areas
 from napari_qpat.data.history import read_provenance
+from napari_qpat.pipeline.model_input import image_for
 from napari_qpat.runtime import limits
 
 PEAK = 2
@@ -160,6 +162,22 @@ def test_fista_finds_the_true_pressure_from_few_elements():
     assert previews[0].dims == volume.dims
 
 
+@pytest.mark.parametrize("method", [qpat.das, qpat.fourier, partial(qpat.fista, iterations=40)])
+def test_nothing_is_mirrored_behind_a_flat_array(method):
+    probe = replace(raster(height=-2.8, counts=(30, 30), pitches=0.3), facing=(0, 0, 1))
+    volume = method(spheres_scan(probe, CENTRES[:1]), replace(GRID, z_mm=(-5.1, -0.5)))
+    assert float(volume.max()) == pytest.approx(PEAK, rel=0.12)
+    assert float(abs(volume.sel(z=slice(None, -2.9))).max()) < 0.01
+
+
+def test_fista_stops_in_good_time_under_heavy_noise(rng):
+    scan, done = spheres_scan(BOWL, CENTRES), []
+    scan = replace(scan, rf=scan.rf + rng.normal(0, scan.rf.max(), scan.rf.shape))
+    with qpat.watch(lambda report: done.append(report.done)):
+        assert ncc(qpat.fista(scan, GRID), truth()) > 0.8
+    assert max(done) <= 60
+
+
 def test_fista_mends_what_a_matrix_does_not_see():
     scan = spheres_scan(raster(counts=(14, 14), pitches=1), CENTRES)
     assert ncc(qpat.fista(scan, GRID, 60), truth()) > 0.97
@@ -260,6 +278,8 @@ MATRIX = qpat.Probe.matrix(8, 8, 1)
         (qpat.quantify, BOWL, None, {}, "needs a 2-D probe"),
         (qpat.das, BOWL, GRID, OUTLINE, "a volume takes one speed"),
         (qpat.focus, BOWL, GRID, {"outline_mm": OUTLINE["outline_mm"]}, "takes one speed"),
+        (qpat.das, BOWL, GRID, {"low_mhz": 6}, "0.2 mm hold only the sound below low_mhz"),
+        (partial(image_for, model="visibility"), LINE, GRID, {}, "A network works in one plane"),
         (qpat.fourier, BOWL, GRID, {}, "evenly spaced rows and columns"),
         (qpat.das, MATRIX, replace(GRID, z_mm=(-5, -1)), {}, "behind the elements"),
         (qpat.das, BOWL, replace(GRID, z_mm=(90, 95)), {}, "recording covers 0 to 75 mm"),
@@ -268,7 +288,7 @@ MATRIX = qpat.Probe.matrix(8, 8, 1)
 )
 def test_what_cannot_be_right_is_refused_with_its_reason(function, probe, grid, settings, cause):
     with pytest.raises(qpat.InputError, match=cause):
-        function(qpat.Scan(np.zeros((len(probe), 1000)), probe, RATE_MHZ), grid, **settings)
+        function(qpat.Scan(np.zeros((len(probe), 1000)), probe, RATE_MHZ), grid=grid, **settings)
 
 
 def test_reversed_signals_are_pointed_out_and_a_stated_polarity_is_obeyed():

@@ -34,7 +34,7 @@ from .geometry import (
     trace_volume_rays,
     window_distances_mm,
 )
-from .surface import directions_to, element_areas
+from .surface import directions_to, element_areas, holds_mirror_images
 
 QUICK, EXACT = 2.2, 8.06
 """Samples per pixel of the operator's own time axis.
@@ -85,6 +85,8 @@ class Operator:
         if probe.element_width_mm:
             widest_deg = math.degrees(math.asin(_LOBES / max(self._width_in_waves, _LOBES)))
             directivity = Directivity.of(directions_to(probe, grid), self._directivity, widest_deg)
+        elif holds_mirror_images(probe, grid):
+            directivity = Directivity.of(directions_to(probe, grid), np.ones_like, 90)
         time_axis = self.resampling.time_axis
         return trace_volume_rays(probe.positions_mm, grid, time_axis, speed, directivity)
 

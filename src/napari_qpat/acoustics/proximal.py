@@ -3,18 +3,22 @@
 Beck and Teboulle, SIAM J. Imaging Sci. 2, 183 (2009).
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add, iadd
 from typing import Protocol
 
+from ..runtime.progress import track
 from .engines.choice import Array
 
 _DUAL_STEPS = 2
 """Per iteration. Each starts from the last, so few are enough."""
 _POWER_ITERATIONS, _EIGENVALUE_MARGIN = 8, 1.15
 """Power iteration comes from below, so its result is raised. Both values are empirical."""
+_MANY_PIXELS = 2**20
+"""Beyond so many, the margin grows, since a random start holds ever less of the strongest mode."""
 _GRADIENT_NORM_SQUARED = 4
 """The bound on ‖∇‖² of forward differences, for each dimension, which sets the dual step."""
 
@@ -55,12 +59,13 @@ def norm(array: Array) -> float:
 
 def largest_eigenvalue(model: LinearModel, scaling: Array, start: Array) -> float:
     """An upper estimate for scaling·AᵀA, by power iteration from `start`."""
-    value = 0.0
-    for _ in range(_POWER_ITERATIONS):
+    value, turns = 0.0, range(_POWER_ITERATIONS)
+    for _ in track("Preparing FISTA", turns) if start.ndim == 3 else turns:  # a volume is slow
         image = start / (norm(start) or 1)
         start = scaling * model.adjoint(model.forward(image))
         value = norm(start)
-    return _EIGENVALUE_MARGIN * value
+    dilution = max(math.prod(start.shape) / _MANY_PIXELS, 1) ** 0.5
+    return _EIGENVALUE_MARGIN * dilution ** (1 / _POWER_ITERATIONS) * value
 
 
 def iterate(model: LinearModel, data: Array, step: Array, penalty: Penalty) -> Iterator[Iterate]:

@@ -44,15 +44,25 @@ def directions_to(probe: Probe, grid: Grid) -> np.ndarray:
             "it gives no volume. Give a grid without z_mm; for a probe that was moved, give each "
             "pose's elements, or stack its slices with qpat.stack_slices."
         )
-    edges = np.array(list(grid.edges_mm.values()))
-    middle, half = edges.mean(axis=1), np.ptp(edges, axis=1) / 2
     directions = facing_grid(probe, grid).directions
-    ahead = np.sum(directions * (middle - probe.positions_mm), axis=1)
-    if (ahead + abs(directions) @ half).max() < grid.spacing_mm / 2:
+    if _depths_mm(probe.positions_mm, directions, grid).max() < grid.spacing_mm / 2:
         raise InputError(
             f"The grid lies behind the elements of {probe}; move it, or correct the probe's facing."
         )
     return directions
+
+
+def holds_mirror_images(probe: Probe, grid: Grid) -> bool:
+    """Whether a volume reaches behind a flat array, whose delays are the same on both sides."""
+    depths = _depths_mm(probe.positions_mm, directions_to(probe, grid), grid)
+    return probe.shape.is_flat and bool(depths.min() < -grid.spacing_mm / 2)
+
+
+def _depths_mm(positions: np.ndarray, directions: np.ndarray, grid: Grid) -> np.ndarray:
+    """How far ahead of each element a volume begins and ends, as ``(2, element)``."""
+    edges = np.array(list(grid.edges_mm.values()))
+    ahead = np.sum(directions * (edges.mean(axis=1) - positions), axis=1)
+    return ahead + np.outer((-0.5, 0.5), abs(directions) @ np.ptp(edges, axis=1))
 
 
 @lru_cache(maxsize=1)

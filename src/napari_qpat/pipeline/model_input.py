@@ -24,8 +24,10 @@ def image_for(
     **settings: Any,
 ) -> xr.DataArray:
     """What a model needs of a scan: its quantity and, for structure, its pixels and depths."""
+    from ..acoustics.methods.stack import given_or_suggested_grid
+
     card = read_card(model_path(model))
-    grid = grid or scan.suggested_grid()
+    grid = given_or_suggested_grid(scan, grid, "A network")
     y_mm = grid.y_mm
     if isinstance(card, StructureCard):
         pixel_mm, reach_mm = _trained_field(card, scan)

@@ -20,13 +20,16 @@ from ..engines.choice import Array, device_for
 from ..filters import band_pass, raised_cosine
 from ..geometry import distances_to_box
 from ..operator import QUICK, Gain, Operator, WhitenedOperator, operator_for
-from ..proximal import Penalty, iterate, largest_eigenvalue
+from ..proximal import Penalty, iterate, largest_eigenvalue, norm
 from ..signals import PreprocessedSignals
 from .stack import Solver, grid_coords, grid_dims, reconstruct_stack, sound_speed_model
 
 _MOST_ITERATIONS = 300
 _CONVERGED = 2e-3
 """The change in one iteration, as a share of the image."""
+_AVERAGED_ITERATIONS = 10
+"""A volume has also converged if that is its mean change over so many. Under heavy noise, total
+variation makes it jitter from one iteration to the next."""
 _MOST_EXAMPLES = 6
 """At most this many pulses, spread through the scan, set the weights for all."""
 _WEAKEST = 0.2
@@ -43,7 +46,7 @@ _ROLL_OFF = 0.8, 1.0
 """As shares of the Nyquist frequency, toward which the fit fades out."""
 _LEAST_POWER = 1e-30
 """Keeps a silent scan from being divided by zero."""
-_BYTES_PER_VOXEL, _BYTES_PER_SAMPLE = 84, 48
+_BYTES_PER_VOXEL, _BYTES_PER_SAMPLE = 96, 48
 """The memory to allow for a volume's iterations, and for their signals; measured."""
 _MOST_EXAMPLE_SAMPLES = 2**24
 """A 3-D array with more samples than this in its examples has fewer of those."""
@@ -135,10 +138,15 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
 
     def solve(pulses: range) -> np.ndarray:
         data = model.data(signals.read_one(pulses[0]))
+        earlier: Array = 0
         for done, state in enumerate(islice(iterate(model, data, step, penalty), most), 1):
             so_far = partial(preview, state.image)
             report_progress(Progress("FISTA", done, most, state.residual, so_far))
-            if settings.iterations is None and state.change < _CONVERGED:
+            change = state.change
+            if grid.is_volume and done % _AVERAGED_ITERATIONS == 0:
+                moved = norm(state.image - earlier) / (norm(state.image) or 1)
+                change, earlier = min(change, moved / _AVERAGED_ITERATIONS), state.image
+            if settings.iterations is None and change < _CONVERGED:
                 break
         return engine.get(state.image)[None]
 

@@ -132,7 +132,7 @@ def reconstruct_stack(
         require_reach(signals.probe, grid, time_axis, scan.speed_of_sound)
     _require_room(len(signals), grid, lazy)
     if grid.is_volume and for_pressure:
-        _note_coarse_voxels(signals, grid)
+        _check_voxel_size(signals, grid, settings)
     solver = prepare(signals, grid, settings)
     shape = _stack_shape(signals, grid)
     if lazy:
@@ -175,9 +175,14 @@ def _require_room(pulses: int, grid: Grid, lazy: int) -> None:
     require_memory(size, f"A stack of {pulses:,} {kind} of {describe_size(grid)}", remedy)
 
 
-def _note_coarse_voxels(signals: PreprocessedSignals, grid: Grid) -> None:
+def _check_voxel_size(signals: PreprocessedSignals, grid: Grid, settings: SignalSettings) -> None:
     """A volume of pressure holds only what its voxels resolve, which may be little of the band."""
     centre_mhz, mm_per_us = signals.probe.center_frequency_mhz, signals.scan.speed_of_sound / 1000
+    if settings.low_mhz and not anti_aliasing(np.array(settings.low_mhz), mm_per_us, grid):
+        raise InputError(
+            f"Voxels of {grid.spacing_mm:g} mm hold only the sound below low_mhz, which is "
+            f"{settings.low_mhz:g}; lower that, or use smaller voxels or the envelope."
+        )
     if centre_mhz and not anti_aliasing(np.array(centre_mhz), mm_per_us, grid):
         signals.notes += (
             f"Voxels of {grid.spacing_mm:g} mm hold only the sound below the probe's "
