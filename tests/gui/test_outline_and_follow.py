@@ -178,6 +178,22 @@ def test_labels_follow_and_a_poor_frame_is_shown_until_it_is_accepted(measure, p
     assert (measure.labels[3].values[corner] == 9).all()
 
 
+def test_a_batch_follows_saved_work_from_the_frame_that_was_painted(measure, tmp_path):
+    stack, truth = Animal(1).frames({"shift_mm": (2, 0)}, {}, {}, {})
+    qpat.write_images(stack, tmp_path / "mouse.nc")
+    measure.viewer.open(tmp_path / "mouse.nc", plugin="napari-qpat")
+    measure.viewer.dims.set_point(0, 0)
+    measure.draw(truth[0])
+    measure.viewer.dims.set_point(0, 2)
+    measure.panel.autosave.save(tmp_path / "work.qpat")
+    measure.wait()
+    recipe = {"version": 2, "steps": ["images", "follow"]}
+    table = qpat.run_recipe(
+        recipe, tmp_path / "mouse.nc", tmp_path / "out", labels=tmp_path / "work.qpat"
+    ).table
+    assert np.allclose(table["mean"], qpat.tissue_table(stack, truth)["mean"], rtol=0.03)
+
+
 def test_the_next_visit_starts_from_the_last(measure):
     before, drawing = Animal(1).pose()
     now, truth = Animal(1).pose(turn_deg=15, shift_mm=(1, -2))

@@ -89,6 +89,14 @@ def test_one_drawing_is_taken_to_be_of_the_animal_at_rest(animal):
     assert dice(followed[0], truth[0]) > 0.92
 
 
+def test_with_two_poses_the_drawn_frame_must_be_known(animal):
+    stack, truth = animal.frames(*[{}] * 6, *[{"shift_mm": (1.5, 0)}] * 9)
+    with pytest.raises(qpat.InputError, match=r"lies differently in frames .* give the frame"):
+        qpat.follow_labels(truth[0], stack)
+    painted = truth[0].assign_attrs(drawn_in_frames="2 9")
+    assert dice(qpat.follow_labels(painted, stack), truth) > 0.95
+
+
 def test_drawn_frames_stay_and_the_others_follow_the_nearest(animal):
     stack, truth = animal.frames(*POSES)
     drawn = xr.zeros_like(truth)

@@ -10,12 +10,14 @@ from qtpy.QtWidgets import QButtonGroup, QCheckBox, QPushButton, QWidget
 
 from ..data.overlays import warp_to
 from ..data.positions import frames_at, frames_by_position
+from ..measure.review import MATCH
 from ..outlining.model_files import INSTALL, require_extra
 from ..settings.panels import SeedSettings
 from . import layers, placement
 from .forms import SettingsForm
 from .jobs import Runner
 from .layer_choices import LayerChoice
+from .layer_record import read_record
 from .listener import LayerListener
 from .mouse import LEFT_BUTTON, is_click, pixel_under
 from .outline_tool import OutlineTool
@@ -95,7 +97,8 @@ class Annotator(QWidget):
         layer = self._labels.layer
         self.setEnabled(layer is not None)
         slices = [] if layer is None else frames_by_position(layers.to_image(layer))
-        self._to_frames.setVisible(any(len(frames) > 1 for frames in slices))
+        has_followed = layer is not None and MATCH in read_record(layer).coords
+        self._to_frames.setVisible(any(len(frames) > 1 for frames in slices) and not has_followed)
         self._modes.follow([layer])
         self._show_tool(None)
         self._offer_ultrasound()

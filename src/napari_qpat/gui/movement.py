@@ -8,12 +8,11 @@ import numpy as np
 import xarray as xr
 from qtpy.QtWidgets import QMenu, QToolButton, QWidget
 
-from ..data.overlays import align_to
 from ..data.positions import frames_by_position
 from ..data.snapshot import plane_checksum
 from ..data.volumes import is_volume
 from ..errors import InputError, collecting_warnings, warn
-from ..measure.review import DRAWN, MATCH, needs_review, review_note
+from ..measure.review import DRAWN, DRAWN_IN, MATCH, needs_review, review_note
 from . import layers, placement
 from .jobs import Runner
 from .layer_choices import LayerChoice
@@ -23,6 +22,7 @@ from .layer_record import (
     layer_provenance,
     marks_tissues,
     read_record,
+    update_attrs,
     update_record,
 )
 from .listener import LayerListener
@@ -32,8 +32,6 @@ from .widgets import FormLayout, Notice, button, row
 
 _AS_FOLLOWED = "as_followed"
 """An attribute of labels that followed the animal: each plane's checksum before any correction."""
-_DRAWN_IN_KEY = "qpat_drawn_in"
-"""In the metadata of labels: the frames that were in view at their edits, the latest first."""
 _STILL = {"mean": "Mean of the still frames", "stillest": "Stillest frame"}
 
 
@@ -58,9 +56,11 @@ class MovementTools(QWidget):
         act = runner.guarded
         tip = "Move the labels with the animal, from the drawn frames to all the others"
         self._follow = button("Follow the animal", act(self.follow), tip)
-        self.earlier = _menu_button("From a visit", "Start from the labels of an earlier scan")
+        self.earlier = _menu_button(
+            "From an earlier visit", "Start from the labels of an earlier scan"
+        )
         self.earlier.menu().aboutToShow.connect(self._list_visits)
-        self.still = _menu_button("At rest", "Add an image without breathing or other movement")
+        self.still = _menu_button("Still image", "Add an image without breathing or other movement")
         for keep, text in _STILL.items():
             self.still.menu().addAction(text, act(partial(self.add_still, keep)))
         self.notice = Notice()
@@ -102,7 +102,7 @@ class MovementTools(QWidget):
             is_poor = needs_review(labels)[self._in_view(layer)]
             text = review_note(labels)
             if is_poor and labels.ndim > 2:
-                text = f"This frame matches poorly: check it, then accept it. {text}"
+                text = f"Check this frame. {text}"
             self._accept.setEnabled(bool(is_poor))
             self._next.setVisible(labels.ndim > 2)
             self.notice.say(text, problem=bool(is_poor))
@@ -114,19 +114,19 @@ class MovementTools(QWidget):
         index = tuple(placement.current_plane(self._viewer, layer).values())
         return int(np.ravel_multi_index(index, layers.to_image(layer).shape[:-2])) if index else 0
 
-    def _frame_in_view(self) -> int:
-        return placement.current_plane(self._viewer, self._image.layer).get("frame", 0)
-
     def _edited(self, event: Any) -> None:
-        if self._image.layer is not None:
-            metadata = self._labels.layer.metadata
-            frames = [self._frame_in_view(), *metadata.get(_DRAWN_IN_KEY, ())]
-            metadata[_DRAWN_IN_KEY] = list(dict.fromkeys(frames))
+        layer, base = self._labels.layer, self._image.layer
+        if base is None or "frame" not in (in_view := placement.current_plane(self._viewer, base)):
+            return
+        number = str(layers.to_image(base)["frame"].values[in_view["frame"]])
+        earlier = read_record(layer).attrs.get(DRAWN_IN, "").split()
+        update_attrs(layer, {DRAWN_IN: " ".join(dict.fromkeys([number, *earlier]))})
 
     def _go_to(self, layer: Any, number: int) -> None:
-        """Move the sliders to a plane of some labels. That of the wavelength stays."""
-        labels, record = layers.to_image(layer), read_record(layer)
-        at = dict(zip(labels.dims, np.unravel_index(number, labels.shape[:-2]), strict=False))
+        """Move the sliders to a plane of a layer. That of the wavelength stays."""
+        image = layers.to_image(layer).isel(wavelength=0, missing_dims="ignore")
+        at = dict(zip(image.dims, np.unravel_index(number, image.shape[:-2]), strict=False))
+        record = read_record(layer)
         if record.frame_table is not None:
             at["z"], at["frame"] = np.argwhere(record.frame_table == at["frame"])[0]
         axes = layer_axes(record, layer.ndim)
@@ -156,17 +156,14 @@ class MovementTools(QWidget):
         labels = placement.to_overlay(layer, base).copy()
         if MATCH in labels.coords and labels.ndim > 2:
             labels = self._with_corrections(layer, labels)
-        self._start(labels, base, layer, frame=self._drawn_in(layer, labels, base))
+        self._start(labels, base, layer, frame=self._drawn_in(labels, base))
 
-    def _drawn_in(self, layer: Any, labels: xr.DataArray, base: Any) -> list[int]:
-        """The frames that were in view while a drawing was made, or else the one that is now."""
-        image = layers.to_image(base).isel(wavelength=0, missing_dims="ignore", drop=True)
-        if is_volume(image) or "frame" not in image.dims:
-            return []
-        planes = align_to(labels, image, layer.name)
-        in_view = placement.current_plane(self._viewer, base)["frame"]
-        frames = [*layer.metadata.get(_DRAWN_IN_KEY, ()), in_view]
-        return [frame for frame in frames if frame < len(planes) and planes[frame].any()]
+    def _drawn_in(self, labels: xr.DataArray, base: Any) -> int | None:
+        """A single drawing that does not say its frame is taken to fit the one in view."""
+        is_unstated = labels.ndim == 2 and not {DRAWN_IN, "frame"} & {*labels.attrs, *labels.coords}
+        if not is_unstated or is_volume(layers.to_image(base)):
+            return None
+        return placement.current_plane(self._viewer, base).get("frame")
 
     def _with_corrections(self, layer: Any, labels: xr.DataArray) -> xr.DataArray:
         """A frame that was corrected counts as drawn, unless it still awaits review."""
@@ -205,7 +202,7 @@ class MovementTools(QWidget):
     def start_from(self, labels: Any, drawn_on: Any) -> None:
         """Lay the labels of an earlier visit's image on the chosen image."""
         drawing = placement.to_overlay(labels, drawn_on).copy()
-        frame, earlier = self._drawn_in(labels, drawing, drawn_on), layers.to_image(drawn_on)
+        frame, earlier = self._drawn_in(drawing, drawn_on), layers.to_image(drawn_on)
         self._start(drawing, self._whole_base(), None, frame=frame, drawn_on=earlier)
 
     def _whole_base(self) -> Any:
@@ -231,7 +228,7 @@ class MovementTools(QWidget):
             attrs = labels.attrs | followed.attrs | {_AS_FOLLOWED: " ".join(_checksums(followed))}
             data = layers.layer_data(
                 followed.astype(np.promote_types(followed.dtype, np.uint16)).assign_attrs(attrs),
-                "tissues",
+                "followed tissues",
                 base,
             )
             self._add(data, base)
@@ -253,6 +250,11 @@ class MovementTools(QWidget):
         def show(still: xr.DataArray) -> None:
             shown = still.isel(frame=0) if len(frames_by_position(image)) == 1 else still
             layers.add(self._viewer, [layers.layer_data(shown, f"{base.name} {keep}", base)])
+            if shown.ndim < image.ndim and not is_volume(image) and base in self._viewer.layers:
+                # Labels for each frame are measured on it as they are in the stillest.
+                self._go_to(base, int(np.argmax(image["frame"].values == still["frame"].item())))
+            if (labels := self._labels.layer) is not None:
+                layers.bring_up(self._viewer, labels)
             self._runner.say(f"Added {describe_still(still)}.")
 
         self._runner.start(partial(still_image, image, keep), show)

@@ -9,7 +9,10 @@ import xarray as xr
 from ..data.overlays import match_stack
 
 MATCH = "match"
-"""A coordinate of labels: from 0 to 1, how well the worst region of each frame was found again."""
+"""A coordinate of labels: from 0 to 1, how well the worst part of each frame was found again."""
+DRAWN_IN = "drawn_in_frames"
+"""An attribute of labels: the numbers of the frames that were in view while they were painted, the
+latest first, with spaces between."""
 DRAWN = 1.0
 """The match of a frame that a person drew or accepted. Registration always gives less."""
 LEAST_MATCH = 0.6

@@ -8,16 +8,16 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..data.frame_order import stated
 from ..data.images import plane_indices, quantity_attrs
 from ..data.overlays import align_to, match_stack
 from ..data.positions import frames_by_position, position_numbers
 from ..data.snapshot import plane_checksum
+from ..data.stacks import evenly_sampled
 from ..data.tissues import attached_tissues, tissue_attrs
 from ..data.volumes import is_volume, stack_slices, unstack_slices
 from ..errors import InputError, warn, whole_in_range
-from ..measure.frames import stillest_of
-from ..measure.review import DRAWN, MATCH, needs_review, review_note
+from ..measure.frames import spoiled_frames, stillest_of
+from ..measure.review import DRAWN, DRAWN_IN, MATCH, needs_review, review_note
 from ..measure.table import Measured, plane_columns, result_variables, split_regions
 from ..runtime.limits import require_memory
 from ..runtime.progress import Progress, report_progress, track
@@ -28,6 +28,8 @@ ANATOMY = ("pressure", "envelope", "absorption", "ultrasound")
 """The quantities that are looked for in a file of several images, as they show organs best."""
 _ISOSBESTIC_NM = 800.0
 """The wavelength that is followed, or the nearest: here a change of sO₂ leaves the image alone."""
+_SAME_POSE_OVERLAP = 0.9
+"""The share of a drawing that stays in place, between two frames of one pose."""
 _LEAST_LIKENESS = 0.3
 """A slice that correlates less with the last, as a blank one does, leads to no further one."""
 
@@ -56,7 +58,8 @@ def follow_labels(
         nearest to 800 nm is compared.
     frame
         Where a drawing serves several frames, the one that it was made on, counted from 0; or a
-        list, for several such drawings. By default the one that it states, or else the stillest.
+        list, for several such drawings. Those of the panels and of `outline_region` state it.
+        Otherwise the stillest is taken, provided that the animal rests in only one pose.
     drawn_on
         The image of an earlier visit that the labels lie on, if that is not `image`. It may have
         another grid and other positions.
@@ -134,7 +137,7 @@ def _drawings(labels: Any, stack: xr.DataArray, frame: Any, is_earlier: bool) ->
     else:
         checksums = np.array([plane_checksum(planes[index]) for index in drawn])
         groups = [drawn[checksums == one] for one in np.unique(checksums)]
-    keys = sorted(_frame_drawn_on(group, stack, preferred) for group in groups)
+    keys = sorted(_frame_drawn_on(planes[one[0]], one, stack, preferred) for one in groups)
     if is_earlier:  # one for each slice is enough
         slices = (np.intersect1d(group, keys) for group in frames_by_position(stack))
         keys = [stillest_of(stack, group) for group in slices if len(group)]
@@ -162,26 +165,48 @@ def _whole_numbers(plane: np.ndarray) -> np.ndarray:
 def _stated_frames(labels: Any, stack: xr.DataArray, frame: Any, drawn: np.ndarray) -> list[int]:
     """The indices of the frames that the caller, or a single drawing, says were drawn on."""
     if frame is None:
-        numbers = stated(labels, "frame") if isinstance(labels, xr.DataArray) else None
-        is_single = numbers is not None and len(numbers) == 1
-        return np.flatnonzero(stack["frame"].values == numbers).tolist() if is_single else []
+        if not isinstance(labels, xr.DataArray):
+            return []
+        numbers = str(labels.attrs.get(DRAWN_IN, "")).split()
+        if "frame" in labels.coords and labels["frame"].size == 1:
+            numbers.append(str(labels["frame"].item()))
+        indices = {str(number): index for index, number in enumerate(stack["frame"].values)}
+        return [indices[number] for number in numbers if number in indices]
     given = [whole_in_range("frame", one, 0, len(stack) - 1) for one in np.ravel(frame)]
     if empty := np.setdiff1d(given, drawn).tolist():
         raise InputError(f"The labels mark no region of frame {empty[0]}; give one that is drawn.")
     return given
 
 
-def _frame_drawn_on(served: np.ndarray, stack: xr.DataArray, preferred: list[int]) -> int:
-    """Of the frames that have one and the same drawing, that on which it was made."""
+def _frame_drawn_on(
+    labels: np.ndarray, served: np.ndarray, stack: xr.DataArray, preferred: list[int]
+) -> int:
+    """Of the frames that have one and the same drawing, that on which it was made.
+
+    Where nothing states it, the stillest will do only if the animal rests in a single pose.
+    """
     if found := [index for index in preferred if index in served]:
         return found[0]
+    if len(served) == 1:
+        return int(served[0])
     places = position_numbers(stack)
     if places is not None and np.ptp(places[served]):
         raise InputError(
             "One drawing lies on several positions, and does not say at which it was made; give "
             "the frame."
         )
-    return stillest_of(stack, served)
+    stillest, cell_mm = stillest_of(stack, served), cell_size(stack)
+    drawing = Drawing(_whole_numbers(labels), stack[stillest].compute(), cell_mm)
+    template = Template(drawing.detail, drawing.detail.shape)
+    for index in evenly_sampled(served[~spoiled_frames(stack[served]).values].tolist()):
+        detail = Detail(stack[index].compute(), cell_mm)
+        moved, _ = drawing.moved(template.places_of(detail), detail, labels.shape)
+        if np.mean((moved == labels)[labels != 0]) < _SAME_POSE_OVERLAP:
+            raise InputError(
+                f"The animal lies differently in frames {stillest} and {index}, and the labels do "
+                "not say which they were drawn on; give the frame."
+            )
+    return stillest
 
 
 def _find_homes(drawings: list[Drawing], stack: xr.DataArray, cell_mm: float) -> dict[int, Drawing]:
