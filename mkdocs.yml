@@ -45,6 +45,7 @@ nav:
       - light.md
       - visibility.md
       - measuring.md
+      - outlining.md
       - volumes.md
       - unmixing.md
       - training.md

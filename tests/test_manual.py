@@ -61,7 +61,7 @@ def given(demo, calibrated_demo, forearm, tmp_path_factory):
     qpat.write_probe(qpat.Probe.arc(64, 30), folder / "my-ring.json")
     qpat.simulate(folder / "other-set.h5", kind="ring", count=1, pixels=64, seed=5)
     spectral = {"wavelength": [700, 730, 760, 800, 850]}
-    result, stack = demo.result.expand_dims(spectral), demo.image.expand_dims(frame=2)
+    result, stack = demo.result.expand_dims(spectral), demo.image.expand_dims(frame=3)
     truth = demo.sample.truth[::4, ::4]
     ideal = truth * qpat.fluence(truth, 1.0 * (truth > 0), ["top", "left"]).values
     for name, images in {
