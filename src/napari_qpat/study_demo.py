@@ -74,8 +74,8 @@ def _simulated(organs: dict[str, Organ], size: float, breathes: bool) -> tuple[S
     frames = [_signals(body)] * _FRAMES
     if breathes:
         frames[3] = _signals(mouse_phantom(_GRID, _WAVELENGTHS_NM, _SWELLING * size, organs))
-    scan = Scan(np.array(frames), _PROBE, _TIME_AXIS.rate_mhz, wavelengths_nm=_WAVELENGTHS_NM)
-    return replace(scan, times_s=0.5 * np.arange(_FRAMES)), body["labels"]
+    scan = Scan(np.array(frames), _PROBE, _TIME_AXIS.rate_mhz, times_s=np.arange(_FRAMES) / 2)
+    return replace(scan, wavelengths_nm=np.array(_WAVELENGTHS_NM)), body["labels"]
 
 
 def _signals(body: xr.Dataset) -> list[np.ndarray]:

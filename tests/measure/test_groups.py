@@ -250,6 +250,11 @@ def test_visits_come_in_the_order_of_time(visits, names):
     assert (row["from_visit"], row["to_visit"]) == names
 
 
+def test_dates_that_start_with_the_day_come_as_they_appear(visits):
+    visits["visit"] = visits["visit"].map({"day14": "31/01/2026", "day7": "07/02/2026"})
+    assert only(qpat.compare_changes(visits, "so2"))["from_visit"] == "31/01/2026"
+
+
 def test_an_equal_change_in_every_animal_is_no_test(table):
     table["so2"] = table["so2"].astype("f4")
     visits = pd.concat([table.assign(visit=0), table.assign(visit=1, so2=table["so2"] + 0.1)])

@@ -56,7 +56,9 @@ class CompareTab(QWidget):
         self.options["average"] = Checks(_AVERAGED, 2, label="Average over")
         for name in ("by", "min_reliable_share", "against_first", "numbered_in_groups"):
             self.options[name] = make_field(ComparisonSettings, name)
-        self.view, self.canvas = TableView(), None
+        self.view = TableView()
+        self.canvas: Any = None
+        """Made for the first plot, since matplotlib is slow to load."""
         self._exports = (
             button("Save plot…", act(self._ask_plot), "Every tissue's, as PDF, SVG or PNG"),
             button("Export table…", act(self._ask_table), "The tests, with all their columns"),

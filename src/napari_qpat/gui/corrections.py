@@ -121,9 +121,9 @@ class Corrections:
 def _image_layers(result: Path) -> list[layers.LayerData]:
     """What shows the sample best. The maps of a fit show only the labels that it was given."""
     if (scan := fitted_scan(result.parent, result.stem)) is not None:
-        shown = hooks.scan_layer(scan)
-        shown.options["name"] = result.stem
-        return hooks.tie_together([shown])
+        signals = hooks.scan_layer(scan)
+        signals.options["name"] = result.stem
+        return hooks.tie_together([signals])
     images, image = all_images(result), anatomy(result)
     if image.name == main_variable(images):
         return hooks.image_layers(result)

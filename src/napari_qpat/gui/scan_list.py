@@ -56,8 +56,8 @@ class ScanList(QWidget):
             item.setData(_NAME, scan.scan)
             item.setData(_IS_FLAGGED, bool(own))
             if own:
-                kind = "problem" if scan.status == "failed" else "caution"
-                item.setForeground(QColor(text_style(kind).removeprefix("color: ")))
+                style = text_style("problem" if scan.status == "failed" else "caution")
+                item.setForeground(QColor(style.removeprefix("color: ")))
             self.list.addItem(item)
             if scan.scan == before:
                 self.list.setCurrentItem(item)

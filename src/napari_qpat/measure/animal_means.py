@@ -5,6 +5,7 @@ because that was asked for, or refused.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -209,7 +210,8 @@ def _require_clear_names(rows: pd.DataFrame, column: str) -> None:
         )
     seen: dict[str, Any] = {}
     for name in rows[column].unique():
-        if (other := seen.setdefault(str(name).strip().casefold(), name)) != name:
+        plain = unicodedata.normalize("NFKC", str(name)).strip(" .").casefold()
+        if (other := seen.setdefault(plain, name)) != name:
             raise InputError(
                 f"The column {column} has both {other!r} and {name!r}; spell them alike if they "
                 "are one, or else tell them apart by more than letter case and spaces."
@@ -228,7 +230,9 @@ def _in_time(visits: pd.Series) -> list[Any]:
         return sorted(names, key=lambda name: (isinstance(name, str), name))
     first = [name for name in names if _BASELINE.match(name)]
     later = [name for name in names if name not in first]
-    if len({_NUMBER.sub("", name) for name in later}) == 1:
+    is_series = len({_NUMBER.sub("", name) for name in later}) == 1
+    # Of several numbers, only those of a date that starts with its year sort by time.
+    if is_series and all(len(_numbers_in(one)) == 1 or re.match(r"\d{4}\D", one) for one in later):
         later.sort(key=_numbers_in)
     return first + later
 

@@ -159,7 +159,8 @@ def _from_table(path: Path, scans: Scans) -> dict[str, dict[str, str]]:
         for own_name in {scan_stem(scan), scan.name}:
             for start in range(len(scan.parts)):
                 by_path[_plain("/".join([*scan.parts[start:-1], own_name]))].append(name)
-    found, lines, unknown = {}, {}, []
+    found, unknown = {}, []
+    lines: dict[str, int] = {}
     for line, row in read_design_table(path).items():
         stated = row.pop("scan")
         key = _plain(stated)

@@ -67,7 +67,7 @@ class StudyLabels:
             )
         labels = _on_their_slices(own, checksums, positions, name)
         coords = {str(key): one.values for key, one in labels.coords.items()}
-        pixels = hashlib.sha256(np.ascontiguousarray(labels.values)).hexdigest()
+        pixels = hashlib.sha256(labels.values.tobytes()).hexdigest()
         content = digest(pixels, dict(labels.sizes), coords, labels.attrs.get("tissues"))
         file = self._out / RECORDS / f"{name}.nc" / "labels" / f"{content}.nc"
         if not file.exists():

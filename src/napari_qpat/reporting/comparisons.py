@@ -28,10 +28,13 @@ _AXES_INCHES = (2.7, 2.9)
 _COLUMN_INCHES = 0.6
 _AXES_IN_A_ROW = 4
 _MOST_BRACKETS = 6
+_MOST_LETTERS = 36
+"""Of the names under one axes, before they are slanted."""
 _SWARM = 0.16
 """How far a point may lie to either side of its column. Columns are 1 apart."""
 _GAP = 0.5
 """Between two clusters of columns."""
+_SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 _NAMES = {"mean": "mean value", "area_mm2": "area", "volume_mm3": "volume", "depth_mm": "depth"}
 _AVERAGED = {"position_mm": "positions", "wavelength_nm": "wavelengths", "scan": "scans"}
 _TESTS = {
@@ -93,14 +96,13 @@ def comparison_plot(comparison: Comparison) -> Plot:
     views, (rows, columns) = _VIEWS[comparison.between], _layout(comparison)
 
     def draw(figure: Figure) -> None:
-        # A tissue's changes stand below its values, or beside them if it is the only one.
-        cells = np.arange(rows * columns).reshape(
-            -1, len(views), min(columns, rows * columns // len(views))
-        )
-        cells = 1 + cells.transpose(0, 2, 1).reshape(-1, len(views))
-        for (key, animals, tests), own in zip(comparison.parts(), cells.tolist(), strict=False):
-            for columns_of, cell in zip(views, own, strict=True):
-                axes = figure.add_subplot(rows, columns, cell)
+        parts = list(comparison.parts())
+        for number, (key, animals, tests) in enumerate(parts):
+            band, column = divmod(number, columns)
+            for view, columns_of in enumerate(views):
+                # A tissue's changes stand below its values, or beside them if it is the only one.
+                cell = view if len(parts) == 1 else (band * len(views) + view) * columns + column
+                axes = figure.add_subplot(rows, columns, cell + 1)
                 _draw(axes, comparison, *columns_of(comparison, animals, tests))
                 title = with_unit(value_name(comparison.value), animals["unit"].iloc[0])
                 is_change = columns_of is _changes
@@ -212,8 +214,8 @@ def _draw(
             _draw_mean(axes, places[cluster, column.name], column.values.dropna(), comparison)
         if joins:
             axes.plot(points, [one.values for one in own], color=colour, alpha=0.35, linewidth=0.8)
-    is_crowded = sum(len(str(name)) + 2 for _, name in places) > 32
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    is_crowded = sum(len(str(name)) + 2 for _, name in places) > _MOST_LETTERS
+    slant = _SLANTED if is_crowded else {}
     names = [str(name) for _, name in places]
     axes.set_xticks(list(places.values()), names, parse_math=False, fontsize="small", **slant)
     if any(clusters):
@@ -237,7 +239,7 @@ def _draw_mean(axes: Axes, x: float, values: pd.Series, comparison: Comparison) 
 
     if len(values) > 1:
         _, reach = stats.t.interval(comparison.settings.confidence, len(values) - 1)
-        bar = {"fmt": "_", "color": "0.15", "elinewidth": 1, "markersize": 9}
+        bar: dict[str, Any] = {"fmt": "_", "color": "0.15", "elinewidth": 1, "markersize": 9}
         axes.errorbar(x + 2 * _SWARM, values.mean(), reach * values.sem(), **bar)
 
 
