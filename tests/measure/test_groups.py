@@ -124,6 +124,7 @@ def test_quantities_are_not_mixed(table):
         {"so2": np.inf},
         {"spoiled": True},
         {"reliable": False},
+        {"review": True, "match": 0.3},
         {"reliable_share": 0.3},
     ],
 )

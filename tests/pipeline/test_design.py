@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from studies import LEVELS, MEASURE, PATTERN, halves, recipe, run_study, write_s
 import napari_qpat as qpat
 from napari_qpat.pipeline import execution
 from napari_qpat.pipeline.design import Design
-from napari_qpat.pipeline.review import scan_flags
+from napari_qpat.pipeline.review import labels_in_use, scan_flags
 
 ROWS = [
     [f"{place}/{visit}.nc", *place.split("/"), visit]
@@ -193,3 +194,43 @@ def test_the_records_of_each_release_open(folder, version):
     table = qpat.read_study(out).table
     assert len(table) == 10
     assert ("animal" in table) == (version == 2)
+
+
+def test_a_frame_that_was_followed_poorly_counts_once_it_is_corrected(tmp_path):
+    frames = np.zeros((3, 64, 64))
+    frames[0, 20:30, 20:36] = frames[1, 26:36, 20:36] = 1
+    frames[2, 50:54, 50:54] = 3  # nothing like the organ
+    qpat.write_images(qpat.as_image(frames, 0.2, "pressure"), tmp_path / "images/m.nc")
+    qpat.write_images(qpat.as_image(frames[0], 0.2, "labels"), tmp_path / "labels.nc")
+    steps = {"version": 2, "steps": ["images", {"follow": {"frame": 0}}]}
+    run = partial(qpat.run_recipe, steps, tmp_path / "images", tmp_path / "out")
+    with pytest.warns(qpat.InputWarning, match="need review"):
+        study = run(labels=tmp_path / "labels.nc")
+    assert scan_flags(study) == {"m": ["labels need review in 1 of 3 frames"]}
+
+    labels = labels_in_use(study.folder, "m").copy()
+    assert (labels[1] == frames[1]).mean() > 0.99
+    labels[2] = frames[2] > 0
+    qpat.correct_labels(study.folder, "m", labels)
+    study = run(labels=tmp_path / "labels.nc")
+    assert study.table["mean"].tolist() == pytest.approx([1, 1, 3], abs=0.05)
+    assert scan_flags(study) == {"m": []}
+
+
+def test_responses_are_compared_like_any_column(tmp_path, rng):
+    peaks = {"sham": [1.0, 1.2, 0.9], "dye": [2.0, 2.5]}
+    for group, own in peaks.items():
+        for number, peak in enumerate(own):
+            course = 5 + peak * np.array([0] * 8 + [0.5, 1, 1, 1, 1, 1, 0.5, 0])
+            frames = course[:, None, None] * halves(1, 2).values + rng.normal(0, 1e-3, (16, 16, 16))
+            image = qpat.as_image(frames, 0.5).assign_coords(time=("frame", np.arange(16.0)))
+            qpat.write_images(image, tmp_path / f"images/{group}/{group}{number}.nc")
+    qpat.write_images(halves(1, 0, "labels"), tmp_path / "left.nc")
+    steps = {"version": 2, "steps": ["images", {"dynamics": {"baseline_s": [0, 7]}}]}
+    given = {"labels": tmp_path / "left.nc", "design": "{group}/{animal}"}
+    study = qpat.run_recipe(steps, tmp_path / "images", tmp_path / "out", **given)
+    rows = qpat.compare_groups(study.table, "auc", groups="sham, dye")
+    expected = 6 * (np.mean(peaks["dye"]) - np.mean(peaks["sham"]))
+    assert rows["difference"].item() == pytest.approx(expected, 0.01)
+    qpat.report_study(study.folder, tmp_path / "r.html", "auc")
+    assert "baseline from 0 to 7 s" in (tmp_path / "r.html").read_text("utf-8")

@@ -15,7 +15,7 @@ from ..measure.animal_means import comparable_columns, usual_value
 from ..measure.groups import Comparison, compare, possible_comparisons
 from ..pipeline.review import own_files, read_rows
 from ..pipeline.study_folder import Study
-from ..reporting.display import column_heading
+from ..reporting.value_names import value_name
 from ..settings.comparison import ComparisonSettings
 from .fields import Checks, Menu, Text
 from .forms import make_field
@@ -34,7 +34,6 @@ _AVERAGED = {
     "wavelength_nm": "wavelengths",
     "visit": "visits",
 }
-_VALUES = {"area_mm2": "area", "volume_mm3": "volume", "reliable_share": "reliable share"}
 _PICTURES = "PDF (*.pdf);;SVG (*.svg);;PNG (*.png)"
 _LEAST_PLOT_HEIGHT, _PLOT_DPI = 220, 72
 
@@ -94,7 +93,7 @@ class CompareTab(QWidget):
         if study is None:
             return
         table = pd.DataFrame() if study.table is None else study.table
-        values = {one: _VALUES.get(one) or column_heading(one) for one in comparable_columns(table)}
+        values = {one: value_name(one) for one in comparable_columns(table)}
         self.value.set_items(values, self.value.value or usual_value(table))
         possible = possible_comparisons(table, ComparisonSettings())
         self.between.set_items({one: _BETWEEN[one] for one in possible}, self.between.value)

@@ -30,13 +30,16 @@ _REPEATS = ("frame", "source_frame", "time_s", "repeat", "replicate")
 _PLACES = ("scan", *_POSITIONS, "label")
 """Rows that differ in these may show different things. Animals need not have the same ones."""
 _REMARKS = re.compile(
-    r"name|notes?|spoiled|reliable|(.*_)?unit|mean|median|std|truth|mre|ncc|sssim|auc|residual|"
-    r"(so2|thb|hbo2|hb).*|.*_(uncertainty|share|fraction|change|db|mm|mm2|mm3)|time_to_.*"
+    r"name|(.*_)?(notes?|unit|change)|spoiled|reliable|match|review|mean|median|std|truth|mre|ncc|"
+    r"sssim|auc|residual|baseline|response|(so2|thb|hbo2|hb).*|time_to_.*|"
+    r".*_(uncertainty|share|fraction|db|mm|mm2|mm3)"
 )
 """Columns that hold results or tell of them, and so set no two rows apart."""
 _UNITS_IN_NAMES = {"_mm": "mm", "_mm2": "mm²", "_mm3": "mm³", "_s": "s"}
 _OF_GEOMETRY = ("area_mm2", "volume_mm3", "depth_mm", "reliable_share")
 """These hold whether or not the region's pixels are reliable."""
+_OF_A_RESPONSE = re.compile(r"(.*_)?change|auc|baseline|time_to_.*|(respond|ris|fall)ing_share")
+"""In a batch's table these are of the map that was followed, which need not be that of `mean`."""
 _OF_A_FIT = ("so2", "so2_uncorrected")
 """In a table that has both, they come from the signals, and hold where µa is withheld."""
 _BASELINE = re.compile(r"(pre|before|base|baseline|bl)(?![a-z])|pre(?=op|inj|dose|treat)", re.I)
@@ -71,7 +74,8 @@ def animal_means(table: pd.DataFrame, value: str, settings: ComparisonSettings) 
     apart = list(dict.fromkeys([*always, *settings.by]))
     apart = [one for one in apart if one in rows and one not in _design_columns(settings)]
     rows["unit"] = _units(rows, value)
-    _note_doubts(rows)
+    is_response = "response_note" in rows and _OF_A_RESPONSE.fullmatch(value)
+    _note_doubts(rows, "response_note" if is_response else "note")
     _require_one_unit(rows, [TISSUE, *apart], value)
 
     cell = [TISSUE, *apart, GROUP, ANIMAL, VISIT]
@@ -91,7 +95,7 @@ def animal_means(table: pd.DataFrame, value: str, settings: ComparisonSettings) 
 
 def comparable_columns(table: pd.DataFrame) -> list[str]:
     """The columns of a table that hold measurements."""
-    placing = {*_ALWAYS_APART, *_REPEATS, *_PLACES}
+    placing = {*_ALWAYS_APART, *_REPEATS, *_PLACES, "match"}
     numeric = table.select_dtypes("number").dropna(axis="columns", how="all")
     return [name for name in numeric if name not in placing and "uncertainty" not in name]
 
@@ -280,6 +284,8 @@ def _usable_values(
     reasons = {"had no value": ~np.isfinite(values)}
     if "spoiled" in rows:
         reasons["were spoiled by breathing"] = _is_flagged(rows, "spoiled", True)
+    if "review" in rows:
+        reasons["had regions that matched poorly"] = _is_flagged(rows, "review", True)
     is_fitted = value in _OF_A_FIT and all(name in rows for name in _OF_A_FIT)
     if not (is_fitted or value in _OF_GEOMETRY):
         if "reliable" in rows:
@@ -325,12 +331,12 @@ def _with_wavelengths_settled(
     return rows.drop_duplicates(placing).drop(columns=spectral)
 
 
-def _note_doubts(rows: pd.DataFrame) -> None:
+def _note_doubts(rows: pd.DataFrame, column: str) -> None:
     """A value that was given with a caution counts, and the caution must not get lost."""
-    if "note" in rows:
-        noted = rows[rows[VALUE].notna() & (rows["note"].astype(object).fillna("") != "")]
+    if column in rows:
+        noted = rows[rows[VALUE].notna() & (rows[column].astype(object).fillna("") != "")]
         if len(noted):
-            warn(f"Rows of {some(noted[ANIMAL])} count, but have notes: {noted['note'].iloc[0]}")
+            warn(f"Rows of {some(noted[ANIMAL])} count, but have notes: {noted[column].iloc[0]}")
 
 
 def _units(rows: pd.DataFrame, value: str) -> pd.Series | str:
@@ -341,7 +347,12 @@ def _units(rows: pd.DataFrame, value: str) -> pd.Series | str:
         return ""
     own = "thb_unit" if value in ("hb", "hbo2") else f"{value}_unit"
     column = own if own in rows else "unit"
-    return rows[column].astype(object).fillna("") if column in rows else ""
+    if "response_note" in rows and _OF_A_RESPONSE.fullmatch(value):
+        column = "response_unit"
+    if column not in rows:
+        return ""
+    units = rows[column].astype(object).fillna("").astype(str).replace("1", "")
+    return (units + "·s").str.removeprefix("·") if value == "auc" else units
 
 
 def _require_one_unit(rows: pd.DataFrame, apart: list[str], value: str) -> None:

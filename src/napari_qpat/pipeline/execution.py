@@ -21,7 +21,7 @@ from ..data.ultrasound import at_frames_of, find_ultrasound, with_ultrasound
 from ..data.volumes import is_stack_of_slices, is_volume, unstack_slices
 from ..errors import InputError
 from ..io.images.choosing import choose_image, read_one_image
-from ..io.images.files import read_images
+from ..io.images.files import read_images, write_images
 from ..measure.review import with_review
 from ..measure.table import main_variable, result_variables
 from ..measure.whole_regions import whole_regions
@@ -35,7 +35,7 @@ from .recipe_files import parse_recipe
 from .recipes import Recipe
 from .reconstruction import apply_speed, record_focus
 from .steps import STEPS, Stage
-from .study_labels import CORRECTED
+from .study_labels import CORRECTED, followed_file
 
 _PIXELS_IN_A_PART = 2**23
 """Bounds a job's memory: 32 MB for each variable of its result."""
@@ -341,6 +341,7 @@ def _table(
         labels = named_labels(first, recipe.settings("medium"), dict(source.overlays))
     if labels is not None and "follow" in recipe.steps:
         labels = _followed(labels, first, source, labels_file)
+        write_images(labels, followed_file(result))
     if labels is not None:
         labels = match_stack(labels, first, str(labels_file or "labels"))
     table = _tissue_rows(result, images, labels, recipe)

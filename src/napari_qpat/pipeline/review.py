@@ -9,10 +9,11 @@ from ..data.images import quantity_attrs
 from ..data.overlays import align_to
 from ..data.scan import Scan
 from ..data.wording import some
-from ..errors import InputError, warn
+from ..errors import InputError, collecting_warnings, warn
 from ..io.images.choosing import read_one_image
 from ..io.images.files import write_images
 from ..io.tables.studies import read_measurements
+from ..measure.review import DRAWN, MATCH
 from ..measure.table import split_regions
 from ..settings.base import default
 from ..settings.comparison import ComparisonSettings
@@ -26,7 +27,12 @@ from .resuming import ResultFile, stamp
 from .scan_jobs import ScanJobs
 from .steps import STEPS
 from .study_folder import SCANS, STUDY, Outcome, Study, StudyFolder, claim_folder
-from .study_labels import correction_file
+from .study_labels import correction_file, followed_file
+
+_FLAGGED_FRAMES = {
+    "review": "labels need review in {} of {} frames",
+    "spoiled": "{} of {} frames spoiled",
+}
 
 
 def read_study(folder: str | Path) -> Study:
@@ -145,7 +151,7 @@ def correct_labels(folder: str | Path, scan: str, labels: xr.DataArray | None) -
         image, file = anatomy(result.path), correction_file(out, scan)
         recipe = result_recipe(result.path)
         if labels is not None:
-            _write_correction(labels, image, file)
+            _write_correction(labels, image, measured_labels(claimed, scan), file)
         elif not file.exists():
             raise InputError(f"{scan} has no correction to undo.")
         else:
@@ -169,8 +175,15 @@ def labels_in_use(folder: Path, scan: str) -> xr.DataArray | None:
     """The labels that a scan's rows are of, if it has any. It must have a result to correct."""
     study = StudyFolder(folder)
     _correctable(study, scan)
-    file = study.used_labels(scan)
+    file = measured_labels(study, scan)
     return read_one_image(file, ["labels"]) if file else None
+
+
+def measured_labels(study: StudyFolder, scan: str) -> Path | None:
+    """The file of the labels that a scan's rows are of, after any following."""
+    result, file = study.out / f"{scan}.nc", study.used_labels(scan)
+    follows = file and followed_file(result).exists() and "follow" in result_recipe(result).steps
+    return followed_file(result) if follows else file
 
 
 def fitted_scan(folder: Path, scan: str) -> Scan | None:
@@ -212,13 +225,26 @@ def _correctable(folder: StudyFolder, scan: str) -> ResultFile:
     return result
 
 
-def _write_correction(labels: xr.DataArray, image: xr.DataArray, file: Path) -> None:
+def _write_correction(
+    labels: xr.DataArray, image: xr.DataArray, before: Path | None, file: Path
+) -> None:
     if not isinstance(labels, xr.DataArray):
         raise InputError("The labels are not an image; wrap an array with qpat.as_image first.")
     align_to(labels, image, "The labels")
     if not list(split_regions(labels.fillna(0).values)):
         raise InputError("The labels mark nothing; paint a tissue first.")
+    if MATCH in labels.coords and before:
+        labels = _with_edits_accepted(labels, read_one_image(before, ["labels"]))
     write_images(labels.assign_attrs(quantity_attrs("labels")).rename("labels"), file)
+
+
+def _with_edits_accepted(labels: xr.DataArray, before: xr.DataArray) -> xr.DataArray:
+    """A frame that was corrected counts as drawn, so it needs no review and is not moved again."""
+    with collecting_warnings():
+        is_edited = labels.variable != align_to(before, labels, "The labels before")
+    match = labels[MATCH].variable
+    is_edited = is_edited.any([dim for dim in labels.dims if dim not in match.dims])
+    return labels.assign_coords({MATCH: match.where(~is_edited, DRAWN)})
 
 
 def scan_flags(study: Study) -> dict[str, list[str]]:
@@ -251,11 +277,13 @@ def _doubtful_tissues(table: pd.DataFrame) -> list[tuple[str, str]]:
 
 def _doubtful_frames(table: pd.DataFrame) -> list[tuple[str, str]]:
     found = []
-    if "spoiled" in table:
-        frames = table.groupby("scan")["frame"].nunique()
-        spoiled = table[table["spoiled"].isin([True])].groupby("scan")["frame"].nunique()
-        found += [(scan, f"{n} of {frames[scan]} frames spoiled") for scan, n in spoiled.items()]
-    if "note" in table:
-        noted = table.loc[table["note"].fillna("") != "", ["scan", "note"]].drop_duplicates()
+    frames = table.get("frame", pd.Series(0, table.index)).fillna(0)
+    counts = frames.groupby(table["scan"]).nunique()
+    for column, flag in _FLAGGED_FRAMES.items():
+        if column in table:
+            flagged = frames[table[column].isin([True])].groupby(table["scan"]).nunique()
+            found += [(scan, flag.format(n, counts[scan])) for scan, n in flagged.items()]
+    for column in (one for one in ("note", "response_note") if one in table):
+        noted = table.loc[table[column].fillna("") != "", ["scan", column]].drop_duplicates()
         found += list(noted.itertuples(index=False, name=None))
     return found

@@ -9,6 +9,7 @@ from ..io.writing import atomically, require_disk
 from . import execution
 from .first_look import anatomy, thumbnail, with_breaths_flagged
 from .resuming import ResultFile, fingerprint, stamp
+from .study_labels import followed_file
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class ScanJobs:
             table = execution.measure_result(self.result.path, self.source, labels)
             image = anatomy(self.result.path)
             shown = dict(self.source.overlays).get("labels") if recipe.fit else labels
+            if shown and "follow" in recipe.steps:
+                shown = followed_file(self.result.path)
             self.result.save_thumbnail(thumbnail(image, shown))
             self.result.save_table(with_breaths_flagged(table, image), key)
 

@@ -30,6 +30,11 @@ def correction_file(out: Path, name: str) -> Path:
     return out / CORRECTED / f"{name}.nc"
 
 
+def followed_file(result: Path) -> Path:
+    """Where the step follow keeps a result's labels, as they were moved to each frame."""
+    return result.parent / "followed" / result.name
+
+
 class StudyLabels:
     """The labels that a run is given: none, one file, or a folder."""
 

@@ -16,9 +16,11 @@ from ..io.writing import check_output
 from ..measure.animal_means import ANIMAL, GROUP, VALUE, VISIT
 from ..measure.groups import Comparison, compare
 from ..settings.comparison import Between
-from .display import cell_text, column_heading
-from .figures import save_figure, with_unit
+from .display import cell_text
+from .figures import with_unit
+from .pictures.paper import save_for_paper
 from .plots import PICTURES, Plot
+from .value_names import value_name
 
 MOST_PLOTS = 24
 """Tissues and wavelengths in one figure."""
@@ -35,7 +37,6 @@ _SWARM = 0.16
 _GAP = 0.5
 """Between two clusters of columns."""
 _SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-_NAMES = {"mean": "mean value", "area_mm2": "area", "volume_mm3": "volume", "depth_mm": "depth"}
 _AVERAGED = {"position_mm": "positions", "wavelength_nm": "wavelengths", "scan": "scans"}
 _TESTS = {
     "groups": "Groups were compared by Welch's t-test",
@@ -88,7 +89,7 @@ def comparison_figure(comparison: Comparison) -> Figure:
 
 def save_comparison(comparison: Comparison, path: str | Path) -> None:
     """Write the plot as PDF, SVG or PNG."""
-    save_figure(comparison_figure(comparison), check_output(path, PICTURES), dpi=300)
+    save_for_paper(comparison_figure(comparison), check_output(path, PICTURES))
 
 
 def comparison_plot(comparison: Comparison) -> Plot:
@@ -267,11 +268,6 @@ def p_text(p_value: float) -> str:
     if np.isnan(p_value) or p_value < 1e-4:
         return "" if np.isnan(p_value) else "< 0.0001"
     return f"{p_value:.4f}" if 0.0495 <= p_value < 0.0505 else f"{p_value:#.2g}"
-
-
-def value_name(value: str) -> str:
-    """A column as a title, without its unit."""
-    return _NAMES.get(value) or column_heading(value)
 
 
 def part_name(key: dict[str, Any]) -> str:

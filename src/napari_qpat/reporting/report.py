@@ -28,7 +28,7 @@ from ..settings.unmixing import UnmixSettings
 from . import plots
 from .display import cell_text, column_heading, contrast_limits, reliable_only
 from .figures import draw_image, draw_outlines, draw_over_ultrasound, draw_scale_bar
-from .methods import methods_text
+from .methods import methods_text, things_to_check
 from .projections import projections_figure
 from .subjects import Subject, join_tables, mean_errors
 from .summary import describe_attributes
@@ -77,6 +77,7 @@ def write_report(
         scores=mean_errors(table),
         plots=[(plot.caption, encoded(plot.figure())) for plot in track("Plotting", found)],
         methods=methods_text(subjects, unmixing),
+        cautions=things_to_check(subjects),
         records={subject.name: describe_attributes(subject.image) for subject in subjects},
     )
 

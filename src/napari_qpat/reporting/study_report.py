@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..data.history import read_provenance
 from ..data.wording import some
 from ..errors import InputError, warn
 from ..io.images.files import read_images
@@ -12,9 +13,10 @@ from ..io.writing import check_output
 from ..measure.animal_means import require_column, usual_value
 from ..measure.groups import Comparison, compare, possible_comparisons
 from ..measure.table import main_variable
+from ..pipeline import dynamics
 from ..pipeline.first_look import anatomy, most_labelled_frame
 from ..pipeline.recipes import Recipe
-from ..pipeline.review import read_study, result_recipe, scan_flags
+from ..pipeline.review import measured_labels, read_study, result_recipe, scan_flags
 from ..pipeline.study_folder import Study, StudyFolder
 from ..runtime.progress import track
 from ..settings.comparison import ComparisonSettings
@@ -25,11 +27,13 @@ from .comparisons import (
     comparison_plot,
     readable_rows,
     statistics_text,
-    value_name,
 )
-from .methods import methods_text
+from .methods import methods_text, things_to_check
+from .prose import analysis
+from .prose.words import counted, joined
 from .report import SUFFIXES, as_base64, encoded, subject_images, table_cells, write_page
 from .subjects import Subject, read_subject
+from .value_names import value_name
 
 _MOST_EXAMPLES = 4
 
@@ -86,6 +90,7 @@ def report_study(
         methods=f"{_processing(study, examples[0], recipe)} {statistics_text(made)}"
         if recipe
         else "",
+        cautions=things_to_check(examples),
         recipe=recipe and recipe.text(brief=True),
     )
 
@@ -158,7 +163,7 @@ def _examples(study: Study) -> list[Subject]:
     for name in list(firsts.values())[:_MOST_EXAMPLES]:
         path = study.folder / f"{name}.nc"
         variable = main_variable(read_images(path)) or anatomy(path).name
-        subject = read_subject(f"{path}:{variable}", folder.used_labels(name))
+        subject = read_subject(f"{path}:{variable}", measured_labels(folder, name))
         frame = most_labelled_frame(subject.labels, subject.image)
         subjects.append(replace(subject, name=name, view={"frame": frame}))
     return subjects
@@ -172,9 +177,15 @@ def _processing(study: Study, example: Subject, recipe: Recipe) -> str:
         f"between scans, such as the speed of sound, is given here for {example.name}.",
         methods_text([example], unmixing),
     ]
+    if "follow" in recipe.steps:
+        sentences.append("The regions were carried to each frame by image registration.")
+    if (maps := study.folder / dynamics.FOLDER / f"{example.name}.nc").exists():
+        step = read_provenance(anatomy(maps)).dynamics
+        sentences.append(analysis.dynamics(step) if step and "dynamics" in recipe.steps else "")
     if study.corrected:
-        sentences.append(f"The regions of {len(study.corrected)} scan(s) were corrected on review.")
+        scans = counted(len(study.corrected), "scan")
+        sentences.append(f"The regions of {scans} were corrected on review.")
     if study.failed:
         names = some(one.scan for one in study.failed)
         sentences.append(f"{len(study.failed)} more could not be analysed ({names}).")
-    return " ".join(sentences)
+    return joined(*sentences)
