@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from ..data.quantity_names import quantity_name
 from .layer_record import KEY, LAYER_AXES, is_image, is_labels, layer_axes, read_record
 from .placement import current_plane, is_in_view
 from .transforms import mm_per
@@ -15,13 +17,6 @@ _SLIDERS = {
 }
 """For each axis, the coordinates that can give its value, and how that reads."""
 _DECIMALS = 3
-_SYMBOLS = {
-    "absorption": "µa",
-    "absorption std": "µa std",
-    "saturation": "sO₂",
-    "saturation std": "sO₂ std",
-    "dmas": "DMAS",
-}
 
 
 def slider_labels(viewer: Any) -> tuple[str, ...]:
@@ -76,8 +71,7 @@ def colour_bar_title(viewer: Any) -> str:
     titles = []
     for layer in viewer.layers:
         if is_image(layer) and layer.visible and layer.colorbar.visible:
-            attrs = read_record(layer).attrs
-            quantity, unit = attrs.get("quantity", ""), attrs.get("units", "")
-            name = _SYMBOLS.get(quantity, quantity)
+            about = xr.DataArray(attrs=read_record(layer).attrs)
+            name, unit = quantity_name(about), about.attrs.get("units", "")
             titles.append(name if unit in ("", "1") else f"{name} ({unit})".strip())
     return "\n".join(filter(None, titles))

@@ -34,6 +34,7 @@ def is_truth(viewer: Any, layer: Any) -> bool:
 
 def is_subject(viewer: Any, layer: Any) -> bool:
     """Whether a new layer is what the user wants measured, and not a truth or a map of ours."""
-    if layer_quantity(layer) in _AUXILIARY_QUANTITIES or layer_provenance(layer).unmixing:
+    made = layer_provenance(layer)
+    if layer_quantity(layer) in _AUXILIARY_QUANTITIES or made.unmixing or made.dynamics:
         return False
     return layer.visible and not is_truth(viewer, layer)

@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from ..data.history import read_provenance
+from ..data.quantity_names import in_symbols
 from ..data.tissues import Tissue
 from ..measure.table import main_variable
 from ..reporting.display import reliable_only
@@ -13,14 +14,6 @@ from .label_sources import one_for_all_frames
 from .layers import LayerData, layer_data
 from .tissue_layers import tissue_options
 
-SYMBOLS = {
-    "hbo2": "HbO₂",
-    "hb": "Hb",
-    "so2": "sO₂",
-    "thb": "THb",
-    "icg": "ICG",
-    "methylene_blue": "methylene blue",
-}
 _ESTIMATE_AND_ERRORS = ("estimate", "uncertainty", "shared_uncertainty", "spectral_uncertainty")
 """These get no layers as they are: the first two show where they are reliable."""
 _SKIN_COLOUR = "#00e0c0"
@@ -100,7 +93,7 @@ def unmixed_layers(maps: xr.Dataset, like: Any) -> list[LayerData]:
     made = []
     for name in sorted(map(str, maps), key=lambda one: (one == "so2", one != "residual")):
         absorber = name.removesuffix("_uncertainty")
-        title = f"{like.name} {SYMBOLS.get(absorber, absorber)}"
+        title = f"{like.name} {in_symbols(absorber)}"
         made.append(layer_data(maps[name], title if name == absorber else f"{title} std", like))
     for layer in made[:-1]:
         layer.options["visible"] = False

@@ -9,12 +9,12 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from ..data.positions import frames_by_position
+from ..data.quantity_names import in_symbols
 from ..optics.spectra import DYES, built_in_spectra
 from ..settings.base import default
 from ..settings.unmixing import UnmixSettings
 from .fields import Checks
 from .forms import SettingsForm
-from .results import SYMBOLS
 from .table_view import TableView
 from .widgets import Notice, button, folded, main_button, row
 
@@ -35,7 +35,7 @@ class UnmixTab(QWidget):
     def __init__(self, run: Callable[..., None], keep: Any, export: QWidget) -> None:
         super().__init__()
         spectra = built_in_spectra()
-        titles = {name: SYMBOLS.get(name, name) for name in spectra}
+        titles = {name: in_symbols(name) for name in spectra}
         self.absorbers = Checks(titles, per_row=len(spectra) - len(DYES))
         self.absorbers.value = default(UnmixSettings, "absorbers")
         for name, box in self.absorbers.boxes.items():
