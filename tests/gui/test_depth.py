@@ -9,6 +9,7 @@ import xarray as xr
 import napari_qpat as qpat
 from napari_qpat.gui import hooks, layers, placement, sliders
 from napari_qpat.gui.layer_record import read_record
+from napari_qpat.gui.ownership import SCAN_KEY
 
 POSITIONS = [7.0, 5.0, 5.0, 8.0]
 """Out of order, unevenly spaced, and with one repeat."""
@@ -71,6 +72,20 @@ def test_the_slider_reaches_the_last_slice(viewer):
         viewer.dims.set_current_step(0, viewer.dims.nsteps[0] - 1)
         assert placement.current_plane(viewer, layer)["frame"] == 29
         viewer.layers.clear()
+
+
+@pytest.mark.parametrize("start", [80.25, 83.3, 20])
+def test_the_slider_stops_at_every_slice_of_a_second_scan(viewer, start):
+    for name, first in (("first", 80), ("second", start)):
+        data = layers.layer_data(slices(first + np.arange(8) / 2), name)
+        data.options["metadata"][SCAN_KEY] = name
+        (layer,) = layers.add(viewer, [data])
+    assert drawn_at(viewer, layer) is not None
+    seen = set()
+    for step in range(viewer.dims.nsteps[0]):
+        viewer.dims.set_current_step(0, step)
+        seen.add(drawn_at(viewer, layer))
+    assert seen - {None} == set(range(0, 80, 10))
 
 
 def test_a_scans_layer_reconstructs_only_what_is_shown(viewer, mice, monkeypatch):

@@ -81,6 +81,10 @@ def test_a_volume_is_measured_by_slice_and_whole_and_refused_by_the_networks(win
     window.measure.export(tmp_path / "slices.csv"), window.wait()
     table = pd.read_csv(tmp_path / "slices.csv")
     assert table["position_mm"].tolist() == table["mean"].tolist() == [1, 1.5, 2, 2.5]
+    plots = window.measure.plots
+    plots.draw_line().add_lines([[1, 1], [3, 3]])
+    window.measure.tabs.setCurrentWidget(plots), window.wait()
+    assert set(plots.plot.table["value"]) == {2.5}
     assert "is a volume, and the model ring knows only slices" in window.run(window.infer)
 
 

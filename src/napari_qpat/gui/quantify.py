@@ -206,7 +206,8 @@ class QuantifyPanel(Panel):
         if self._is_handheld():
             return why_no_oxygen(scan)
         if reason := why_no_fit(scan):
-            return f"{reason} In the viewer, use Reconstruct and Infer."
+            then = "Infer" if scan.probe.is_planar else "Measure"
+            return f"{reason} In the viewer, use Reconstruct and {then}."
         try:
             if calibration:
                 calibration.scanner.require_own(scan)

@@ -2,17 +2,23 @@
 
 from typing import Any
 
+import numpy as np
 from napari.components.overlays import TextOverlay
+from napari.layers import Image, Labels
 from napari.utils import notifications
 
 from .captions import colour_bar_title, slider_labels
 from .layer_record import KEY, LAYER_AXES, has_depth
+from .ownership import own_scan
+from .placement import is_in_view
 
 _TITLE = "qpat_unit"
 """The name of the overlay that gives the colour bar a title, which napari's has not."""
 _FLAT_KEY = "qpat_hidden_as_flat"
 """Marks, in its metadata, a layer that is hidden only while the view is along or across z."""
 _Z, _FRAME, _WAVELENGTH, _Y, _X = range(-len(LAYER_AXES), 0)
+_ROOM = 1e-6
+"""As a share of a step."""
 _LAYER_EVENTS = ("inserted", "removed", "reordered", "visible", "data")
 _NO_DEPTH = (
     "{} has no depth to show. The 3-D view and orthogonal slices need a scan at several "
@@ -47,12 +53,29 @@ def _usual_order(viewer: Any) -> list[int]:
     return order
 
 
+def _z_range(viewer: Any) -> tuple[float, float, float] | None:
+    """The first and last z and the step: on the topmost scan's slices, over all that is shown."""
+    deep = [one for one in viewer.layers if has_depth(one) and isinstance(one, Image | Labels)]
+    top = next((one for one in reversed(deep) if one.visible and len(one.data) > 1), None)
+    units = viewer.layers.extent.units
+    if top is None or units is None or any(one.units[0] != units[_Z] for one in deep):
+        return None
+    its_own = [one for one in deep if own_scan(one) == own_scan(top)]
+    finest = min(its_own, key=lambda one: (one.extent.step[0], -len(one.data))).extent
+    ends = [one.extent.world[:, 0] for one in deep if one.visible or one in its_own]
+    origin, step = finest.world[0, 0], finest.step[0]
+    first, last = np.round((np.array([np.min(ends), np.max(ends)]) - origin) / step)
+    # With room beyond the last, which napari would drop for a rounding error.
+    return float(origin + first * step), float(origin + (last + _ROOM) * step), float(step)
+
+
 class _Attendant:
     """Listens to one viewer, for as long as that lives."""
 
     def __init__(self, viewer: Any) -> None:
         self._viewer, self._has_depth, self._is_acting = viewer, False, False
         self._widest, self._is_labelling = 0, False
+        self._z_steps: tuple[float, float, float] | None = None
         viewer.canvas.overlays[_TITLE] = TextOverlay(position="top_right", visible=True)
         viewer.canvas.overlay_tiling.top_right = "vertical"
         # napari holds a method only weakly, and a function for good.
@@ -62,6 +85,7 @@ class _Attendant:
             event.connect(self._turned, position="last")
         for event in (events.point, events.axis_labels, viewer.layers.selection.events.active):
             event.connect(self._label_sliders, position="last")
+        events.range.connect(self._step_through_slices, position="last")
         for layer in viewer.layers:
             self._follow_colour_bar(layer)
         self._arrange_axes()
@@ -74,6 +98,9 @@ class _Attendant:
             if KEY in event.value.metadata:
                 self._viewer.canvas.overlays.scale_bar.visible = True
         self._arrange_axes()
+        self._step_through_slices()
+        if event.type == "inserted":
+            self._turn_to(event.value)
         if event.type in ("inserted", "visible") and self._misdrawn():
             show_slices(self._viewer)  # where the layer that the user asks for can be seen
         self._turned()
@@ -92,6 +119,27 @@ class _Attendant:
         fixed = (_FRAME, _WAVELENGTH) if is_deep else ()
         dims.rollable = [axis not in fixed for axis in range(-dims.ndim, 0)]
         dims.order = _usual_order(self._viewer)
+
+    def _step_through_slices(self, event: Any = None) -> None:
+        """Make the slider of z stop at each slice of the scan on top.
+
+        napari counts its steps from the lowest of all layers, which can miss another scan's slices.
+        """
+        dims = self._viewer.dims
+        if dims.ndim < len(LAYER_AXES) or (steps := _z_range(self._viewer)) is None:
+            return
+        if tuple(dims.range[_Z]) != steps:
+            dims.set_range(_Z, steps)
+        if steps != self._z_steps:  # halfway between two slices, neither is surely the one shown
+            self._z_steps = steps
+            dims.set_current_step(_Z, dims.current_step[_Z])
+
+    def _turn_to(self, layer: Any) -> None:
+        """Go to the middle of a new volume that has no slice where the slider is."""
+        is_whole = has_depth(layer) and isinstance(layer, Image) and len(layer.data) > 1
+        if is_whole and layer.visible and not is_in_view(self._viewer, layer, "z"):
+            middle = layer.data_to_world((len(layer.data) // 2, 0, 0, 0, 0))[0]
+            self._viewer.dims.set_point(_Z, middle)
 
     def _misdrawn(self) -> list[Any]:
         """The layers in sight with no z, of which napari would take another axis for it."""
