@@ -1,18 +1,32 @@
 """napari's sample menu."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
+
+import napari
 
 from ..data.tissues import Tissue, tissue_attrs
 from .hooks import scan_layer, tie_together
 from .layers import LayerData, layer_data
 from .phantoms import MUSP_KEY, SCANS_KEY
+from .sliders import attend_to
 from .widgets import wait_cursor
 
 _MOUSE_WAVELENGTHS_NM = (760, 800, 850)
 
 
-@wait_cursor()
+@contextmanager
+def _sample() -> Iterator[None]:
+    """napari adds a sample's layers itself, so its viewer is made ready for them first."""
+    if (viewer := napari.current_viewer()) is not None:
+        attend_to(viewer)
+    with wait_cursor():
+        yield
+
+
+@_sample()
 def phantom() -> list[LayerData]:
     """The demo's scan, with its true µa and its tissues."""
     from ..demo import phantom_sample
@@ -20,14 +34,14 @@ def phantom() -> list[LayerData]:
     return sample_layers(phantom_sample())
 
 
-@wait_cursor()
+@_sample()
 def calibration_phantoms() -> list[LayerData]:
     """Two phantoms in a virtual scanner, marked, and with their µa and µs′ typed."""
     scanner = _virtual_scanner()
     return phantom_layers([scanner.calibration(number) for number in range(2)])
 
 
-@wait_cursor()
+@_sample()
 def mouse() -> list[LayerData]:
     """A body in the scanner of `calibration_phantoms`, with its true µa and its tissues."""
     return mouse_layers(_virtual_scanner().body(0, _MOUSE_WAVELENGTHS_NM))
@@ -72,7 +86,7 @@ def sample_layers(sample: Any) -> list[LayerData]:
     return tie_together([truth, scan_layer(sample.scan), labels])
 
 
-@wait_cursor()
+@_sample()
 def forearm() -> list[LayerData]:
     """A forearm from its raw file, over its ultrasound, with its vessels and their true sO₂."""
     from ..forearm_demo import simulate_forearm
@@ -87,7 +101,7 @@ def forearm_layers(arm: Any) -> list[LayerData]:
     return tie_together([truth, scan_layer(arm.scan()), vessels])
 
 
-@wait_cursor()
+@_sample()
 def leaf() -> list[LayerData]:
     """A leaf's scan, its true structure, and its photograph beside them, yet to be registered."""
     from ..pipeline.reconstruction import run_method
@@ -102,7 +116,7 @@ def leaf() -> list[LayerData]:
     return tie_together([truth, photo, layer_data(image, "leaf", scan=sample.scan)])
 
 
-@wait_cursor()
+@_sample()
 def body() -> list[LayerData]:
     """The scan of a simulated body."""
     from ..simulation.body import body_scan
