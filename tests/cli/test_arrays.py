@@ -106,3 +106,13 @@ def test_a_matrix_is_described_by_its_numbers(run):
     shape = ("--columns", 4, "--rows", 3, "--pitch-mm", 1, "--row-pitch-mm", 2)
     run("probe", "matrix", *shape, "--sample-side", "-z", "--out", "p.json")
     assert qpat.read_probe("p.json") == qpat.Probe.matrix(4, 3, (1, 2), facing=(0, 0, -1))
+
+
+def test_a_large_raster_takes_the_fourier_method_unless_another_is_named(run):
+    positions = qpat.Probe.matrix(66, 64, 0.15).positions_mm
+    np.save("rf.npy", sphere_signals(positions, [SPHERE], 170).reshape(64, 66, -1))
+    scan = ("rf.npy", "--raster-step-mm", 0.15, *RATE, *FIELD, "--z-mm", 8, 10)
+    for named, method in (((), "fourier"), (("--method", "das"), "das")):
+        run("reconstruct", *scan, *named, "--out", "a.nc")
+        assert qpat.read_images("a.nc").pressure.method == method
+        assert found("a.nc") == pytest.approx(SPHERE, abs=0.11)

@@ -20,6 +20,7 @@ TYPED = {
         scan="scan", field="field", outline="outline",
         method="fista", spacing_mm=0.25, all_frames=True, keep=True,
         trim_leftover=True,  # later than the stored work, which gets its default
+        z_from_mm=None, z_to_mm=None,  # as these do
         correct_energy=False, correct_water=False, low_mhz=0.123456789, high_mhz=7,
         excluded="0, 7-9", average=2, device="cpu", acceptance_deg=60, apodisation="hann",
         output="envelope", coherence=True, iterations=12, tv=0.5, l1=2e-3, l2=3, non_negative=False,

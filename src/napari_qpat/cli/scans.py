@@ -89,7 +89,10 @@ def convert(
 def reconstruct(
     scan: Annotated[Path, Argument(help="The scanner's file or folder.")],
     out: Out,
-    method: Annotated[str, Option(metavar="|".join(METHODS), help="How to reconstruct.")] = "das",
+    method: Annotated[
+        str | None,
+        Option(metavar="|".join(METHODS), help="By default das; for a large raster, fourier."),
+    ] = None,
     x_mm: Edges = None,
     y_mm: Edges = None,
     z_mm: Depths = None,
@@ -119,7 +122,13 @@ def reconstruct(
     from ..io.probes import read_outline
     from ..io.scanners import read_scanner
     from ..io.scans.opening import read_scan
-    from ..pipeline.reconstruction import apply_focus, grid_for, record_focus, run_method
+    from ..pipeline.reconstruction import (
+        apply_focus,
+        grid_for,
+        record_focus,
+        run_method,
+        usual_method,
+    )
     from ..pipeline.selection import only_frames, record_selection
     from ..reporting.summary import describe_image
 
@@ -143,6 +152,7 @@ def reconstruct(
     if focus:
         signals, settings = apply_focus(signals, grid, settings)
     chosen = whole_numbers(frames or "")
+    method = method or usual_method(signals)
     at_a_time = 1 if chosen or grid.is_volume else _IMAGES_AT_A_TIME
     image = run_method(signals, method, grid, lazy=at_a_time, **settings)
     if focus:
@@ -164,6 +174,8 @@ def reconstruct(
         f"; {settings['sample_speed']} m/s in the sample" if outline else ""
     )
     made = describe_provenance(read_provenance(image))
+    if grid.is_volume:
+        facts["Method"] = method
     for name in ("corrections", "device", "notes"):
         if name in made:
             facts[name.capitalize()] = made[name]

@@ -18,7 +18,13 @@ from ..data.probe import Probe
 from ..data.scan import Scan
 from ..data.sides import facing_grid, is_side_unknown
 from ..errors import InputError
-from ..pipeline.reconstruction import grid_for, live_image, run_method, sharpest_speeds
+from ..pipeline.reconstruction import (
+    grid_for,
+    live_image,
+    run_method,
+    sharpest_speeds,
+    usual_method,
+)
 from ..pipeline.selection import only_frames, record_selection
 from ..pipeline.steps import METHODS, STEPS
 from ..reporting import summary
@@ -255,6 +261,8 @@ class ReconstructPanel(Panel):
                 with field.changed.blocked():
                     field.value = None
             self.all_frames.native.setVisible(scan.frames > 1)
+            if self.method.value == "das":
+                self.method.value = usual_method(scan)
             in_sample: Any = made and made.settings.get("sample_speed")
             for name, value in layer.metadata.get(_PREVIEWED_KEY, {}).items():
                 with self._preview_fields[name].changed.blocked():

@@ -20,7 +20,7 @@ from .steps import METHODS, STEPS
 _LIVE_VOXELS, _LIVE_RAYS = 2**21, 1e9
 """In a live volume: one block of a lazy stack, and about half a second of two cores."""
 _MOST_SUMMED = 4096
-"""Elements. The live volume of a larger raster is sharper by the Fourier method."""
+"""Elements. A larger raster takes the Fourier method, unless another is chosen."""
 _COARSER = 1.06
 """The least factor that always changes a number of two significant digits."""
 _TILT = 0.01
@@ -34,18 +34,24 @@ def run_method(scan: Scan, method: str, grid: Grid | None = None, **settings: An
     return STEPS[method].run(scan, grid, **settings)
 
 
+def usual_method(scan: Scan) -> str:
+    """DAS, but the Fourier method for a large raster, on which DAS would take up to hours."""
+    from ..acoustics.raster import find_raster
+
+    is_large = not scan.probe.is_planar and len(scan.probe) > _MOST_SUMMED
+    return "fourier" if is_large and find_raster(scan.probe) is not None else "das"
+
+
 def live_image(scan: Scan, grid: Grid | None = None, **settings: Any) -> xr.DataArray:
     """A lazy DAS image on the CPU, each plane or volume of which is quick enough for a slider.
 
     To that end a volume may get larger voxels, and lose the frequencies that those cannot hold.
     A large raster takes the Fourier method.
     """
-    from ..acoustics.raster import find_raster
-
     if scan.probe.is_planar:
         return run_method(scan, "das", grid, lazy=True, **settings | {"device": "cpu"})
     grid = grid or scan.suggested_grid()
-    is_raster = len(scan.probe) > _MOST_SUMMED and find_raster(scan.probe) is not None
+    is_raster = usual_method(scan) == "fourier"
     voxels = _LIVE_VOXELS if is_raster else min(_LIVE_VOXELS, _LIVE_RAYS / len(scan.probe))
     if grid.size > voxels:
         grid = _with_fewer_voxels(grid, voxels)
@@ -84,7 +90,8 @@ def grid_for(
     if z_mm:
         raise InputError(
             f"z_mm is for a 3-D array, and {scan.probe} images one plane; leave it out. The slices "
-            "of a probe that steps along its axis are stacked by stack_slices, or --stack-slices."
+            "of a probe that steps along its axis are stacked by stack_slices, or by "
+            "qpat reconstruct --stack-slices."
         )
     if x_mm and y_mm:  # then no signal need be read
         return Grid(x_mm, y_mm, usual_grid(scan).spacing_mm if spacing_mm is None else spacing_mm)

@@ -23,7 +23,9 @@ _POSE_LENGTHS = (3, 6, 7)
 """x1, x2 and x3 in metres, alone or followed by three angles or a quaternion."""
 _DECIMALS = 6
 """Poses that agree to a µm and a µrad are one."""
-_OWN_COORDINATES = "Each image is in the probe's own coordinates."
+_OWN_COORDINATES = (
+    "Each image is in the probe's own coordinates; for one from all poses, give poses_as array."
+)
 _IN_PLANE_RAD = 1e-4
 """A probe that tilts by less stays in its plane."""
 _LARGEST_ANGLE_RAD = 2 * np.pi + 1e-3
