@@ -66,6 +66,9 @@ contributions:
     - id: napari-qpat.forearm
       title: A simulated forearm under a linear probe, at five wavelengths
       python_name: napari_qpat.gui.samples:forearm
+    - id: napari-qpat.bowl
+      title: Simulated vessels in a bowl of elements, as a volume
+      python_name: napari_qpat.gui.samples:bowl
   readers:
     - command: napari-qpat.read_work
       filename_patterns: ["*.qpat"]
@@ -109,6 +112,9 @@ contributions:
     - command: napari-qpat.body
       key: body
       display_name: Breathing body at five wavelengths
+    - command: napari-qpat.bowl
+      key: bowl
+      display_name: Vessels in a bowl, in 3-D
   # In the order of their tabs. A command's title heads its panel.
   widgets:
     - command: napari-qpat.quantify

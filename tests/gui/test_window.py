@@ -78,6 +78,13 @@ def test_what_is_noted_about_a_file_is_said_in_the_window(viewer, tmp_path, rng,
     assert QApplication.overrideCursor() is None
 
 
+def test_a_sample_from_the_menu_has_a_scale_bar_with_no_panel_open(viewer):
+    truth, scan = viewer.open_sample("napari-qpat", "bowl")
+    assert (truth.name, scan.visible) == ("true pressure", True)
+    assert "z" in layers.to_image(scan).dims
+    assert viewer.canvas.overlays.scale_bar.visible
+
+
 @pytest.fixture
 def measure(viewer, qtbot, settle):
     """Measure in front, with new labels on an image."""

@@ -9,6 +9,7 @@ import napari
 
 from ..data.tissues import Tissue, tissue_attrs
 from .hooks import scan_layer, tie_together
+from .layer_files import offer_writers_first
 from .layers import LayerData, layer_data
 from .phantoms import MUSP_KEY, SCANS_KEY
 from .sliders import attend_to
@@ -18,15 +19,16 @@ _MOUSE_WAVELENGTHS_NM = (760, 800, 850)
 
 
 @contextmanager
-def _sample() -> Iterator[None]:
-    """napari adds a sample's layers itself, so its viewer is made ready for them first."""
+def _from_the_menu() -> Iterator[None]:
+    """napari adds a sample's layers itself, so the viewer is made ready for them here."""
+    offer_writers_first()
     if (viewer := napari.current_viewer()) is not None:
         attend_to(viewer)
     with wait_cursor():
         yield
 
 
-@_sample()
+@_from_the_menu()
 def phantom() -> list[LayerData]:
     """The demo's scan, with its true µa and its tissues."""
     from ..demo import phantom_sample
@@ -34,14 +36,14 @@ def phantom() -> list[LayerData]:
     return sample_layers(phantom_sample())
 
 
-@_sample()
+@_from_the_menu()
 def calibration_phantoms() -> list[LayerData]:
     """Two phantoms in a virtual scanner, marked, and with their µa and µs′ typed."""
     scanner = _virtual_scanner()
     return phantom_layers([scanner.calibration(number) for number in range(2)])
 
 
-@_sample()
+@_from_the_menu()
 def mouse() -> list[LayerData]:
     """A body in the scanner of `calibration_phantoms`, with its true µa and its tissues."""
     return mouse_layers(_virtual_scanner().body(0, _MOUSE_WAVELENGTHS_NM))
@@ -86,7 +88,7 @@ def sample_layers(sample: Any) -> list[LayerData]:
     return tie_together([truth, scan_layer(sample.scan), labels])
 
 
-@_sample()
+@_from_the_menu()
 def forearm() -> list[LayerData]:
     """A forearm from its raw file, over its ultrasound, with its vessels and their true sO₂."""
     from ..forearm_demo import simulate_forearm
@@ -101,7 +103,7 @@ def forearm_layers(arm: Any) -> list[LayerData]:
     return tie_together([truth, scan_layer(arm.scan()), vessels])
 
 
-@_sample()
+@_from_the_menu()
 def leaf() -> list[LayerData]:
     """A leaf's scan, its true structure, and its photograph beside them, yet to be registered."""
     from ..pipeline.reconstruction import run_method
@@ -116,9 +118,20 @@ def leaf() -> list[LayerData]:
     return tie_together([truth, photo, layer_data(image, "leaf", scan=sample.scan)])
 
 
-@_sample()
+@_from_the_menu()
 def body() -> list[LayerData]:
     """The scan of a simulated body."""
     from ..simulation.body import body_scan
 
     return [scan_layer(body_scan())]
+
+
+@_from_the_menu()
+def bowl() -> list[LayerData]:
+    """Vessels in a bowl of elements, as a volume, with their true initial pressure."""
+    from ..simulation.bowl import bowl_sample
+
+    sample = bowl_sample()
+    truth = layer_data(sample.truth, "true pressure")
+    truth.options["visible"] = False
+    return tie_together([truth, scan_layer(sample.scan)])
