@@ -299,7 +299,8 @@ class Probe:
             (np.arange(columns) - (columns - 1) / 2) * pitches[0],
             (np.arange(rows) - (rows - 1) / 2) * pitches[-1],
         )
-        return cls(x.ravel(), y.ravel(), **{"facing": (0, 0, 1)} | properties)
+        properties.setdefault("facing", (0, 0, 1))
+        return cls(x.ravel(), y.ravel(), **properties)
 
     @classmethod
     def bowl(

@@ -52,8 +52,8 @@ class ArrayWindow(QDialog):
         self.setWindowTitle(f"{probe}; the star is channel 0, and the volume is grey")
         field = {name[0]: edges for name, edges in grid.edges_mm.items()}
         for plane, along in (("xy", "z"), ("xz", "y"), ("yz", "x")):
-            labels = (f"{axis} (mm)" for axis in plane)
+            across, down = (f"{axis} (mm)" for axis in plane)
             draw_array(
-                self.chart.cleared(plane, *labels, f"Seen along {along}"), probe, field, plane
+                self.chart.cleared(plane, across, down, f"Seen along {along}"), probe, field, plane
             )
         self.chart.draw_idle()
