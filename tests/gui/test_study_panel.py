@@ -4,9 +4,10 @@ import pytest
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QPushButton
 from scipy import stats
-from studies import LEVELS, MEASURE, PATTERN, run_study, write_study
+from studies import LEVELS, MEASURE, PATTERN, halves, run_study, write_study
 
 import napari_qpat as qpat
+from napari_qpat.data.tissues import tissue_attrs
 from napari_qpat.gui.panel import open_panels
 
 
@@ -105,6 +106,24 @@ def test_strokes_that_are_not_saved_stay_with_their_scan(viewer, panel, click, t
     click(panel, "Open")
     click(panel, "Save correction")
     assert means(tmp_path)[["4_day7", "5_day7"]].tolist() == pytest.approx([5.5 * 5.4, 6.1])
+
+
+def test_blank_labels_have_the_studys_names(viewer, dock, click, wait, tmp_path):
+    write_study(tmp_path)
+    named = halves(1, 0, "labels").assign_attrs(tissue_attrs({1: qpat.Tissue(name="liver")}))
+    qpat.write_images(named, tmp_path / "labels/4_day7.nc")
+    qpat.run_recipe(MEASURE, tmp_path / "images", tmp_path / "out", labels=tmp_path / "labels")
+    panel = dock("Study")
+    panel.restore({"folder": str(tmp_path / "out"), "value": "area_mm2"})
+    wait(viewer)
+    assert panel.comparing.value.value == "area_mm2"
+    choose(panel, "5_day7")
+    click(panel, "Open")
+    viewer.layers["5_day7 tissues"].data[:, :8] = 1
+    click(panel, "Save correction")
+    assert panel.study.table["name"].tolist() == ["liver", "liver"]
+    wait(viewer)
+    open_panels(viewer)["measure"].autosave._timer.stop()
 
 
 def test_a_batch_with_no_labels_is_painted_scan_by_scan(viewer, dock, click, wait, tmp_path):

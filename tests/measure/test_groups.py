@@ -207,6 +207,22 @@ def test_one_group_at_its_limit(table):
     assert "sham have the same value" in row["note"]
 
 
+def test_an_animal_or_a_scan_can_be_excluded(table):
+    odd = table[table["animal"] == "drug0"].assign(animal="odd", so2=0.9)
+    table = pd.concat([table, odd]).assign(scan=lambda rows: "scan of " + rows["animal"])
+    for name in ("odd", "scan of odd"):
+        assert_is_welch(only(qpat.compare_groups(table, "so2", exclude=name)))
+    with pytest.raises(qpat.InputError, match="No row has od as its animal or scan"):
+        qpat.compare_groups(table, "so2", exclude="od")
+
+
+def test_each_sex_apart_lacks_no_animal(table):
+    males = table.assign(sex="m", animal="male " + table["animal"], so2=table["so2"] + 1)
+    rows = qpat.compare_groups(pd.concat([table.assign(sex="f"), males]), "so2", by="sex")
+    assert rows["p_value"].tolist() == pytest.approx([WELCH.pvalue] * 2)
+    assert not rows["note"].any()
+
+
 def test_three_groups(table):
     third = table[table["group"] == "drug"].assign(group="high", animal=lambda t: t["animal"] + "h")
     three = pd.concat([table, third])

@@ -60,7 +60,7 @@ def test_failures_and_refusals_are_told_and_names_stay_text(tmp_path):
     assert "a&b" not in (tmp_path / "r.html").read_text("utf-8")
     text = text_of(tmp_path / "r.html")
     assert "The group a&b has only one animal (4)" in text
-    assert "2 more could not be analysed (5_day7, 5_day14)" in text
+    assert "2 other scans could not be analysed (5_day7, 5_day14)" in text
 
 
 def test_a_p_value_is_never_rounded_across_the_usual_limit():

@@ -56,10 +56,7 @@ def run(
 
     def tell(scan: Outcome) -> None:
         if scan.status == "failed":
-            print(
-                f"Failed: {scan.input}: {scan.cause.removeprefix(f'{scan.input}: ')}",
-                file=sys.stderr,
-            )
+            print(f"Failed: {scan.input}: {scan.reason}", file=sys.stderr)
         else:
             print(f"{scan.status.capitalize()}: {scan.scan}.nc", flush=True)
 

@@ -45,6 +45,7 @@ class CompareTab(QWidget):
         super().__init__()
         self._runner, self._study, act = runner, study, runner.guarded
         self.comparison: Comparison | None = None
+        self._folder: Path | None = None
         self.value = Menu(label="Measurement", tooltip="The column of the study's table to compare")
         self.between = Menu(label="Between", tooltip=_BETWEEN_TIP)
         self.options = {name: make_field(ComparisonSettings, name) for name in ("groups", "visits")}
@@ -52,6 +53,7 @@ class CompareTab(QWidget):
         self.options["where"] = Text(
             "as in name=liver", label=where.title, tooltip=where.description
         )
+        self.options["exclude"] = make_field(ComparisonSettings, "exclude")
         self.options["average"] = Checks(_AVERAGED, 2, label="Average over")
         for name in ("by", "min_reliable_share", "against_first", "numbered_in_groups"):
             self.options[name] = make_field(ComparisonSettings, name)
@@ -63,6 +65,8 @@ class CompareTab(QWidget):
             button("Export table…", act(self._ask_table), "The tests, with all their columns"),
         )
         report = button("Report…", act(self._ask_report), "The whole study, as one HTML file")
+        self.buttons = row(*self._exports, report)
+        """For the panel's foot, where a long table does not push them out of sight."""
 
         more, fields = QWidget(), QWidget()
         options, form = FormLayout(more), FormLayout(fields)
@@ -73,7 +77,7 @@ class CompareTab(QWidget):
         form.addRow(folded("Choose rows, and what is averaged", more))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 4, 0, 0)
-        for widget in (fields, self.view, row(*self._exports, report)):
+        for widget in (fields, self.view):
             layout.addWidget(widget)
         layout.addStretch(0)
         self.view.selectionModel().currentRowChanged.connect(lambda at, _: self._plot(at.row()))
@@ -94,9 +98,11 @@ class CompareTab(QWidget):
             return
         table = pd.DataFrame() if study.table is None else study.table
         values = {one: value_name(one) for one in comparable_columns(table)}
-        self.value.set_items(values, self.value.value or usual_value(table))
+        is_another, self._folder = self._folder not in (None, study.folder), study.folder
+        value, between = (None, None) if is_another else (self.value.value, self.between.value)
+        self.value.set_items(values, value or usual_value(table))
         possible = possible_comparisons(table, ComparisonSettings())
-        self.between.set_items({one: _BETWEEN[one] for one in possible}, self.between.value)
+        self.between.set_items({one: _BETWEEN[one] for one in possible}, between)
         if was_shown and values:
             self._runner.later(lambda: self.compare(is_asked=False))
 

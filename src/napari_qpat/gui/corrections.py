@@ -7,6 +7,7 @@ from typing import Any
 
 import xarray as xr
 
+from ..data.tissues import Tissues
 from ..data.ultrasound import find_ultrasound
 from ..errors import InputError
 from ..io.images.files import all_images
@@ -19,6 +20,7 @@ from .label_sources import blank_labels, imported_labels
 from .layer_record import is_photoacoustic
 from .ownership import SCAN_KEY, scan_identity
 from .panel import dock_panel, open_panels
+from .tissue_layers import update_tissues
 
 
 @dataclass
@@ -49,8 +51,8 @@ class Corrections:
             one in self._viewer.layers for one in (scan.base, scan.labels)
         )
 
-    def open(self, result: Path, then: Callable[[], object]) -> None:
-        """Show a result with its labels, or with blank ones if it has none."""
+    def open(self, result: Path, tissues: Tissues, then: Callable[[], object]) -> None:
+        """Show a result with its labels; or if it has none, with blank ones for these tissues."""
 
         def work() -> tuple[list[layers.LayerData], xr.DataArray | None]:
             labels = labels_in_use(result.parent, result.stem)
@@ -60,7 +62,7 @@ class Corrections:
             for other in [one for one in self._scans if not self._is_unsaved(one)]:
                 self.close(other)
                 yield
-            self._add(result, *read)
+            self._add(result, *read, tissues)
             self._bring_up(result)
             self._viewer.fit_to_view()
             then()
@@ -75,7 +77,11 @@ class Corrections:
         return scan.labels in self._viewer.layers and scan.checksum != scan.saved
 
     def _add(
-        self, result: Path, images: list[layers.LayerData], labels: xr.DataArray | None
+        self,
+        result: Path,
+        images: list[layers.LayerData],
+        labels: xr.DataArray | None,
+        tissues: Tissues,
     ) -> None:
         if "measure" not in open_panels(self._viewer):  # which saves labels as they are painted
             dock_panel(self._viewer, "Measure", in_front=False)
@@ -86,6 +92,8 @@ class Corrections:
         data.options["metadata"][SCAN_KEY] = scan_identity(base)
         (layer,) = layers.add(self._viewer, [data])
         placement.land(layer, base)
+        if labels is None:
+            update_tissues(layer, tissues)
         self._scans[result] = _OpenScan(added, base, layer, placement.labels_checksum(layer, base))
 
     def _bring_up(self, result: Path) -> None:

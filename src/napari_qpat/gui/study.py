@@ -7,7 +7,7 @@ from typing import Any
 from qtpy.QtWidgets import QTabWidget
 
 from ..errors import InputError
-from ..pipeline.review import correct_labels, list_study, scan_flags, set_design
+from ..pipeline.review import correct_labels, list_study, scan_flags, set_design, usual_tissues
 from ..pipeline.study_folder import Study
 from ..settings.panels import StudyFields
 from .compare_tab import CompareTab
@@ -56,21 +56,18 @@ class StudyPanel(Panel):
         self.form.add_field(self.design, *self._design_buttons)
         self.form.addRow(self.summary)
         self.form.addRow(self.tabs)
+        self.foot.addRow(self.comparing.buttons)
 
         self.folder.changed.connect(act(self._folder_chosen))
         self.folder.edit.returnPressed.connect(act(self._folder_chosen))  # it may have changed
         self.design.edit.returnPressed.connect(act(self.apply_design))
         self.scans.chosen.connect(self._enable)
+        self.tabs.currentChanged.connect(lambda: self._enable())
         self.scans.activated.connect(act(self.open_scan))
         self._enable()
 
     def saved_fields(self) -> dict[str, Any]:
         return {"folder": self.folder} | self.comparing.fields
-
-    def showEvent(self, event: Any) -> None:
-        super().showEvent(event)
-        if self.folder.value and self.study is None and not self.runner.busy:
-            self.runner.later(self._folder_chosen)  # saved work named it
 
     def open(self, folder: str | Path) -> None:
         """List the scans in a folder of results."""
@@ -80,7 +77,9 @@ class StudyPanel(Panel):
 
     def _folder_chosen(self) -> None:
         self._show(None, {})
-        if (folder := self.folder.value) and not self.restoring:
+        if self.restoring:
+            self.runner.later(self._folder_chosen)
+        elif folder := self.folder.value:
             self.runner.start(lambda: _flagged(list_study(folder)), lambda made: self._show(*made))
 
     def _show(self, study: Study | None, flags: dict[str, list[str]]) -> None:
@@ -95,6 +94,9 @@ class StudyPanel(Panel):
         study, name = self.study, self.scans.current
         for widget in (*self._design_buttons, self.tabs):
             widget.setEnabled(study is not None)
+        self.comparing.buttons.setVisible(
+            bool(study) and self.tabs.currentWidget() is self.comparing
+        )
         self._open.setEnabled(bool(name))
         self._save.setEnabled(bool(study) and self.corrections.is_open(self._result()))
         self._undo.setEnabled(study is not None and name in study.corrected)
@@ -127,7 +129,7 @@ class StudyPanel(Panel):
 
     def open_scan(self) -> None:
         """Show the chosen scan with its labels, ready for the brush."""
-        self.corrections.open(self._result(), self._enable)
+        self.corrections.open(self._result(), usual_tissues(self._required()), self._enable)
 
     def save(self) -> None:
         """Keep the chosen scan's labels as they are painted, and update its rows."""

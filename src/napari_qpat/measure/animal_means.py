@@ -143,6 +143,11 @@ def _chosen_rows(table: pd.DataFrame, value: str, settings: ComparisonSettings) 
     for name, wanted in settings.where.items():
         listed = [wanted] if np.isscalar(wanted) else list(wanted)
         rows = rows[rows[name].isin(_among(listed, rows[name].dropna().unique(), name))]
+    naming = rows[[name for name in (settings.subject, "scan") if name in rows]]
+    names = naming.stack().dropna().unique() if settings.exclude else ()
+    excluded = _among(settings.exclude, names, " or ".join(naming))
+    if (rows := rows[~naming.isin(excluded).any(axis="columns")]).empty:
+        raise InputError("No row is left to compare; choose others with where and exclude.")
     return rows.copy()
 
 

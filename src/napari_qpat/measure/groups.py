@@ -84,6 +84,8 @@ def compare_groups(
         Compare only with the first group or visit, such as the control.
     where
         Only some rows, as in ``{"name": ["liver", "kidney"], "wavelength_nm": 800}``.
+    exclude
+        Animals or scans to leave out, by their names.
     by, average
         Columns whose values are compared apart, and columns that each animal is averaged over.
     numbered_in_groups
@@ -202,11 +204,10 @@ def compare(table: pd.DataFrame, value: str, between: Between, **given: Any) -> 
     _require_enough_animals(animals, value)
 
     tests = {"groups": _of_groups, "visits": _of_visits, "changes": _of_changes}[between]
-    everyone = pd.MultiIndex.from_frame(animals.table[[GROUP, ANIMAL]].drop_duplicates())
     found, lacking = [], []
     for key, part in _split(animals.table, animals.apart):
         values = part.set_index([GROUP, ANIMAL, VISIT])[VALUE].unstack(VISIT, sort=False)
-        values = values.reindex(index=everyone, columns=animals.visits)
+        values = values.reindex(index=_expected(animals, key, settings), columns=animals.visits)
         for row in tests(values, animals, settings):
             lacking += row.pop("lacking")
             found.append(key | row | {"unit": part["unit"].iloc[0]})
@@ -248,6 +249,14 @@ def _split(table: pd.DataFrame, columns: list[str]) -> list[tuple[dict[str, Any]
         return [({}, table)]
     parts = table.groupby(columns, sort=False, dropna=False, observed=True)
     return [(dict(zip(columns, key, strict=True)), part) for key, part in parts]
+
+
+def _expected(animals: AnimalMeans, key: dict[str, Any], settings: ComparisonSettings) -> pd.Index:
+    """The animals that should have a tissue. Those of the other sex, say, are not missed."""
+    table = animals.table
+    for column in set(settings.by) & set(key):
+        table = table[table[column].isin([key[column]])]
+    return pd.MultiIndex.from_frame(table[[GROUP, ANIMAL]].drop_duplicates())
 
 
 def _require_several(table: pd.DataFrame, column: str | None, names: list[Any], what: str) -> None:

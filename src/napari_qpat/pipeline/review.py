@@ -8,6 +8,7 @@ import xarray as xr
 from ..data.images import quantity_attrs
 from ..data.overlays import align_to
 from ..data.scan import Scan
+from ..data.tissues import Tissue
 from ..data.wording import some
 from ..errors import InputError, collecting_warnings, warn
 from ..io.images.choosing import read_one_image
@@ -46,8 +47,8 @@ def read_study(folder: str | Path) -> Study:
     Returns
     -------
     Study
-        As from `run_recipe`, with every scan in the folder. A warning names those that failed,
-        since its `table` lacks them.
+        As from `run_recipe`, with every scan in the folder. A warning names those that its
+        `table` lacks.
 
     Examples
     --------
@@ -59,8 +60,9 @@ def read_study(folder: str | Path) -> Study:
     [['01', 4.0]]
     """
     study = list_study(folder)
-    if study.failed:
-        warn(f"The study has no rows for {some(one.scan for one in study.failed)}, which failed.")
+    measured = set() if study.table is None else set(study.table["scan"].unique())
+    if lacking := [one.scan for one in study.scans if one.scan not in measured]:
+        warn(f"The study has no rows for {some(lacking)}, which failed or had no labels.")
     return study
 
 
@@ -247,9 +249,19 @@ def _with_edits_accepted(labels: xr.DataArray, before: xr.DataArray) -> xr.DataA
     return labels.assign_coords({MATCH: match.where(~is_edited, DRAWN)})
 
 
+def usual_tissues(study: Study) -> dict[int, Tissue]:
+    """The name that each label has in most of a study's rows."""
+    if study.table is None or "name" not in study.table:
+        return {}
+    counts = study.table[["label", "name"]].value_counts(ascending=True)
+    return {int(label): Tissue(name=name) for label, name in counts.index}
+
+
 def scan_flags(study: Study) -> dict[str, list[str]]:
     """For each scan, what someone should look at before trusting its rows."""
-    flags = {one.scan: [f"failed: {one.cause}"] if one.cause else [] for one in study.scans}
+    flags: dict[str, list[str]] = {one.scan: [] for one in study.scans}
+    for one in study.failed:
+        flags[one.scan].append(f"failed: {one.reason}")
     table = pd.DataFrame(columns=["scan"]) if study.table is None else study.table
     measured = set(table["scan"].unique())
     for name in (name for name, own in flags.items() if not own and name not in measured):

@@ -42,6 +42,11 @@ class Outcome:
     cause: str
     input: Path
 
+    @property
+    def reason(self) -> str:
+        """The cause, without the scan's path at its start."""
+        return self.cause.removeprefix(f"{self.input}: ")
+
 
 @dataclass(frozen=True)
 class Study:

@@ -74,7 +74,8 @@ class StudyLabels:
         coords = {str(key): one.values for key, one in labels.coords.items()}
         pixels = hashlib.sha256(labels.values.tobytes()).hexdigest()
         content = digest(pixels, dict(labels.sizes), coords, labels.attrs.get("tissues"))
-        file = self._out / RECORDS / f"{name}.nc" / "labels" / f"{content}.nc"
+        origin = digest(str(self._works.source))  # medium and measure may each have their own
+        file = self._out / RECORDS / f"{name}.nc" / f"labels-{origin}" / f"{content}.nc"
         if not file.exists():
             write_images(labels, file)
         for earlier in set(file.parent.glob("*.nc")) - {file}:

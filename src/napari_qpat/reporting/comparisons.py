@@ -10,7 +10,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..data.wording import some
 from ..errors import InputError
 from ..io.writing import check_output
 from ..measure.animal_means import ANIMAL, GROUP, VALUE, VISIT
@@ -20,6 +19,7 @@ from .display import cell_text
 from .figures import with_unit
 from .pictures.paper import save_for_paper
 from .plots import PICTURES, Plot
+from .prose.words import listed
 from .value_names import value_name
 
 MOST_PLOTS = 24
@@ -325,8 +325,10 @@ def statistics_text(comparisons: list[Comparison]) -> str:
     at = " at each visit" if animals.visits != [""] else ""
     sentences = [
         f"The {settings.subject} was the unit of analysis ({'; '.join(sizes)}): its "
-        f"{' and '.join(over)} were averaged to one value for each tissue{at}."
+        f"{listed(over)} were averaged to one value for each tissue{at}."
     ]
+    if settings.exclude:
+        sentences.append(f"The analysis excluded {listed(map(str, settings.exclude))}.")
     for comparison in comparisons:
         name, rows = value_name(comparison.value), comparison.rows
         total = comparison.animals.measurements
@@ -339,8 +341,10 @@ def statistics_text(comparisons: list[Comparison]) -> str:
             test += f", with p-values adjusted by Holm's method for {count} comparisons of {name}"
         sentences.append(f"{test}.")
         if comparison.lacking:
-            lacking = some(comparison.lacking)
-            sentences.append(f"Comparisons for which {lacking} had no value were made without.")
+            lacking = listed(map(str, dict.fromkeys(comparison.lacking)))
+            sentences.append(
+                f"Animals were omitted from tests that they lacked data for ({lacking})."
+            )
     sentences.append(
         f"Differences are given with {settings.confidence:.0%} confidence intervals, which are not "
         f"adjusted. Tests were computed with SciPy {scipy.__version__}."

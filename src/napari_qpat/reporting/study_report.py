@@ -172,11 +172,12 @@ def _examples(study: Study) -> list[Subject]:
 def _processing(study: Study, example: Subject, recipe: Recipe) -> str:
     """The methods, up to the tables."""
     unmixing = recipe.settings("unmix") if "unmix" in recipe.steps else None
-    sentences = [
-        f"All {len(study.scans) - len(study.failed)} scans were processed alike. What may differ "
-        f"between scans, such as the speed of sound, is given here for {example.name}.",
-        methods_text([example], unmixing),
-    ]
+    sentences = [methods_text([example], unmixing)]
+    if (finished := len(study.scans) - len(study.failed)) > 1:
+        sentences.append(
+            f"All {finished} scans were processed alike; what may differ between them, such as the "
+            f"speed of sound, is given for {example.name}."
+        )
     if "follow" in recipe.steps:
         sentences.append("The regions were carried to each frame by image registration.")
     if (maps := study.folder / dynamics.FOLDER / f"{example.name}.nc").exists():
@@ -187,5 +188,7 @@ def _processing(study: Study, example: Subject, recipe: Recipe) -> str:
         sentences.append(f"The regions of {scans} were corrected on review.")
     if study.failed:
         names = some(one.scan for one in study.failed)
-        sentences.append(f"{len(study.failed)} more could not be analysed ({names}).")
+        sentences.append(
+            f"{counted(len(study.failed), 'other scan')} could not be analysed ({names})."
+        )
     return joined(*sentences)

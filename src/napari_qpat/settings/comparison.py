@@ -29,6 +29,8 @@ class ComparisonSettings(Settings):
     """Compare each group or visit only with the first, and not with every other."""
     where: dict[str, Any] = setting({}, "Only rows with")
     """Only the rows with these values, as in name=liver,name=kidney,wavelength_nm=800."""
+    exclude: tuple[Any, ...] = setting((), "Leave out", Display(unset="animals or scans, by name"))
+    """Animals or scans to leave out, by their names."""
     by: tuple[str, ...] = setting((), "Apart for each", Display(unset="as in sex"))
     """More columns whose values are compared apart, as tissues and wavelengths are."""
     average: tuple[str, ...] = setting((), "Average over")
@@ -45,7 +47,7 @@ class ComparisonSettings(Settings):
     def _none_as_typed(cls, value: Any) -> Any:
         return None if value == "none" else value
 
-    @field_validator("groups", "visits", "by", "average", mode="before")
+    @field_validator("groups", "visits", "exclude", "by", "average", mode="before")
     @classmethod
     def _listed(cls, value: Any) -> Any:
         return _parts(value) if isinstance(value, str) else value
