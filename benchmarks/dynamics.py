@@ -57,7 +57,8 @@ def speed(frames, side):
     anatomy = RNG.random((side // 8, side // 8)).repeat(8, 0).repeat(8, 1).astype(np.float32)
     times = np.linspace(0, 300, frames)
     noise = dask.array.random.default_rng(0).random((frames, side, side), chunks=(8, -1, -1))
-    values = anatomy * (1 + np.interp(times, TIME, BOLUS).astype("f")[:, None, None]) + 0.1 * noise
+    course = dask.array.from_array(np.interp(times, TIME, BOLUS), 8)
+    values = (1 + course[:, None, None]) * anatomy + 0.1 * noise
     stack = qpat.as_image(np.broadcast_to(0, values.shape), 0.1).copy(data=values)
     start = time.process_time()
     qpat.dynamics(stack.assign_coords(time=("frame", times)), BASELINE)

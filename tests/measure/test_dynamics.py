@@ -167,9 +167,20 @@ def test_a_quick_response_is_no_breath(peak_s):
     assert result.table["peak_change"].item() == pytest.approx(change.max(), rel=0.01)
 
 
-def test_a_sample_that_shifts_for_good_does_not_respond():
+@pytest.mark.parametrize(("size", "blur"), [(16, 0), (32, 0), (32, 2), (64, 3)])
+@pytest.mark.parametrize("change", [gas(0.5), gas(-0.5), bolus(2, 4)])
+def test_half_a_disc_that_responds_is_no_shift(size, blur, change):
+    y, x = np.mgrid[:size, :size] - size / 2 + 0.5
+    disc = ndimage.gaussian_filter(1.0 * (np.hypot(y, x) < size / 4), blur)
+    result = followed(disc * (1 + change[:, None, None] * (x > 0)), disc > 0.5)
+    assert not result.courses["spoiled"].any()
+    assert result.table["responding_share"].item() == 0.5
+
+
+@pytest.mark.parametrize("pixels", [1, 2, 6])
+def test_a_sample_that_shifts_for_good_does_not_respond(pixels):
     frames, patch = body(0 * TIME)
-    frames[90:] = np.roll(frames[90:], 2, axis=2)
+    frames[90:] = np.roll(frames[90:], pixels, axis=2)
     with pytest.warns(qpat.InputWarning, match=f"After {TIME[89]:g} s the sample lies shifted"):
         result = followed(frames, patch)
     assert (result.maps.response != 0).mean() < 0.01

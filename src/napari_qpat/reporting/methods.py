@@ -19,6 +19,7 @@ from ..data.provenance import (
 )
 from ..data.volumes import is_stack_of_slices, is_volume
 from ..errors import InputError
+from ..measure.review import MATCH
 from ..measure.table import Measured, main_variable, result_variables
 from ..settings.unmixing import UnmixSettings
 from .prose import analysis
@@ -159,6 +160,8 @@ def _unmixing_of_tissues(subject: Subject, unmixing: UnmixSettings) -> str:
 
 def _measurement(subjects: Sequence[Subject]) -> list[str]:
     first, sentences = subjects[0], []
+    if MATCH in getattr(first.labels, "coords", ()):
+        sentences.append(analysis.FOLLOWED)
     if first.labels is not None and read_provenance(first.image).dynamics:
         sentences.append(
             "Each labelled region was analysed in the same way from its mean in each frame, and "

@@ -6,6 +6,7 @@ the baseline, fades over several frames, does not keep coming back, and is no sh
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -29,10 +30,14 @@ _ALIKE = 0.5
 """Two disturbances are of one kind if they correlate by this much."""
 _MOST_BOLUSES = 2
 """More disturbances of one kind are breaths."""
-_BLURS = (1.0, 4.0)
-"""In a thumbnail's pixels. The wider one shows a shift that is larger than the fine detail."""
-_EXPLAINED = 0.5
-"""A difference is a shift if that explains this share of its power."""
+_WIDE, _FINE = 4.0, 1.0
+"""Blurs, in a thumbnail's pixels. The wide one shows a shift that is larger than the detail."""
+_ROUNDS = 3
+"""Of fitting a shift, at each blur."""
+_SUSPECT = 0.3
+"""A shift is searched for if a first, linear fit explains this share of a difference's power."""
+_EXPLAINED = 0.75
+"""A difference is a shift if undoing that takes away this share of its power."""
 _ABOVE_NOISE = 10.0
 """And if that is this many times the power by which frames at rest differ."""
 _LEAST_SHIFT = 0.5
@@ -110,21 +115,41 @@ def _shifts(pictures: np.ndarray, at_rest: np.ndarray) -> np.ndarray:
     found = np.zeros(len(pictures))
     if min(pictures.shape[1:]) < 2:
         return found
-    for blur in _BLURS:
-        still, moved = (
-            ndimage.gaussian_filter(one, blur, axes=(1, 2)) for one in (at_rest, pictures)
-        )
-        reference = np.median(still, 0)
-        noise = np.median([_fit_shift(one, reference)[2] for one in still])
-        for number, picture in enumerate(moved):
-            distance, explained, power = _fit_shift(picture, reference)
-            if explained > max(_EXPLAINED * power, _ABOVE_NOISE * noise):
-                found[number] = max(found[number], distance)
+    is_suspect, references, noises = np.zeros(len(pictures), bool), {}, {}
+    for blur in (_WIDE, _FINE):
+        still = ndimage.gaussian_filter(at_rest, blur, axes=(1, 2))
+        references[blur] = reference = np.median(still, 0)
+        noises[blur] = np.median([_fit_shift(one, reference).power for one in still])
+        for number, picture in enumerate(ndimage.gaussian_filter(pictures, blur, axes=(1, 2))):
+            fit = _fit_shift(picture, reference)
+            least = max(_SUSPECT * fit.power, _ABOVE_NOISE * noises[blur])
+            is_suspect[number] |= fit.explained > least
+    for number in np.flatnonzero(is_suspect):
+        found[number] = _true_shift(pictures[number], references, noises[_FINE])
     return found
 
 
-def _fit_shift(picture: np.ndarray, reference: np.ndarray) -> tuple[float, float, float]:
-    """The shift between two pictures, the power of their difference that it explains, and all."""
+def _true_shift(picture: np.ndarray, references: dict[float, np.ndarray], noise: float) -> float:
+    """0 unless the fine detail has moved too. Blurred, a side that brightens looks like a shift."""
+    shift = np.zeros(2)
+    for blur, reference in references.items():
+        blurred = ndimage.gaussian_filter(picture, blur)
+        for _ in range(_ROUNDS):
+            fit = _fit_shift(ndimage.shift(blurred, shift, order=1, mode="nearest"), reference)
+            shift += fit.shift
+    before, after = _fit_shift(blurred, reference).power - noise, fit.power - noise
+    return float(np.hypot(*shift)) if after < (1 - _EXPLAINED) * before else 0.0
+
+
+class _Fit(NamedTuple):
+    shift: np.ndarray
+    """What would move a picture onto its reference, if it is small."""
+    power: float
+    """Of their difference."""
+    explained: float
+
+
+def _fit_shift(picture: np.ndarray, reference: np.ndarray) -> _Fit:
     # The brightness is matched first, since a change of it is no movement.
     brightness = np.vdot(picture, reference) / (np.vdot(reference, reference) or 1)
     if brightness > 0:
@@ -132,4 +157,4 @@ def _fit_shift(picture: np.ndarray, reference: np.ndarray) -> tuple[float, float
     difference = (picture - reference).ravel()
     slopes = np.reshape(np.gradient((picture + reference) / 2), (2, -1))
     shift, *_ = np.linalg.lstsq(slopes @ slopes.T, slopes @ difference)
-    return float(np.hypot(*shift)), shift @ slopes @ difference, difference @ difference
+    return _Fit(shift, float(difference @ difference), float(shift @ slopes @ difference))

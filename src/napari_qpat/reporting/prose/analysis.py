@@ -15,11 +15,12 @@ _ABSORBERS = {
 }
 _UNSAID = ("read", "images", "grid", "focus", "volume")
 """Other sentences cover these."""
+FOLLOWED = "The regions were carried from frame to frame by image registration."
 _SENTENCES = {
     "edit": "The images were then changed in a way that the software did not record.",
     "pulse": "A single laser pulse was used.",
     "register": "A photograph of the sample was registered to the image by an affine transform.",
-    "follow": "The regions were carried from frame to frame by image registration.",
+    "follow": FOLLOWED,
     "absolute_error": "The error is the absolute difference from the true image, with the peak of "
     "each scaled to 1.",
     "spread_over_repeats": "The standard deviation was taken over {frames} repeated acquisitions.",

@@ -106,10 +106,11 @@ def reconstruction(step: ReconstructionStep, provenance: Provenance) -> str:
         method = _METHODS.get(step.name, f"Images were reconstructed by {named}")
     clauses = [method, _grid(provenance), _speeds(settings, provenance)]
     focused = any(one.name == "focus" for one in provenance.steps)
+    where = " in the sample" if settings.get("sample_speed") else ""
     return joined(
         preparation(settings, step.corrections),
         ", ".join(filter(None, clauses)) + ".",
-        "The speed of sound was chosen for the sharpest image." * focused,
+        f"The speed of sound{where} was chosen for the sharpest image." * focused,
         _weights(settings),
         "The model included the probe's impulse response." * (_RESPONSE in step.corrections),
         _regularisation(settings) if step.name == "fista" else "",
