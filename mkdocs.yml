@@ -48,6 +48,8 @@ nav:
       - outlining.md
       - volumes.md
       - unmixing.md
+      - dynamics.md
+      - publishing.md
       - training.md
       - batches.md
   - Reference: [api.md, commands.md, settings.md, models.md, methods.md, figures.md, limits.md]

@@ -53,6 +53,7 @@ def test_the_recipe_of_the_maps_makes_them_again(challenge, tmp_path, variable):
     assert not study.failed
     xr.testing.assert_allclose(qpat.read_images(tmp_path / "out/dynamics/mouse.nc").auc, maps.auc)
     assert len(study.table) == 2 * 30 * 3
+    assert set(study.table["response_unit"]) == {maps.peak_change.units}
     areas = study.table.groupby("label")["auc"].mean()
     assert areas.tolist() == pytest.approx([float(maps.auc[0, 0]), 0], abs=1e-3)
 

@@ -200,6 +200,17 @@ def test_the_share_of_a_region_that_responds():
     assert second["response"] == 0
 
 
+def test_frames_that_followed_labels_match_poorly_are_left_out_and_flagged():
+    frames = uniform(bolus(5, 30), size=4) + 100 * np.eye(4)[0, :, None]
+    drawn = np.zeros(frames.shape, int)
+    drawn[:, 2], drawn[100:105] = 1, np.eye(4, dtype=int)[0, :, None]
+    match = np.where(drawn[:, 0, 0], 0.2, 0.9)
+    labels = stack(drawn, "labels").assign_coords(match=("frame", match))
+    (row,) = qpat.dynamics_table(frames, labels, BASELINE).to_dict("records")
+    assert row["review"]
+    assert row["peak_change"] == pytest.approx(5, rel=0.01)
+
+
 def test_pixels_that_come_and_go_do_not_move_a_regions_mean():
     frames = np.full((150, 4, 4), 0.3)
     frames[:, :2] = 0.9

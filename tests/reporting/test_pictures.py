@@ -85,6 +85,18 @@ def test_outlines_and_ultrasound_lie_where_their_coordinates_say(tmp_path, order
     assert abs(box(bright) + 100 - filled).max() <= 4
 
 
+def test_a_crop_keeps_its_outlines_in_place():
+    mua = square(0.5, (24, 32))
+    settings = FigureSettings(x_mm="5, 12", y_mm=(1, 8))
+    axes = draw_still(as_shown(mua, mua.values > 0), settings).axes[0]
+    assert (axes.get_xlim(), axes.get_ylim()) == ((5, 12), (8, 1))
+    (outlines,) = axes.collections
+    corners = (outlines.get_transform() - axes.transData).transform(outlines.get_segments()[0])
+    assert np.allclose([corners.min(0), corners.max(0)], [[6, 2], [10, 6]])
+    with pytest.raises(qpat.InputError, match="make x_mm hold some of that"):
+        bars(mua, x_mm=(40, 50))
+
+
 def bars(images, **settings):
     figure = draw_still(as_shown(images, None), FigureSettings(**settings))
     return [(axes.get_xlabel(), axes.get_xlim()) for axes in figure.axes if axes.get_xlabel()]

@@ -102,7 +102,11 @@ class FiguresPanel(Panel):
         )
         self.tabs = QTabWidget()
         for name, parts in {
-            "Figure": (self.preview, folded("Frames, size and text", self.figure_options), figure),
+            "Figure": (
+                self.preview,
+                folded("Frames, crop, size and text", self.figure_options),
+                figure,
+            ),
             "Movie": (about, self.movie_options, movie),
             "Methods": (self.methods, copy),
         }.items():

@@ -22,8 +22,8 @@ def with_dynamics(
     found = measure_dynamics(images, settings, labels, with_regions=True)
     write_images(found.maps, result.parent / FOLDER / result.name)
     places = [name for name in ("label", "position_mm", "wavelength_nm") if name in found.table]
-    responses = found.table[[*places, *MAPS, *_SHARES, "note"]]
-    responses = responses.rename(columns={"note": "response_note"})
+    responses = found.table[[*places, *MAPS, *_SHARES, "unit", "note"]]
+    responses = responses.rename(columns={"unit": "response_unit", "note": "response_note"})
     rows = found.courses[[*places, "frame", "change"]].merge(responses, on=places)
     keys = [name for name in ("label", "frame", "wavelength_nm") if name in rows and name in table]
     return table.merge(rows.drop(columns=list({*places} - {*keys})), how="left", on=keys)

@@ -112,7 +112,7 @@ def _history(image: xr.DataArray) -> Provenance:
 def _passages(image: xr.DataArray, history: Provenance) -> Iterator[tuple[str, str]]:
     """Each topic of a history, with its sentences."""
     yield "acquisition", acquisition(history)
-    yield "planes", _planes(image)
+    yield "planes", _planes(image, history)
     if history.reconstruction is None and has_spacing(image):
         height, width = pixel_size(image.isel(z=0, missing_dims="ignore"))
         yield "pixels", f"The images' pixels measured {width:.3g} × {height:.3g} mm."
@@ -132,10 +132,11 @@ def _describe(step: Step, history: Provenance) -> str:
     return analysis.smaller_step(step, history)
 
 
-def _planes(image: xr.DataArray) -> str:
-    """The wavelengths and the slices that an image has."""
+def _planes(image: xr.DataArray, history: Provenance) -> str:
+    """The wavelengths and the slices that an image has, unless a step names them."""
     clauses = []
-    if "wavelength" in image.coords and image["wavelength"].dtype.kind in "iuf":
+    is_said = any(step.settings.get("wavelengths_nm") for step in history.steps)
+    if not is_said and "wavelength" in image.coords and image["wavelength"].dtype.kind in "iuf":
         clauses.append(numbers(np.ravel(image["wavelength"].values), "nm", "wavelengths"))
     if is_stack_of_slices(image):
         positions = image["z"].values

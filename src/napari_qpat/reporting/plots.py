@@ -110,8 +110,10 @@ def course_plot(subject: Subject, unmixing: UnmixSettings | None = None) -> Plot
     table = with_spoiled(table, getattr(stack.measured, "amplitude", stack.image))
     spoiled = table.loc[table["spoiled"], x].unique()
 
+    is_lost = table.get("review", False) & ~table["spoiled"]
+
     def draw(figure: Figure) -> None:
-        axes = _tissue_curves(figure, table[~table["spoiled"]], subject.tissues, x, y)
+        axes = _tissue_curves(figure, table[~table["spoiled"] & ~is_lost], subject.tissues, x, y)
         if stack.image.attrs.get("quantity") == "saturation":
             axes.set_ylabel("sO₂")
         axes.vlines(spoiled, 0, 1, "0.5", "dotted", transform=axes.get_xaxis_transform())
@@ -120,6 +122,8 @@ def course_plot(subject: Subject, unmixing: UnmixSettings | None = None) -> Plot
     frames = stack.image.sizes["frame"]
     caption = f"Time course. {len(spoiled)} of {frames} frames were spoiled by breathing"
     caption += " (dotted), and are left out." if len(spoiled) else "."
+    if lost := table.loc[is_lost, x].nunique():
+        caption += f" Left out too, since the labels match them poorly: {lost}."
     return Plot(caption, table, draw)
 
 

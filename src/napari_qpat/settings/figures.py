@@ -12,6 +12,14 @@ from .selection import SelectSettings
 class LookSettings(Settings):
     """What figures and movies share."""
 
+    x_mm: tuple[float, float] | None = setting(
+        None, "Crop x (mm)", Display(unset="all; as in -5, 5")
+    )
+    """Show only this part, as its left and right edges in mm, as in -5,5."""
+    y_mm: tuple[float, float] | None = setting(
+        None, "Crop y (mm)", Display(unset="all; as in 0, 20")
+    )
+    """Show only this part, as its top and bottom edges in mm."""
     columns: int | None = setting(None, "Columns", Display(unset="automatic"), ge=1, le=12)
     """The number of pictures side by side."""
     shared_colours: bool = setting(True, "One colour bar for each quantity")
@@ -21,15 +29,15 @@ class LookSettings(Settings):
     colormap: str | None = setting(None, "Colour map")
     """One of matplotlib's, such as viridis. By default each quantity has its own."""
 
-    @field_validator("limits", mode="before")
+    @field_validator("limits", "x_mm", "y_mm", mode="before")
     @classmethod
     def _two_values(cls, value: Any) -> Any:
         value = split_words(value)
         if value is not None and (not hasattr(value, "__len__") or len(value) != 2):
-            raise ValueError("give the lowest and the highest value, as in 0,0.05.")
+            raise ValueError("give the lowest and the highest value, with a comma between them.")
         return value
 
-    @field_validator("limits")
+    @field_validator("limits", "x_mm", "y_mm")
     @classmethod
     def _rise(cls, limits: tuple[float, float] | None) -> tuple[float, float] | None:
         if limits is not None and limits[1] <= limits[0]:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ...data.overlays import align_to
 from ...data.tissues import Tissue, attached_tissues, tissue_name
 from ...runtime.progress import track
+from ..review import with_review
 from ..table import LEAST_OXYGEN_SHARE, everywhere, plane_columns, split_regions
 from . import response
 from .analysis import Analysis, with_scale_error
@@ -33,6 +34,9 @@ class Regions:
         if labels is None:
             labels, self.tissues = everywhere(image), {1: Tissue(name="all")}
         self._labels = align_to(labels, image, "labels")
+        frames = with_review(pd.DataFrame({"frame": image["frame"].values}), labels, image)
+        self._is_lost = frames["review"].to_numpy() if "review" in frames else None
+        """For labels that followed the animal, the frames that they matched poorly."""
         is_so2 = image.attrs.get("quantity") == "saturation"
         self._least_share = LEAST_OXYGEN_SHARE if is_so2 else 0
 
@@ -40,6 +44,10 @@ class Regions:
         """A row for each region of a course, and one for each region in each frame."""
         drawn = self._drawn(analysis, analysis.used[analysis.since <= 0][-1])
         means = self._means(analysis, list(drawn))
+        review = {}
+        if self._is_lost is not None:
+            is_lost = self._is_lost[analysis.course.frames]
+            means[is_lost], review = np.nan, {"review": bool(is_lost[analysis.used].any())}
         values, since = means[analysis.used], analysis.since
         before = since <= 0
         correlation = response.serial_correlation(values[before], since[before])
@@ -56,7 +64,7 @@ class Regions:
             )
             row = {name: results[number] for name, results in found.items()}
             row |= self._shares(analysis, pixels)
-            rows.append(named | place | row | self._remarks(analysis, pixels, row))
+            rows.append(named | place | row | review | self._remarks(analysis, pixels, row))
             course = {
                 "frame": self._image["frame"].values[analysis.course.frames],
                 "time_s": analysis.course.times,

@@ -6,7 +6,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, PowerNorm, to_rgb
 from matplotlib.ticker import FuncFormatter, MaxNLocator
-from matplotlib.transforms import Affine2D, Bbox
+from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 from scipy.ndimage import find_objects
 from skimage.measure import find_contours
 
@@ -58,7 +58,8 @@ def draw_tile(axes: Axes, tile: Tile, look: Look) -> None:
         picture = picture.compute(scheduler="synchronous")
         axes.imshow([[0]], "gray", extent=plane_extent(tile.image), **placed)
         grey = Normalize(*contrast_limits(picture))
-        axes.imshow(picture, "gray", grey, extent=plane_extent(picture), **placed)
+        beneath = axes.imshow(picture, "gray", grey, extent=plane_extent(picture), **placed)
+        beneath.set_clip_box(TransformedBbox(field_of(tile), axes.transData))
     else:
         colormap = colormap.with_extremes(bad=blank_colour(look))
     colours = colormap(_norm(look)(np.ma.masked_invalid(tile.image.values)))

@@ -90,7 +90,7 @@ def save_movie(shown: Sequence[Shown], path: str | Path, settings: MovieSettings
 
     def tiles(index: int) -> list[Tile]:
         found = [
-            tiles_at(one, n, {**one.subject.view, axis: index}, decimals)
+            tiles_at(one, n, {**one.subject.view, axis: index}, settings, decimals)
             for n, one in enumerate(shown)
         ]
         return with_scales([tile for own in found for tile in own], settings)

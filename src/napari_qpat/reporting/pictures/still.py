@@ -84,7 +84,7 @@ def draw_still(shown: Sequence[Shown], settings: FigureSettings) -> Figure:
     tiles = [
         tile
         for number, view in track("Drawing", planes)
-        for tile in tiles_at(shown[number], number, view)
+        for tile in tiles_at(shown[number], number, view, settings)
     ]
     tiles = with_scales(tiles, settings)
     width_mm = settings.width_mm or (ONE_COLUMN_MM if len(tiles) <= 2 else TWO_COLUMNS_MM)

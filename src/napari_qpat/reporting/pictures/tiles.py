@@ -124,7 +124,9 @@ def wavelength_index(subject: Subject, wavelength_nm: float) -> int:
     return int(abs(own - wavelength_nm).argmin())
 
 
-def tiles_at(shown: Shown, number: int, view: Mapping[str, int], decimals: int = 1) -> list[Tile]:
+def tiles_at(
+    shown: Shown, number: int, view: Mapping[str, int], settings: LookSettings, decimals: int = 1
+) -> list[Tile]:
     """One frame and wavelength of the image with this number: its plane, or a volume's projections.
 
     The time is given with so many `decimals`.
@@ -139,6 +141,7 @@ def tiles_at(shown: Shown, number: int, view: Mapping[str, int], decimals: int =
     image = image.compute(scheduler="synchronous").astype(float)
     image = image.where(np.isfinite(image))
     labels = None if subject.labels is None else align_to(subject.labels, image, "labels")
+    image, labels = _cropped(image, labels, settings, subject.name)
     tile = Tile(
         title=subject.name,
         place=_place(image, whole, view, decimals),
@@ -155,6 +158,23 @@ def tiles_at(shown: Shown, number: int, view: Mapping[str, int], decimals: int =
     if image.sizes["z"] == 1:
         return [replace(tile, image=image[0], labels=None if labels is None else labels[0])]
     return [_projected(tile, along) for along in "zyx"]
+
+
+def _cropped(
+    image: xr.DataArray, labels: np.ndarray | None, settings: LookSettings, name: str
+) -> tuple[xr.DataArray, np.ndarray | None]:
+    for axis, edges in (("y", settings.y_mm), ("x", settings.x_mm)):
+        if edges is None:
+            continue
+        centres = image[axis].values
+        if np.count_nonzero(inside := (centres >= edges[0]) & (centres <= edges[1])) < 2:
+            raise InputError(
+                f"{name} spans {axis} = {centres.min():g} to {centres.max():g} mm; make "
+                f"{axis}_mm hold some of that."
+            )
+        image = image.isel({axis: inside})
+        labels = None if labels is None else labels.compress(inside, image.get_axis_num(axis))
+    return image, labels
 
 
 def _projected(tile: Tile, along: str) -> Tile:

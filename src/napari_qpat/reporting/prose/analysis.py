@@ -5,6 +5,7 @@ from typing import Any
 
 from ...data.provenance import DynamicsStep, Provenance, Step, UnmixingStep
 from ...data.quantity_names import in_symbols
+from ...measure.review import LEAST_MATCH
 from ...pipeline.steps import STEPS
 from .words import counted, joined, listed, numbers, other_settings, settings_of
 
@@ -15,7 +16,11 @@ _ABSORBERS = {
 }
 _UNSAID = ("read", "images", "grid", "focus", "volume")
 """Other sentences cover these."""
-FOLLOWED = "The regions were carried from frame to frame by image registration."
+FOLLOWED = (
+    "The regions were carried from the frames in which they were drawn to the others by rigid and "
+    "then non-rigid (Lucas–Kanade) registration; frames whose local correlation with the drawn "
+    f"one was below {LEAST_MATCH:g} were flagged for review."
+)
 _SENTENCES = {
     "edit": "The images were then changed in a way that the software did not record.",
     "pulse": "A single laser pulse was used.",
@@ -119,9 +124,11 @@ def smaller_step(step: Step, provenance: Provenance) -> str:
             return "At each position, the frames in which the sample lay still were averaged."
         return "At each position, the frame in which the sample lay stillest was used."
     if step.name == "medium":
-        given = {"masks": "the sample's outline", "musp": "a map of reduced scattering"}
-        supplied = listed(words for name, words in given.items() if settings.get(name))
-        return f"The estimate was supplied with {supplied}." * bool(supplied)
+        given = {
+            "masks": "A mask defined the medium.",
+            "musp": "The scattering was given as a map.",
+        }
+        return joined(*(words for name, words in given.items() if settings.get(name)))
     if step.name == "threshold":
         limit, is_mua = (
             settings["max_std"],

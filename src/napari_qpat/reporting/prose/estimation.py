@@ -80,14 +80,14 @@ def _network(step: EstimationStep, settings: dict[str, Any]) -> str:
         else "The optical absorption coefficient (µa) was estimated"
     )
     checksum = step.files.get("model", "")[:_CHECKSUM_DIGITS]
-    weights = f"weights “{step.model}”" + f", SHA-256 {checksum}" * bool(checksum)
+    weights = f"the weights “{step.model}”" + f" (SHA-256 {checksum})" * bool(checksum)
     data = {True: "measured data", False: "simulations only", None: ""}[
         step.trained_on_measured_data
     ]
     facts = [f"was trained on {data}" * bool(data), f"assumes {step.assumes}" * bool(step.assumes)]
     passes = step.details.get("passes", 1)
     return joined(
-        f"{what} with {network} ({weights}).",
+        f"{what} with {network}, using {weights}.",
         f"The network {listed(facts)}." * any(facts),
         f"The estimate and its standard deviation came from {passes} passes." * (passes != 1),
     )

@@ -112,7 +112,7 @@ def reconstruction(step: ReconstructionStep, provenance: Provenance) -> str:
         ", ".join(filter(None, clauses)) + ".",
         f"The speed of sound{where} was chosen for the sharpest image." * focused,
         _weights(settings),
-        "The model included the probe's impulse response." * (_RESPONSE in step.corrections),
+        "The probe's impulse response was allowed for." * (_RESPONSE in step.corrections),
         _regularisation(settings) if step.name == "fista" else "",
         other_settings(step, _SAID),
     )
@@ -153,9 +153,8 @@ def _regularisation(settings: dict[str, Any]) -> str:
     penalties = "was not regularised"
     if used:
         weights = listed(f"{weight:g}" for weight in used.values())
-        penalties = (
-            f"penalised {listed(used)}, at {weights} times the weight that the noise suggested"
-        )
+        times = f"{weights} times " * (set(used.values()) != {1})
+        penalties = f"penalised {listed(used)}, at {times}the weight that the noise suggested"
     count = settings["iterations"]
     ran = (
         f"ran for {counted(count, 'iteration')}"
