@@ -276,3 +276,22 @@ def test_k_waves_plane_of_sensors_faces_its_grid_and_a_2d_grid_stays_a_slice(sha
     assert probe.is_planar == (len(shape) == 2)
     if len(shape) == 3:
         assert (probe.z_mm[0], probe.directions[0, 2]) == pytest.approx((4, -1))
+
+
+@pytest.mark.parametrize(
+    ("table", "is_z"),
+    [("z_mm\n0\n1\n3\n", True), ("x_mm\n0\n1\n3\n", False), ("x_mm,z_mm\n0,0\n1,1\n3,3\n", False)],
+)
+def test_only_poses_that_step_across_the_plane_make_a_volume(table, is_z, tmp_path):
+    qpat.write_scan(moving(tmp_path, LINE, table, poses_as="frames"), tmp_path / "a.hdf5")
+    frames = qpat.das(qpat.read_scan(tmp_path / "a.hdf5"), qpat.Grid((-1, 1), (1, 2), 0.2))
+    qpat.write_images(frames, tmp_path / "a.nc")
+    frames = qpat.read_images(tmp_path / "a.nc").pressure
+    assert len(set(frames.position.values)) == 3
+    if is_z:
+        assert qpat.stack_slices(frames).z.values.tolist() == [0, 1, 3]
+        return
+    with pytest.raises(qpat.InputError, match="not the slices of a volume"):
+        qpat.stack_slices(frames)
+    with pytest.raises(qpat.InputError, match="not the slices of a volume"):
+        qpat.whole_regions(qpat.tissue_table(frames, None), frames.position)

@@ -20,9 +20,7 @@ Stack = Annotated[
 Edges = Annotated[tuple[float, float] | None, Option(help="The field's outer edges, in mm.")]
 Keep = Annotated[Path | None, Option(help="Save the answers for the next file (.json).")]
 Calibration = Annotated[Path | None, Option(help="A file from qpat calibrate-scanner.")]
-Whole = Annotated[
-    bool, Option("--whole", help="Measure each region over all its slices, with its volume.")
-]
+Whole = Annotated[bool, Option(help="Measure each region over all its slices, with its volume.")]
 TissueNames = Annotated[
     str | None,
     Option(help="As in 1=muscle,2=liver, or a table with the columns label, name and mua (1/mm)."),

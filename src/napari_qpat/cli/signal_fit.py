@@ -244,8 +244,9 @@ class _Job:
 
     def require_slices(self, whole: bool) -> None:
         """Refuse, before the work, whole regions that could not be measured after it."""
-        if whole and (self.regions is None or self.signals.positions_mm is None):
-            raise InputError("--whole needs --labels, and a scan that states its positions.")
+        has_slices = self.signals.positions_mm is not None and self.signals.positions_are_z
+        if whole and (self.regions is None or not has_slices):
+            raise InputError("--whole needs --labels, and a scan that states its positions in z.")
 
     def run(
         self, measure: Callable[..., "Measurement"], field: tuple[Any, ...], frames: str | None

@@ -3,8 +3,32 @@
 import numpy as np
 import xarray as xr
 
+from ..errors import InputError
+
 SAME_POSITION_MM = 0.02
 """A stage that stands still reads differently by up to this much."""
+NOT_Z = "only_tells_poses_apart"
+"""An attribute of positions that are no distance across the slices."""
+
+
+def are_along_z(positions: object) -> bool:
+    """Whether a coordinate of positions may become a volume's z."""
+    return NOT_Z not in getattr(positions, "attrs", {})
+
+
+def require_along_z(positions: object) -> None:
+    """Refuse to make a volume of poses that turn, or that move within the imaging plane."""
+    if not are_along_z(positions):
+        raise InputError(
+            "The frames are at poses that do not step straight across the imaging plane, so they "
+            "are not the slices of a volume; measure each frame, or give poses_as array for one "
+            "image from all poses."
+        )
+
+
+def has_frames_along_z(image: xr.DataArray | xr.Dataset) -> bool:
+    """Whether the frames lie at several positions along z."""
+    return len(frames_by_position(image)) > 1 and are_along_z(image["position"])
 
 
 def number_positions(positions_mm: np.ndarray) -> np.ndarray:

@@ -68,6 +68,9 @@ class Scan:
         The laser's wavelengths in nm, one for each index of that axis.
     times_s, positions_mm
         When and where, along the scanner's axis, each frame was taken, in s and mm.
+    positions_are_z
+        False if the positions only tell apart poses that turn, or that do not step across the
+        imaging plane. The frames then make no volume.
     pulse_energy
         The relative energy of each pulse, ``(frame, wavelength)``. Reconstruction divides by it.
     water_transmission
@@ -123,6 +126,7 @@ class Scan:
     notes: tuple[str, ...] = ()
     quantitative: bool = True
     speed_note: str = ""
+    positions_are_z: bool = True
     ultrasound: "xr.DataArray | None" = None
     origin: ScanOrigin | None = None
 

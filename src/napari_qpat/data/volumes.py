@@ -14,7 +14,7 @@ from ..errors import InputError, in_range
 from ..runtime.limits import require_memory
 from .images import DIMS
 from .origin import default_z
-from .positions import frames_by_position
+from .positions import frames_by_position, require_along_z
 
 Images = TypeVar("Images", xr.DataArray, xr.Dataset)
 
@@ -263,6 +263,7 @@ def _with_positions(images: Images, step_mm: float | None) -> Images:
             "The frames do not all state their positions, so they make no volume; if they are "
             "slices, give the step between them as step_mm."
         )
+    require_along_z(images["position"])
     numbers = images["frame"].values
     if numbers.dtype.kind not in "iu" or numbers.min() < 0 or len(np.unique(numbers)) < count:
         numbers = np.arange(count)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import xarray as xr
 
-from ..data.positions import SAME_POSITION_MM, number_positions
+from ..data.positions import SAME_POSITION_MM, are_along_z, number_positions
 from ..data.volumes import NO_FRAME, SOURCE_FRAME, even_steps, stack_slices
 from .layer_record import KEY, LAYER_AXES, LayerRecord, read_record
 from .stacked_frames import StackedFrames
@@ -116,5 +116,7 @@ def count_positions(record: LayerRecord) -> int:
     """How many places an image's frames show; 0 unless each of them states its own."""
     position = record.coords.get("position")
     if position is None or position.dims != ("frame",) or "z" in record.dims:
+        return 0
+    if not are_along_z(position):
         return 0
     return number_positions(position.values).max() + 1 if np.isfinite(position.values).all() else 0

@@ -33,6 +33,7 @@ _SCAN_FIELDS = (
     *("rf", "probe", "sampling_rate_mhz", "speed_of_sound", "start_us", "wavelengths_nm"),
     *("times_s", "positions_mm", "pulse_energy", "water_transmission", "measured", "source"),
     *("notes", "polarity", "quantitative", "speed_note", "origin", "time_gain", "ultrasound"),
+    "positions_are_z",
 )
 _ORIGIN_FIELDS = ("as_read", "answers", "own_probe", "pulse", "checksum")
 """These names are part of the format. If an attribute is renamed, its saved name must stay."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..data.positions import SAME_POSITION_MM, number_positions
+from ..data.positions import SAME_POSITION_MM, number_positions, require_along_z
 from ..data.volumes import nearest_slices
 from ..errors import InputError
 from .extents import COLUMNS, extent_columns, thicknesses
@@ -59,6 +59,7 @@ def whole_regions(table: pd.DataFrame, positions_mm: ArrayLike | None = None) ->
             f"The table has no column {lacking[0]}; give that of a scan at several positions, "
             "from oxygenation or tissue_table."
         )
+    require_along_z(positions_mm)
     z_mm, slices = _slices(table["position_mm"].to_numpy(float), positions_mm)
     rows = table.assign(slice=slices)
     rows["frame"] = _repeats(rows)

@@ -269,7 +269,9 @@ def _all_ultrasound(source: Source) -> xr.DataArray | None:
     if recipe.method or recipe.fit:
         return _read_scan(source).ultrasound
     pictures = find_ultrasound(_read_images(source))
-    return unstack_slices(pictures) if is_stack_of_slices(pictures) else pictures
+    if pictures is not None and is_stack_of_slices(pictures):
+        return unstack_slices(pictures)
+    return pictures
 
 
 def _take_part(stack: xr.DataArray, frames: slice) -> xr.DataArray:

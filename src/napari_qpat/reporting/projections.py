@@ -14,8 +14,11 @@ from ..measure.extents import thicknesses
 from .display import choose_colormap, contrast_limits
 from .figures import draw_outlines, draw_scale_bar, plane_extent
 
-_AVERAGED = ("saturation", "absorption", "residual")
-"""Their greatest value along a line is that of its noisiest voxel, so their mean is shown."""
+_AVERAGED = (
+    *("saturation", "absorption", "residual"),
+    *("change", "area under the curve", "delay", "response", "baseline"),
+)
+"""Their maximum along a line is the noisiest voxel, and hides any fall, so their mean is shown."""
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..data.overlays import align_to
-from ..data.positions import frames_by_position
+from ..data.positions import has_frames_along_z
 from ..data.tissues import Tissues, tissue_colour
-from ..data.volumes import is_volume, stack_slices
+from ..data.volumes import is_volume, stack_slices, unstack_slices
 from ..errors import InputError
 from ..io.writing import atomically, check_output
 from ..measure.table import plane_columns, result_variables
@@ -51,7 +51,10 @@ def write_report(
     table = join_tables(subjects, lambda one: one.at("frame").table())
     is_so2 = first.image.attrs.get("quantity") == "saturation"
     tables = {"The map's mean sO₂ in each tissue" if is_so2 else "Tissues": table}
-    if first.oxygen is not None:
+    if first.oxygen is not None and is_volume(first.image):
+        frames = unstack_slices(first.image[..., :1, :1])
+        tables["sO₂ of whole regions"] = _whole_oxygen(first.oxygen, frames)
+    elif first.oxygen is not None:
         oxygen = first.oxygen
         if "frame" in oxygen:
             frame = plane_columns(first.at().image, ()).get("frame", 0)
@@ -92,7 +95,7 @@ def write_page(path: Path, template: str, **parts: Any) -> None:
 
 def _has_slices(subject: Subject) -> bool:
     """Whether its frames are at several positions, and so make a volume."""
-    return not is_volume(subject.image) and len(frames_by_position(subject.image)) > 1
+    return has_frames_along_z(subject.image)
 
 
 def _as_volume(subject: Subject) -> Subject:
@@ -105,12 +108,14 @@ def _as_volume(subject: Subject) -> Subject:
 def _whole_regions(subject: Subject) -> dict[str, pd.DataFrame]:
     tables = {"Whole regions": _as_volume(subject).table()}
     if subject.oxygen is not None:
-        image = subject.image
-        frames = image["frame"].values if "frame" in image.coords else range(image.sizes["frame"])
-        positions = dict(zip(frames, image["position"].values, strict=True))
-        slices = subject.oxygen.assign(position_mm=subject.oxygen["frame"].map(positions))
-        tables["sO₂ of whole regions"] = whole_regions(slices, image["position"].values)
+        tables["sO₂ of whole regions"] = _whole_oxygen(subject.oxygen, subject.image)
     return tables
+
+
+def _whole_oxygen(oxygen: pd.DataFrame, frames: xr.DataArray) -> pd.DataFrame:
+    positions = dict(zip(frames["frame"].values, frames["position"].values, strict=True))
+    slices = oxygen.assign(position_mm=oxygen["frame"].map(positions))
+    return whole_regions(slices, frames["position"])
 
 
 def subject_images(subject: Subject) -> Iterator[tuple[str, Figure]]:

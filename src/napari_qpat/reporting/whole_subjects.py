@@ -7,14 +7,14 @@ import numpy as np
 import xarray as xr
 
 from ..data.overlays import match_stack
-from ..data.positions import frames_by_position
+from ..data.positions import frames_by_position, has_frames_along_z
 from ..data.volumes import is_volume, stack_slices, unstack_slices
 from .subjects import Subject
 
 
 def has_slices(image: xr.DataArray) -> bool:
     """Whether an image is a volume, or has frames at several positions."""
-    return is_volume(image) or len(frames_by_position(image)) > 1
+    return is_volume(image) or has_frames_along_z(image)
 
 
 def by_slice(subject: Subject) -> Subject:

@@ -15,6 +15,7 @@ import xarray as xr
 from ...data.grid import Grid, describe_size, require_plane
 from ...data.history import with_provenance
 from ...data.images import DIMS, STACK_DIMS, plane_coords, quantity_attrs
+from ...data.positions import NOT_Z
 from ...data.probe import NotPlanar, require_planar
 from ...data.provenance import ReconstructionStep, Step
 from ...data.scan import Scan, require_scan
@@ -315,6 +316,8 @@ def _stack_coords(signals: PreprocessedSignals) -> dict[str, Any]:
         ):
             if values is not None:
                 coords[name] = ("frame", np.add.reduceat(values, starts) / counts, {"units": unit})
+        if "position" in coords and not scan.positions_are_z:
+            coords["position"][2][NOT_Z] = 1
     if scan.wavelengths_nm is not None:
         if scan.rf.ndim > 3:
             coords["wavelength"] = ("wavelength", scan.wavelengths_nm, {"units": "nm"})

@@ -16,7 +16,7 @@ import xarray as xr
 
 from ...data.images import has_spacing, pixels_to_mm
 from ...data.origin import corner_coords, default_z, foreign_coords, has_default_origin
-from ...data.positions import frames_by_position
+from ...data.positions import has_frames_along_z
 from ...data.units import optional_factor
 from ...data.volumes import is_volume, slice_positions, stack_slices
 from ...errors import InputError, warn
@@ -166,7 +166,7 @@ def write(images: xr.Dataset, path: Path) -> None:
 
     if not has_spacing(images):
         raise InputError("NIfTI needs a pixel size, and the image has none; give it spacing_mm.")
-    if not is_volume(images) and len(frames_by_position(images)) > 1:
+    if not is_volume(images) and has_frames_along_z(images):
         images = stack_slices(images)
     if is_volume(images):
         slice_positions(images)

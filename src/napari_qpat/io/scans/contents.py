@@ -69,6 +69,7 @@ class ScanContents:
     polarity: int | None = None
     measured: bool = False
     quantitative: bool = True
+    positions_are_z: bool = True
     notes: list[str] = field(default_factory=list)
     speed_note: str = ""
     questions: dict[str, str] = field(default_factory=dict)

@@ -178,6 +178,7 @@ def _add_our_fields(path: Path, ours: h5py.Group, contents: ScanContents) -> Non
         contents.quantitative = bool(np.all(ours.attrs["quantitative"]))
         contents.polarity = int(number(hdf5.optional(ours, "polarity")) or 0) or None
         contents.speed_note = hdf5.text_attribute(ours, "speed_note")
+    contents.positions_are_z = bool(np.all(ours.attrs.get("positions_are_z", True)))
     contents.start_us = number(hdf5.optional(ours, "start_us"))
     if contents.start_us is None:
         raise DamageError("it has lost its start time")
@@ -406,6 +407,7 @@ def write(scan: Scan, path: Path) -> None:
 
 def _write_our_fields(scan: Scan, ours: h5py.Group) -> None:
     ours.attrs.update(version=VERSION, measured=scan.measured, quantitative=scan.quantitative)
+    ours.attrs["positions_are_z"] = scan.positions_are_z
     texts = {
         "probe_name": scan.probe.name,
         "notes": "\n".join(scan.notes),

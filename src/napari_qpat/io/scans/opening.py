@@ -313,6 +313,7 @@ def _complete_scan(path: Path, contents: ScanContents, answers: Answers) -> Scan
         source=path.resolve().name,
         notes=tuple(notes),
         quantitative=contents.quantitative,
+        positions_are_z=contents.positions_are_z,
         speed_note=speed_note,
     )
 

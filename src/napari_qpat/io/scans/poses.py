@@ -54,7 +54,9 @@ def with_poses(scan: Scan, contents: ScanContents, answers: Answers) -> Scan:
 
     choice = answers.poses_as or _usual_choice(scan, poses, placing, bool(answers.poses))
     if choice == "frames":
-        return _as_frames(plain, poses) if answers.poses and poses is not None else scan
+        scan = _as_frames(plain, poses) if answers.poses and poses is not None else scan
+        is_z = poses is not None and _steps_across_plane(poses, placing)
+        return replace(scan, positions_are_z=is_z and scan.probe.is_planar)
     if poses is None:
         reason = (
             "has poses that fit no frames, differ within a sweep of wavelengths, or have angles "
@@ -110,14 +112,20 @@ def _usual_choice(
     is_level = abs(turns(poses) @ normal - normal).max() < _IN_PLANE_RAD
     if is_level and abs(along_mm).max() <= SAME_POSITION_MM:
         return "array" if is_asked_for else "frames"
-    is_straight = abs(shifts_mm - np.outer(along_mm, normal)).max() <= SAME_POSITION_MM
-    if is_straight and not np.ptp(poses[:, 3:], axis=0).any() and not is_handheld(scan.probe):
+    if _steps_across_plane(poses, placing) and not is_handheld(scan.probe):
         return "frames"
     reason = (
         f"has a 2-D probe at {pose_numbers(poses).max() + 1:,} poses, which fit both a slice at "
         "each (frames) and one volume from all of them (array)"
     )
     raise Unanswered.about(scan.source, {"poses_as": reason})
+
+
+def _steps_across_plane(poses: np.ndarray, placing: np.ndarray) -> bool:
+    """Whether the probe does not turn, and moves only along the normal of its imaging plane."""
+    normal, shifts_mm = turns(poses[:1])[0] @ placing[:, 2], poses[:, :3] - poses[0, :3]
+    is_straight = abs(shifts_mm - np.outer(shifts_mm @ normal, normal)).max() <= SAME_POSITION_MM
+    return bool(is_straight and not np.ptp(poses[:, 3:], axis=0).any())
 
 
 def _as_frames(scan: Scan, poses: np.ndarray) -> Scan:
