@@ -41,6 +41,21 @@ def turned_arc():
     return probe_at(20 * np.c_[across.real.ravel(), across.imag.ravel(), np.cos(polar).ravel()])
 
 
+def turned_line():
+    """A line, turned about its depth, so that its elements crowd and coincide in the middle."""
+    places = np.outer(np.exp(1j * np.radians(np.arange(0, 180, 5))), np.arange(-20, 21) * 0.3)
+    flat = np.c_[places.real.ravel(), places.imag.ravel(), np.full(places.size, -5)]
+    return probe_at(flat, facing=(0, 0, 1))
+
+
+def moved_bowl():
+    """Its poses overlap, and lie on no one surface."""
+    bowl = qpat.Probe.bowl(100, 20)
+    moves = [(x, y, 0) for x in (-4, 0, 4) for y in (-4, 4)]
+    positions = np.vstack([bowl.positions_mm + move for move in moves])
+    return probe_at(positions, facing=np.tile(bowl.directions, (len(moves), 1)))
+
+
 def cylinder():
     heights = np.repeat(np.arange(-8, 8.1, 2), len(RING))
     return probe_at(np.c_[np.tile(RING.positions_mm[:, :2], (9, 1)), heights])
@@ -58,8 +73,8 @@ def at_centres(volume):
 
 @pytest.mark.parametrize(
     "probe",
-    [BOWL, raster(), raster(0, 6.0), cylinder(), turned_arc()],
-    ids=["bowl", "raster below", "raster beside", "cylinder", "turned arc"],
+    [BOWL, raster(), raster(0, 6.0), cylinder(), turned_arc(), turned_line(), moved_bowl()],
+    ids=["bowl", "raster below", "raster beside", "cylinder", "turned arc", "turned line", "moved"],
 )
 def test_backprojection_gives_the_true_pressure_at_any_depth(probe):
     volume = qpat.das(spheres_scan(probe, CENTRES), GRID)
@@ -77,6 +92,14 @@ def test_crowded_elements_count_for_less():
         element_areas(probe), 400 * sines * np.radians(2) * np.radians(12), rtol=0.05, atol=0.06
     )
     assert ncc(qpat.das(spheres_scan(probe, CENTRES), GRID), truth()) > 0.98
+
+
+def test_a_turned_lines_elements_stand_for_their_rings():
+    probe = turned_line()
+    radii = np.hypot(probe.x_mm, probe.y_mm)
+    inside = (radii > 0.5) & (radii < 5.9)
+    expected = radii * 0.3 * np.radians(5)
+    np.testing.assert_allclose(element_areas(probe)[inside], expected[inside], rtol=0.05)
 
 
 def test_the_rim_and_repeated_positions_get_their_share_of_area():

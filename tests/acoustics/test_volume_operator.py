@@ -51,7 +51,7 @@ def test_adjoint_matches_forward(probe, path, through_torch, rng):
     )
 
 
-@pytest.mark.parametrize("widest_deg", [None, 25, 130])
+@pytest.mark.parametrize("widest_deg", [None, 25, 90, 130])
 @pytest.mark.parametrize("per_voxel", [0.5, 2.48, 2.85, 2.86, 5.7, 8.5, 20])
 def test_kernels_interpolate_exactly_with_elements_inside_the_volume(per_voxel, widest_deg, rng):
     """2.48 and 2.85 samples are the widest voxels that one shuffle scatters and gathers."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -79,6 +80,11 @@ class Directivity:
         steps = DIRECTIVITY_STEPS / (1 - math.cos(math.radians(widest_deg)))
         gains = np.pad(gain(1 - np.arange(DIRECTIVITY_STEPS) / steps), (0, 2)).astype(np.float32)
         return cls(np.ascontiguousarray(normals, np.float32), gains, np.float32(steps))
+
+    @cached_property
+    def is_cosine(self) -> bool:
+        """Whether the weight is the cosine itself, as it usually is, which needs no table."""
+        return np.allclose(self.gains, np.maximum(1 - np.arange(len(self.gains)) / self.steps, 0))
 
     @property
     def cone_sr(self) -> float:

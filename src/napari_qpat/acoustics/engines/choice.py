@@ -20,6 +20,7 @@ _SMALL_JOB = 3e10
 """Pixel-element pairs that the CPU sums in about the time that torch takes to import."""
 _ELEMENTS_PER_TASK = 16
 """One thread scatters to this many traces at a time; empirical."""
+_NO_TABLE = np.empty(0, np.float32)
 
 
 class Engine(Protocol):
@@ -132,9 +133,9 @@ class NumbaVolumeEngine(NumbaEngine):
         assert rays.z is not None
         places = np.column_stack([rays.x[part], rays.y[part], rays.z[part]])
         if directivity is None:
-            return places, rays.pitch, rays.first, None, np.empty(0, np.float32), np.float32(1)
-        normals = directivity.normals[part]
-        return places, rays.pitch, rays.first, normals, directivity.gains, directivity.steps
+            return places, rays.pitch, rays.first, None, _NO_TABLE, np.float32(1)
+        gains = _NO_TABLE if directivity.is_cosine else directivity.gains
+        return places, rays.pitch, rays.first, directivity.normals[part], gains, directivity.steps
 
     def _gather_into(self, images: np.ndarray, windows: np.ndarray) -> None:
         shared = (windows, *self._geometry(slice(None)), np.float32(self.rays.reach))

@@ -182,9 +182,8 @@ def add_hats(ramps: np.ndarray, lowest: np.ndarray, traces: np.ndarray) -> None:
 
 
 @kernel
-def add_one_by_one(delays: np.ndarray, sent: np.ndarray, traces: np.ndarray) -> None:
-    """Share what is sent between the samples around its delay. Each element has an equal run."""
-    run = len(sent) // len(traces)
+def add_one_by_one(delays: np.ndarray, sent: np.ndarray, run: int, traces: np.ndarray) -> None:
+    """Share what is sent between the samples around its delay. Each element has a `run` of it."""
     for element in range(len(traces)):
         for pixel in range(element * run, (element + 1) * run):
             early = np.uintp(delays[pixel])
@@ -220,7 +219,7 @@ def scatter_tiles(
                 pixels = pixels * _between_nodes(weights, element, row, column)
             store(sent, element * WIDTH, pixels)
         if not narrow:
-            add_one_by_one(delays, sent, traces)
+            add_one_by_one(delays, sent, WIDTH, traces)
             continue
         for element in range(elements):
             at = element * WIDTH

@@ -20,7 +20,7 @@ WIDTH = 16
 Lanes = Any
 """What annotations call the vector type."""
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLOAT, _INT, _PAIR = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
 
 
@@ -158,6 +158,20 @@ def by_sign(builder: Any, values: Any, if_negative: Any, otherwise: Any) -> Any:
 def gather(builder: Any, array: Any, start: Any, places: Any) -> Any:
     """``array.flat[start + places]``"""
     return _gather(builder, array, start, places)
+
+
+@_instruction(_LANES, types.Array, types.intp, _LANES)
+def interpolate(builder: Any, array: Any, start: Any, places: Any) -> Any:
+    """``array.flat`` at ``start + places``, linearly between items, each pair in one load."""
+    first, indices = builder.gep(array, [start]), builder.fptosi(places, _INTS)
+    pairs = ir.VectorType(_PAIR, WIDTH)(ir.Undefined)
+    for index in map(_INT, range(WIDTH)):
+        pair = _at(builder, first, builder.extract_element(indices, index), _PAIR)
+        pairs = builder.insert_element(pairs, builder.load(pair, align=4), index)
+    items = builder.bitcast(pairs, ir.VectorType(_FLOAT, 2 * WIDTH))
+    before, after = (_shuffle(builder, items, items, range(one, 2 * WIDTH, 2)) for one in (0, 1))
+    share = builder.fsub(places, builder.sitofp(indices, _FLOATS))
+    return builder.fadd(before, builder.fmul(share, builder.fsub(after, before)))
 
 
 @_instruction(_LANES, types.Array, types.intp, _LANES)

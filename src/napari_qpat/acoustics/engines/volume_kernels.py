@@ -16,7 +16,7 @@ from .lanes import (
     by_sign,
     can_shuffle,
     every,
-    gather,
+    interpolate,
     larger,
     load,
     pick,
@@ -35,7 +35,8 @@ _BRICK = TILE * WIDTH
 _TO_MIDDLE = np.float32((TILE - 1) / 2)
 _TO_BLOCK_CORNER = np.float32(BLOCK * 3**0.5 / 2)
 """In voxels, from a block's middle."""
-_MOST_RUNS = 3 if can_shuffle() else 1
+_CAN_SHUFFLE = can_shuffle()
+_MOST_RUNS = 3 if _CAN_SHUFFLE else 1
 """Beyond so many runs, each voxel fetches its own samples."""
 _SCATTER_NARROW = 2.48
 """Up to this many samples per voxel, a brick's delays span under 13, which `add_hats` needs."""
@@ -44,6 +45,8 @@ _SCATTER_NARROW = 2.48
 @kernel
 def _shuffled(array: np.ndarray, start: int, at: Lanes) -> Lanes:
     """Interpolate linearly at places from 0 to under 16 after `start`."""
+    if not _CAN_SHUFFLE:
+        return interpolate(array, start, at)
     before = pick(array, start, at)
     return before + (at - whole(at)) * (pick(array, start + 1, at) - before)
 
@@ -52,8 +55,7 @@ def _shuffled(array: np.ndarray, start: int, at: Lanes) -> Lanes:
 def _coarse(array: np.ndarray, start: int, at: Lanes, runs: int) -> Lanes:
     """The same within several runs of 16, or, with none, at any places."""
     if not runs:
-        before = gather(array, start, at)
-        return before + (at - whole(at)) * (gather(array, start + 1, at) - before)
+        return interpolate(array, start, at)
     heard = _shuffled(array, start, at)
     for _ in range(runs - 1):
         start, at = start + WIDTH, at - WIDTH
@@ -78,9 +80,14 @@ def _distances(dx: Lanes, dy: Lanes, dz: float, pitch: float) -> Brick:
 
 @kernel
 def _gain(gains: np.ndarray, steps: float, ahead: Lanes, distance: Lanes) -> Lanes:
-    """An element's directivity for voxels that lie so far ahead of it, and so far from it."""
-    off_axis = steps - steps * (ahead / larger(distance, LEAST_DELAY))
-    return _shuffled(gains, 0, smaller(larger(off_axis, 0), DIRECTIVITY_STEPS))
+    """An element's directivity for voxels that lie so far ahead of it, and so far from it.
+
+    Without a table of `gains`, it is the cosine itself.
+    """
+    cosine = ahead / larger(distance, LEAST_DELAY)
+    if not len(gains):
+        return larger(cosine, 0)
+    return _shuffled(gains, 0, smaller(larger(steps - steps * cosine, 0), DIRECTIVITY_STEPS))
 
 
 @kernel
@@ -241,7 +248,7 @@ def scatter_bricks(
     elements = len(traces)
     delays, sent = aligned_zeros(elements * _BRICK), aligned_zeros(elements * _BRICK)
     ramps, lowest = aligned_zeros(elements * WIDTH), np.zeros(elements, np.intp)
-    narrow, to_middle = pitch <= _SCATTER_NARROW, _TO_MIDDLE * pitch
+    narrow, to_middle = _CAN_SHUFFLE and pitch <= _SCATTER_NARROW, _TO_MIDDLE * pitch
     for brick in range(len(corners)):
         for element in range(elements):
             x = corners[brick, 0] * pitch - places[element, 0]
@@ -262,7 +269,7 @@ def scatter_bricks(
                 store(delays, element * _BRICK + layer * WIDTH, distances[layer] - origin)
                 store(sent, element * _BRICK + layer * WIDTH, voxels * weights[layer])
         if not narrow:
-            add_one_by_one(delays, sent, traces)
+            add_one_by_one(delays, sent, _BRICK, traces)
             continue
         for element in range(elements):
             at = element * _BRICK
