@@ -342,6 +342,16 @@ def test_focus_finds_the_speed_in_a_volume(probe):
     assert qpat.focus(scan, GRID, excluded=(3,)) == pytest.approx(1560, abs=6)
 
 
+def test_focus_hears_shallow_sources_through_the_lasers_flash():
+    """The same scene ten times as small: all of its sound comes in the first microsecond."""
+    probe = raster(counts=(24, 24), pitches=0.7)
+    rf = sphere_signals(probe.positions_mm, CENTRES, 400)
+    rf += 5 * np.exp(-np.arange(400) / 30) * np.sin(np.arange(400) / 2)
+    scan = qpat.Scan(rf, probe_at(probe.positions_mm / 10), 10.4 * RATE_MHZ)
+    grid = qpat.Grid((-0.3, 0.3), (-0.3, 0.3), 0.02, z_mm=(-0.45, 0.3))
+    assert qpat.focus(scan, grid) == pytest.approx(1560, rel=0.01)
+
+
 def test_focus_refuses_a_volume_of_noise(rng):
     scan = qpat.Scan(rng.normal(size=(64, 500)), qpat.Probe.bowl(64, 20), RATE_MHZ)
     with pytest.raises(qpat.InputError, match="No speed"):

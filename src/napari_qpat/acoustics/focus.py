@@ -160,9 +160,10 @@ class _Trials:
         probe = scan.probe
         if field.is_volume:
             used = elements_used(len(probe), settings.excluded)
-            used = used[loud_elements(traces[used, flash_samples(scan) :])]
+            flash = traces[:, : flash_samples(scan)]
+            flash -= np.median(flash, axis=0)  # which leaves the sound of shallow sources
+            used = used[loud_elements(traces[used])]
             probe, traces = facing_grid(probe, field).subset(used), traces[used]
-            traces[:, : flash_samples(scan)] = 0
             settings = settings.model_copy(update={"excluded": ()})
         # As two frames, the parts of the analytic signal give the parts of the analytic image.
         length = padded_length(scan.samples)
