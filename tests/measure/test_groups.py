@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import PathCollection
 from scipy import stats
 
 import napari_qpat as qpat
@@ -270,6 +271,18 @@ def test_visits_come_in_the_order_of_time(visits, names):
 def test_dates_that_start_with_the_day_come_as_they_appear(visits):
     visits["visit"] = visits["visit"].map({"day14": "31/01/2026", "day7": "07/02/2026"})
     assert only(qpat.compare_changes(visits, "so2"))["from_visit"] == "31/01/2026"
+
+
+@pytest.mark.parametrize("between", ["groups", "visits"])
+def test_the_plot_has_every_animal_and_the_adjusted_p_values(visits, between):
+    dates = {"day7": "2026-03-07", "day14": "2026-03-14"}
+    visits = visits.assign(visit=pd.to_datetime(visits["visit"].map(dates))).reset_index()
+    (axes,) = qpat.plot_comparison(visits, "so2", between).axes
+    points = [one for one in axes.collections if isinstance(one, PathCollection)]
+    shown = np.concatenate([one.get_offsets()[:, 1] for one in points]).tolist()
+    assert sorted(shown) == pytest.approx(sorted(visits.groupby(["animal", "visit"])["so2"].mean()))
+    adjusted = getattr(qpat, f"compare_{between}")(visits, "so2")["p_adjusted"].tolist()
+    assert [float(one.get_text()[4:]) for one in axes.texts] == pytest.approx(adjusted, 0.05)
 
 
 def test_an_equal_change_in_every_animal_is_no_test(table):

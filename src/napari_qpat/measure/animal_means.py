@@ -26,7 +26,8 @@ _REASON = "_reason"
 _WAVELENGTHS = ("wavelength_nm", "wavelength")
 _POSITIONS = ("position_mm", "z_mm")
 _ALWAYS_APART = ("layer", "quantity", *_WAVELENGTHS)
-_REPEATS = ("frame", "source_frame", "time_s", "repeat", "replicate")
+_REPEATS = ("frame", "source_frame", "time_s", "repeat", "replicate", "index", "Unnamed: 0")
+"""The last two are what pandas calls the numbers of the rows."""
 _PLACES = ("scan", *_POSITIONS, "label")
 """Rows that differ in these may show different things. Animals need not have the same ones."""
 _REMARKS = re.compile(

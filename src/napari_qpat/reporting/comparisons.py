@@ -27,7 +27,7 @@ MOST_PLOTS = 24
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")
 """Of the groups. People who are colour-blind can tell them apart."""
 _AXES_INCHES = (2.7, 2.9)
-_COLUMN_INCHES = 0.6
+_COLUMN_INCHES, _WIDEST_INCHES = 0.6, 18
 _AXES_IN_A_ROW = 4
 _MOST_BRACKETS = 6
 _MOST_LETTERS = 36
@@ -82,8 +82,9 @@ def plot_comparison(
 def comparison_figure(comparison: Comparison) -> Figure:
     """The plot, at a size that suits its number of axes."""
     rows, columns = _layout(comparison)
-    across = len(comparison.animals.groups) * len(comparison.animals.visits)
-    width = max(_AXES_INCHES[0], _COLUMN_INCHES * across)
+    _, animals, tests = next(comparison.parts())
+    across = max(len(view(comparison, animals, tests)[0]) for view in _VIEWS[comparison.between])
+    width = float(np.clip(_COLUMN_INCHES * across, _AXES_INCHES[0], _WIDEST_INCHES))
     return comparison_plot(comparison).figure((columns * width, rows * _AXES_INCHES[1]))
 
 
@@ -156,8 +157,9 @@ def _values(animals: pd.DataFrame, group: Any, visit: Any) -> pd.Series:
 
 
 def _brackets(tests: pd.DataFrame, clusters: Any) -> list[_Bracket]:
-    tests = tests.assign(cluster=clusters).dropna(subset="p_adjusted").astype({"cluster": str})
-    return list(tests[["cluster", "first", "second", "p_adjusted"]].itertuples(False, None))
+    tests = tests.assign(cluster=clusters).dropna(subset="p_adjusted")
+    rows = tests[["cluster", "first", "second", "p_adjusted"]].itertuples(False, None)
+    return [(str(cluster), first, second, p_value) for cluster, first, second, p_value in rows]
 
 
 def _groups(comparison: Comparison, animals: pd.DataFrame, tests: pd.DataFrame) -> _View:
