@@ -72,7 +72,7 @@ def test_a_dragged_baseline_gives_a_table_and_maps(viewer, bolus, follow, qtbot,
     drag(qtbot, panel.chart, -3, 80)
     follow(panel)
     start, end = panel.settings().baseline_s
-    assert (start, end) == pytest.approx((-3, 80), abs=2)
+    assert (start, end) == pytest.approx((0, 80), abs=2)
     assert panel.view.table["responding_share"].tolist() == [1, 0]
     assert panel.view.table["peak_change"][0] == pytest.approx(1, abs=0.01)
     assert panel.view.table["time_to_peak_s"][0] == pytest.approx(120 - end)
@@ -80,9 +80,11 @@ def test_a_dragged_baseline_gives_a_table_and_maps(viewer, bolus, follow, qtbot,
     follow(panel)
     assert panel.view.table["peak_change"][0] == pytest.approx(2 * np.exp(-1 / 9), abs=0.01)
 
-    for _ in range(2):
+    for colormap, stays in (("gray", True), ("coolwarm", False)):
+        bolus.colormap = colormap
         panel.run()
         follow(panel)
+        assert bolus.visible == stays
     (peak,) = (one for one in viewer.layers if one.visible and "peak change" in one.name)
     assert peak.get_value((4, *viewer.dims.point[1:3], 2, 2), world=True) == pytest.approx(
         1.79, abs=0.01

@@ -23,6 +23,7 @@ class CourseChart(Chart):
         super().__init__([["course"]])
         self.setMinimumSize(*_LEAST_SIZE)
         self.selector: SpanSelector | None = None
+        self.first_s = 0.0
 
     def show_courses(self, courses: pd.DataFrame, title: str, tissues: Tissues) -> None:
         """Draw each tissue's `mean` against `time_s`."""
@@ -31,6 +32,7 @@ class CourseChart(Chart):
         axes = self.cleared("course", "time (s)", title)
         draw_courses(axes, courses, "mean", tissues)
         first, last = courses["time_s"].min(), courses["time_s"].max()
+        self.first_s = first
         margin = 0.04 * (last - first)  # so that a drag can start before the first frame
         axes.set_xlim(first - margin, last + margin)
         self.selector = SpanSelector(

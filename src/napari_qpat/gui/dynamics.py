@@ -269,6 +269,8 @@ class DynamicsPanel(Panel):
             return
         first, last = self.chart.selector.ax.get_xlim()
         decimals = max(math.ceil(-math.log10((last - first) / self.chart.width())), 0)
+        if start_s < 0 <= self.chart.first_s < end_s:  # it began in the plot's margin
+            start_s = 0
         self.baseline.value = f"{start_s:.{decimals}f} to {end_s:.{decimals}f}"
 
     def _job(self) -> Callable[[], "Dynamics"]:
@@ -299,13 +301,21 @@ class DynamicsPanel(Panel):
             ]
             for layer in made[:-1]:
                 layer.options["visible"] = False
-            yield from self.show_results(made)
+            *_, peak = yield from self.show_results(made)
+            self._hide_colours_under(peak)
             if (labels := self.labels.layer) is not None:
                 labels.contour = 1
                 layers.bring_up(self.viewer, labels)
             self.jobs.say("A pixel with no peak is clear. The other maps are hidden layers.")
 
         self.jobs.start(job, show)
+
+    def _hide_colours_under(self, peak: Any) -> None:
+        """Another map would show through wherever there is no peak, and be read as one."""
+        for other in filter(is_image, self.viewer.layers):
+            is_coloured = other.colormap.name != "gray"
+            if other != peak and is_coloured and scan_identity(other) == scan_identity(peak):
+                other.visible = False
 
     def _output(self, path: str | Path, suffixes: tuple[str, ...]) -> Path:
         return check_output(

@@ -22,8 +22,8 @@ def draw_courses(axes: Axes, courses: pd.DataFrame, column: str, tissues: Tissue
     for name, colour, rows in tissue_groups(courses[~courses["spoiled"]], tissues):
         rows = with_gaps(rows)
         (line,) = axes.plot(rows["time_s"], rows[column], color=colour, linewidth=1.2)
-        if name:
-            entries[name] = line
+        if name:  # as in the table, which has one for the whole image too
+            entries[rows["name"].iloc[0] if "name" in rows else name] = line
     spoiled = courses.loc[courses["spoiled"], "time_s"].unique()
     axes.vlines(spoiled, 0, 0.04, "0.5", transform=axes.get_xaxis_transform())
     draw_legend(axes, entries)
