@@ -31,6 +31,10 @@ class CourseChart(Chart):
             self.selector.disconnect_events()
         axes = self.cleared("course", "time (s)", title)
         draw_courses(axes, courses, "mean", tissues)
+        if legend := axes.get_legend():
+            legend.get_frame().set(facecolor=self._paper, edgecolor="none")
+            for text in legend.get_texts():
+                text.set_color(self._ink)
         first, last = courses["time_s"].min(), courses["time_s"].max()
         self.first_s = first
         margin = 0.04 * (last - first)  # so that a drag can start before the first frame

@@ -8,36 +8,31 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import xarray as xr
-from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QSizePolicy, QVBoxLayout, QWidget
 
 from ..data.quantity_names import quantity_name
 from ..data.ultrasound import ULTRASOUND
 from ..errors import InputError
 from ..io.tables import spreadsheets
-from ..io.writing import check_output
 from ..reporting.subjects import Subject
 from ..settings.dynamics import DynamicsSettings
 from . import layers, placement
 from .forms import SettingsForm, make_field
-from .jobs import Runner
 from .layer_choices import LayerChoice
 from .layer_record import is_image, layer_provenance, layer_quantity, marks_tissues, read_record
 from .listener import LayerListener
+from .live_panel import LivePanel
 from .overlay_choice import OverlayChoice
 from .ownership import require_every_slice, scan_identity
-from .panel import Panel
 from .pixel_size import PixelSizeRow
 from .plot_tab import PLOT_FILES
 from .table_view import TABLE_FILES, TableView
 from .tissue_tools import LABEL_CHANGES
-from .widgets import ask_save, button, folded, is_in_front, main_button, row
+from .widgets import ask_save, button, folded, main_button, row
 
 if TYPE_CHECKING:
     from ..measure.dynamics.results import Dynamics
 
-_SETTLE_MS = 250
-"""After a stroke of the brush, or a step of a slider."""
 _NO_STACK = "Open a scan or a stack with several frames over time."
 _DRAG = "Drag across the plot, over the time before the gas was changed or the dye was injected."
 _KEPT_BYTES = 2**28
@@ -61,17 +56,14 @@ def _has_frames(layer: Any) -> bool:
     return layers.to_image(layer).sizes.get("frame", 1) > 1
 
 
-class DynamicsPanel(Panel):
-    """The plot and the table are of the position and wavelength in view; the buttons cover all.
-
-    `runner` does that live work. What the user asks for runs on `jobs`.
-    """
+class DynamicsPanel(LivePanel):
+    """The plot and table are of the position and wavelength in view; the buttons cover all."""
 
     key = "dynamics"
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        viewer, self.jobs = self.viewer, Runner(self.field_label)
+        viewer = self.viewer
         self.image = LayerChoice(
             viewer,
             _has_frames,
@@ -94,11 +86,8 @@ class DynamicsPanel(Panel):
         self.view = TableView()
         self._kept: dict[str, Any] = {}
         self._plane: Any = None
-        self._is_outdated = True
         self._lay_out()
 
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
-        self._timer.timeout.connect(self.runner.guarded(self._refresh))
         self._edits = LayerListener(
             self._outdated, *(one for one in LABEL_CHANGES if one != "set_data")
         )
@@ -144,15 +133,6 @@ class DynamicsPanel(Panel):
         return DynamicsSettings(
             baseline_s=self.baseline.value, **self.options.values(DynamicsSettings)
         )
-
-    def paintEvent(self, event: QEvent) -> None:
-        """A tab behind another does no work, and catches up when it comes to the front."""
-        if self._is_outdated and not self._timer.isActive():
-            self._timer.start()
-
-    def _outdated(self, event: Any = None) -> None:
-        self._is_outdated = True
-        self._timer.start()
 
     def _image_chosen(self) -> None:
         self._kept = {}
@@ -202,9 +182,7 @@ class DynamicsPanel(Panel):
         return None
 
     def _refresh(self) -> None:
-        if not is_in_front(self) and self.isVisible():
-            return
-        self._is_outdated, self._plane = False, self._plane_in_view()
+        self._plane = self._plane_in_view()
         self._room.setVisible(self.image.layer is not None)
         if self.image.layer is None:
             self._clear_table()
@@ -316,11 +294,6 @@ class DynamicsPanel(Panel):
             is_coloured = other.colormap.name != "gray"
             if other != peak and is_coloured and scan_identity(other) == scan_identity(peak):
                 other.visible = False
-
-    def _output(self, path: str | Path, suffixes: tuple[str, ...]) -> Path:
-        return check_output(
-            path, suffixes, (one.metadata.get("path") for one in self.viewer.layers)
-        )
 
     def export(self, path: str | Path) -> None:
         """Write each tissue's response, as CSV or XLSX."""

@@ -5,31 +5,27 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QApplication, QPlainTextEdit, QTabWidget, QVBoxLayout, QWidget
 
-from ..io.writing import check_output
 from ..reporting.subjects import Subject
 from ..settings.figures import FigureSettings, MovieSettings
 from . import layers, placement
 from .forms import SettingsForm
-from .jobs import Runner
 from .layer_choices import LayerChecks, LayerChoice
 from .layer_record import is_image, is_photoacoustic, marks_tissues
 from .listener import LayerListener
+from .live_panel import LivePanel
 from .overlay_choice import OverlayChoice
 from .ownership import layer_positions, own_scan, scan_identity, serves
-from .panel import Panel
 from .picture import Picture, rendered
 from .pixel_size import PixelSizeRow
 from .tissue_tools import LABEL_CHANGES
 from .ultrasound import find_layer, ultrasound_under
-from .widgets import ask_save, folded, is_in_front, main_button, note
+from .widgets import ask_save, folded, main_button, note
 
 if TYPE_CHECKING:
     from ..reporting.pictures.tiles import Shown
 
-_SETTLE_MS = 250
 _NO_IMAGE = "Open a scan or an image first."
 _FIGURE_FILES = "PDF (*.pdf);;SVG (*.svg);;PNG (*.png)"
 _MOVIE_FILES = "MP4 (*.mp4);;GIF (*.gif)"
@@ -38,14 +34,14 @@ _OF_LAYERS = ("limits", "colormap")
 _LOOK_CHANGES = ("contrast_limits", "colormap", "gamma", "opacity", "name")
 
 
-class FiguresPanel(Panel):
+class FiguresPanel(LivePanel):
     """The tab in front follows the layers: their colours, their names and the plane in view."""
 
     key = "figures"
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        viewer, self.jobs = self.viewer, Runner(self.field_label)
+        viewer = self.viewer
         self.image = LayerChoice(
             viewer,
             is_image,
@@ -68,11 +64,8 @@ class FiguresPanel(Panel):
             [MovieSettings], skip=(*_OF_LAYERS, "frame", "wavelength_nm")
         )
         self.preview, self.methods = Picture(), QPlainTextEdit(readOnly=True)
-        self._is_outdated = True
         self._lay_out()
 
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
-        self._timer.timeout.connect(self.runner.guarded(self._refresh))
         self._edits = LayerListener(self._outdated, *LABEL_CHANGES)
         self._looks = LayerListener(self._outdated, *_LOOK_CHANGES)
         self.image.changed.connect(self.labels.follow)
@@ -126,15 +119,6 @@ class FiguresPanel(Panel):
             for name, field in self.movie_options.fields.items()
         }
         return own | {"spacing_mm": self.spacing.field} | self.figure_options.fields | movie
-
-    def paintEvent(self, event: QEvent) -> None:
-        """A tab behind another does no work, and catches up when it comes to the front."""
-        if self._is_outdated and not self._timer.isActive():
-            self._timer.start()
-
-    def _outdated(self, event: Any = None) -> None:
-        self._is_outdated = True
-        self._timer.start()
 
     def _choice_changed(self) -> None:
         images = (self.image.layer, *self.also.layers)
@@ -192,9 +176,6 @@ class FiguresPanel(Panel):
         return MovieSettings(**self.movie_options.values(MovieSettings))
 
     def _refresh(self) -> None:
-        if not is_in_front(self) and self.isVisible():
-            return
-        self._is_outdated = False
         self.runner.say("" if self.image.layer is not None else _NO_IMAGE)
         if self.image.layer is None:
             self.preview.clear()
@@ -228,11 +209,6 @@ class FiguresPanel(Panel):
         """Put the methods of the chosen layers on the clipboard."""
         QApplication.clipboard().setText(self._show_methods())
         self.jobs.say("Copied. Add what no file records: the animals, the laser and the protocol.")
-
-    def _output(self, path: str | Path, suffixes: tuple[str, ...]) -> Path:
-        return check_output(
-            path, suffixes, (one.metadata.get("path") for one in self.viewer.layers)
-        )
 
     def _ask_figure(self) -> None:
         self.shown(), self.figure_settings()  # which refuse before the dialog

@@ -25,6 +25,7 @@ from .table_view import TABLE_FILES
 from .widgets import ask_save, button, row
 
 PLOT_FILES = f"PNG (*.png);;SVG (*.svg);;PDF (*.pdf);;{TABLE_FILES}"
+_NO_LINE = "Click Draw line, and drag across the image."
 _DPI = 80
 _LEAST_WIDTH = 300
 """In pixels. A smaller plot has no room for its labels."""
@@ -125,7 +126,7 @@ class PlotTab(QWidget):
         self._draw.setVisible(kind == Plot.PROFILE)
         subjects = self._subjects()
         if kind == Plot.PROFILE and line is None:
-            raise InputError("Click Draw line, and drag across the image.")
+            raise InputError(_NO_LINE)
         unmixing = self._unmixing() if kind == Plot.SO2_COURSE else None
 
         def work() -> Any:
@@ -146,6 +147,11 @@ class PlotTab(QWidget):
         self.runner.guarded(self._start)()
 
     def _start(self) -> None:
+        if self.kind.value == Plot.PROFILE and self.line_mm() is None:
+            self._draw.show()
+            self.picture.clear()
+            self.runner.say(_NO_LINE)
+            return
         job, ratio = self._job(), self.devicePixelRatioF()
         inches = (
             max(self.picture.width(), _LEAST_WIDTH) / _DPI,

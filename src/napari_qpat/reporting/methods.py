@@ -1,6 +1,7 @@
 """A methods paragraph for a paper, written from the provenance of images."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -55,7 +56,7 @@ def describe_methods(images: Measured | Sequence[Measured], labels: ArrayLike | 
     Photoacoustic data were processed with napari-qpat ... The signals were low-pass filtered at
     9 MHz. Images of initial pressure were reconstructed by delay and sum ...
     """
-    given = images if isinstance(images, list | tuple) else [images]
+    given: Any = images if isinstance(images, list | tuple) else [images]
     if not given or not all(isinstance(one, Measured) for one in given):
         raise InputError("Give images or results that napari-qpat made or read.")
     regions = labels if labels is None or isinstance(labels, xr.DataArray) else xr.DataArray(labels)
@@ -94,7 +95,7 @@ def methods_text(subjects: Sequence[Subject], unmixing: UnmixSettings | None = N
 
 def things_to_check(subjects: Sequence[Subject]) -> list[str]:
     """The notes and cautions in the images' histories, which are for their user and no paper."""
-    notes = []
+    notes: list[str] = []
     for subject in subjects:
         history = read_provenance(subject.image)
         notes += history.acquisition.notes
@@ -139,7 +140,7 @@ def _planes(image: xr.DataArray, history: Provenance) -> str:
     if not is_said and "wavelength" in image.coords and image["wavelength"].dtype.kind in "iuf":
         clauses.append(numbers(np.ravel(image["wavelength"].values), "nm", "wavelengths"))
     if is_stack_of_slices(image):
-        positions = image["z"].values
+        positions = image["z"].values.tolist()
     elif "position" in image.coords and not is_volume(image):
         positions = [np.ravel(image["position"])[frames[0]] for frames in frames_by_position(image)]
     else:

@@ -124,7 +124,7 @@ def _shifts(pictures: np.ndarray, at_rest: np.ndarray) -> np.ndarray:
             fit = _fit_shift(picture, reference)
             least = max(_SUSPECT * fit.power, _ABOVE_NOISE * noises[blur])
             is_suspect[number] |= fit.explained > least
-    for number in np.flatnonzero(is_suspect):
+    for number in np.flatnonzero(is_suspect).tolist():
         found[number] = _true_shift(pictures[number], references, noises[_FINE])
     return found
 

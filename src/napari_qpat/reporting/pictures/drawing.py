@@ -1,5 +1,7 @@
 """Drawing one tile, and one colour bar."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -52,7 +54,10 @@ def draw_tile(axes: Axes, tile: Tile, look: Look) -> None:
     """Its ultrasound, its image and its outlines, in place of any that the axes hold."""
     for artist in (*axes.images, *axes.collections):
         artist.remove()
-    placed = {"transform": _placed(tile.to_world) + axes.transData, "interpolation": "none"}
+    placed: dict[str, Any] = {
+        "transform": _placed(tile.to_world) + axes.transData,
+        "interpolation": "none",
+    }
     colormap = look.colormap
     if (picture := tile.ultrasound) is not None:
         picture = picture.compute(scheduler="synchronous")
@@ -101,5 +106,5 @@ def draw_colour_bar(axes: Axes, tiles: list[Tile], look: Look, ticks: int) -> No
     if tiles[0].ultrasound is not None:
         axes.set_facecolor("black")  # which shows through colours that fade
     bar.set_label(tiles[0].bar_title, labelpad=1.5, parse_math=False)
-    bar.outline.set_linewidth(0.4)  # type: ignore[operator]
+    bar.outline.set_linewidth(0.4)
     axes.tick_params(length=2, width=0.4, pad=1.5)

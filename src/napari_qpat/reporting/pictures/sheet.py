@@ -69,9 +69,8 @@ class Sheet:
         self.axes: list[Axes] = []
         self._places: list[Any] = []
         with rc_context({"font.size": font_pt, "text.usetex": False}):
-            self.figure = Figure(
-                (width_mm / MM_PER_INCH, self._height / MM_PER_INCH), layout="none"
-            )
+            self.figure = Figure((width_mm / MM_PER_INCH, self._height / MM_PER_INCH))
+            self.figure.set_layout_engine("none")
             self._lay_out()
         self.show(tiles)
 
@@ -151,7 +150,8 @@ class Sheet:
             draw_colour_bar(axes, tiles, self._looks[scale], ticks)
 
     def _legend_entries(self) -> list[tuple[str, Any]]:
-        tissues, blanks = {}, {}
+        tissues: dict[tuple[str, str], None] = {}
+        blanks: dict[str, None] = {}
         for tile in self._samples:
             for label in () if tile.labels is None else np.unique(tile.labels[tile.labels != 0]):
                 name = tissue_name(int(label), tile.tissues)

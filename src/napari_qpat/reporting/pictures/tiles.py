@@ -81,7 +81,7 @@ class Tile:
 def as_shown(images: Images, labels: ArrayLike | None) -> list[Shown]:
     """Each image, or each result's estimate. Other Datasets give all their images."""
     if isinstance(images, Measured | np.ndarray):
-        images = [images]  # type: ignore[list-item]
+        images = [images]
     titled = images.items() if isinstance(images, Mapping) else [("", one) for one in images]
     shown = []
     for title, one in titled:
