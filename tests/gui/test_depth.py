@@ -231,3 +231,51 @@ def test_stored_work_opens_with_everything_on_its_slice(window, version):
     assert read_record(scan).coords["position"].values.tolist() == POSITIONS
     table = placement.to_subject(viewer, scan, labels).table()
     assert table[["frame", "mean"]].values.tolist() == [[2, 20], [2, 21]]
+
+
+def test_labels_lent_to_another_scan_show_where_they_are_measured(window):
+    def scan(name, first_mm):
+        data = layers.layer_data(slices(np.add(POSITIONS, first_mm)), name)
+        data.options["metadata"][SCAN_KEY] = name
+        return layers.add(window.viewer, [data])[0]
+
+    first, panel = scan("first", 0), window.measure
+    labels = panel.new_labels()
+    layers.edit_labels(labels, np.arange(1, 4)[:, None, None] + np.zeros((5, 6), int))
+    scan("second", 20)
+    assert window.wait()["name"].tolist() == ["all"]
+    window.choose(panel.labels, labels)
+    for offset_mm in (20, 0):
+        for z_mm, label, frame in ((5, 1, 1), (7, 2, 0), (8, 3, 3)):
+            window.viewer.dims.set_point((0, 1, 2), (z_mm + offset_mm, 0, 0))
+            assert drawn_at(window.viewer, labels) == label
+            assert window.wait()[["label", "median"]].values.tolist() == [[label, 10 * frame]]
+        window.choose(panel.image, first)
+
+
+def test_ultrasound_stays_under_its_slices_when_repeats_are_averaged(window, mice):
+    scan = qpat.Scan(mice[0].rf[[0, 0, 1, 1]], mice[0].probe, 10, positions_mm=[5, 5, 6, 6])
+    pictures = np.array([1.0, 1, 2, 2])[:, None, None] + np.eye(8)[::-1]
+    pictures = qpat.as_image(pictures, 2, "ultrasound")
+    scan = scan.with_ultrasound(pictures.assign_coords(y=np.arange(8.0), x=np.arange(8.0)))
+    beneath, _ = layers.add(window.viewer, hooks.tie_together([hooks.scan_layer(scan)]))
+    for average, repeats in ((1, 2), (2, 1)):
+        window.reconstruct.options["average"].value = average
+        window.wait()
+        assert beneath.data.shape[:2] == (2, repeats)
+        for z_mm, grey in ((5, 1), (6, 2)):
+            window.viewer.dims.set_point(0, z_mm)
+            assert drawn_at(window.viewer, beneath) == grey
+
+
+def test_a_stroke_outdates_only_the_fit_of_its_own_slice(window):
+    base = window.show(slices(), "with a repeat")
+    labels = window.measure.new_labels()
+    averaged = window.show(slices().isel(frame=[0, 1, 3]), "one frame at each")
+    labels.data[-1, 0, 0, 2, 2] = labels.data[0, 0, 0, 2, 2] = 1
+    for image, changed in ((base, [1, 2]), (averaged, [1])):
+        frames = range(len(image.data.frames))
+        before = [placement.labels_checksum(labels, image, frame) for frame in frames]
+        labels.data[0, 0, 0, 2, 2] += 1  # at 5 mm
+        now = [placement.labels_checksum(labels, image, frame) for frame in frames]
+        assert np.flatnonzero(np.not_equal(before, now)).tolist() == changed

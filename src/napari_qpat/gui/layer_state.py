@@ -10,7 +10,7 @@ import pandas as pd
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
 from ..io.reading import DamageError
-from .stacked_frames import own_array
+from .layer_record import read_record
 
 KINDS = ("image", "labels", "points", "shapes", "surface", "tracks", "vectors")
 _HELD_ELSEWHERE = ("metadata", "properties", "property_choices")
@@ -43,7 +43,8 @@ def snapshot(value: Any) -> Any:
 def layer_contents(layer: Any) -> tuple[str, Any, dict[str, Any]]:
     """A layer's kind, its data, and the options that make it again."""
     data, state, kind = layer.as_layer_data_tuple()
-    data = own_array(data)
+    if read_record(layer).frame_table is not None:
+        data = data.frames
     options = {key: value for key, value in state.items() if key not in _HELD_ELSEWHERE}
     options["units"] = [str(unit) for unit in layer.units]
     if kind == "labels":

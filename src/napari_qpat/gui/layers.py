@@ -236,7 +236,8 @@ def image_from(data: Any, placed: Mapping[str, Any]) -> xr.DataArray:
         raise InputError(f"{name} is not a grey image or stack at one scale; choose another layer.")
     data = data.data if isinstance(data, xr.DataArray) else data
     record = record_in(placed["metadata"], data)
-    dims, data = image_dims(record, data.ndim), own_array(data)
+    dims = image_dims(record, data.ndim)
+    data = data if record.frame_table is None else data.frames
     if (axes := layer_axes(record, data.ndim)) != dims:
         data = data[tuple(slice(None) if axis in dims else 0 for axis in axes)]
         if "z" in dims:

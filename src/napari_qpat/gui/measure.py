@@ -258,6 +258,7 @@ class MeasurePanel(Panel):
             self.volumes_tab.view.table = pd.DataFrame()
             self.runner.say(self.labels.left_out() or f"Click New. {_NO_REGIONS}")
             return
+        self._require_every_slice()
         self.volumes_tab.measure(self._with_slices(False), _volume_in_view, self._show_volumes)
 
     def _with_slices(self, freeze: bool) -> list[Subject]:
@@ -276,6 +277,8 @@ class MeasurePanel(Panel):
         subject, settings = self.subjects(freeze=False)[0], self.unmixing.settings()
         is_whole = self._unmixes_whole(subject)
         self.unmixing.advise(subject.image)
+        if is_whole:
+            self._require_every_slice()
 
         def work() -> pd.DataFrame:
             part = as_volume(subject, in_view=True) if is_whole else subject.at("frame")

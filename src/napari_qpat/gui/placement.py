@@ -76,16 +76,16 @@ def labels_checksum(layer: Any, base: Any, frame: int | None = None) -> int:
 
 def _on_frame(layer: Any, base: Any, frame: int) -> np.ndarray:
     """Those of a layer's pixels that may lie on one frame of another."""
-    pixels = own_array(layer.data)
+    pixels, record, positions = own_array(layer.data), read_record(layer), layer_positions(base)
     if pixels.ndim != 4:
         return pixels
-    if len(pixels) == len(own_array(base.data)):
-        return pixels[frame]
-    positions = layer_positions(base)
-    if count_positions(read_record(layer)) < 2 or loans(layer, scan_identity(base)):
-        return pixels
-    here = [positions[frame if len(positions) > 1 else 0]]
-    return pixels[[is_among(position, here) for position in layer_positions(layer)]]
+    slices, is_lent = count_positions(record), loans(layer, scan_identity(base))
+    is_frame_by_frame = len(pixels) == len(own_array(base.data))
+    if slices > 1 and not is_lent and (slices == len(pixels) or not is_frame_by_frame):
+        here = [positions[frame if len(positions) > 1 else 0]]
+        return pixels[[is_among(position, here) for position in layer_positions(layer)]]
+    is_for_positions = slices > 1 and "frame" not in record.coords
+    return pixels[frame] if is_frame_by_frame and not is_for_positions else pixels
 
 
 def is_displaced(layer: Any, base: Any) -> bool:
