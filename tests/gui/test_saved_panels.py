@@ -37,6 +37,7 @@ TYPED = {
         image="scan", also=["other"], labels="tissues", truth="reference", spacing_mm=0.3,
         tissue=2, plot="so2_course", absorbers=("hbo2", "melanin"), keep=True,
         tolerance_percent=25, spectra="dye.csv", wavelengths_nm="700, 800", noise=0.001, min_snr=5,
+        unmix_whole=False,
     ),
     "train": dict(
         data="set.h5", out="new.safetensors", start=None, preset="paper", loss="mse", steps=60,

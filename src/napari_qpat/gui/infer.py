@@ -100,6 +100,8 @@ class InferPanel(Panel):
         self.form.addRow(self._priors)
         self.foot.addRow(row(self.keep, main_button("Estimate", act(self.run))))
         self.foot.addRow(self.uncertainty)
+        # With room for its bar, or Stop would take the place of Estimate under the mouse.
+        self.runner.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
         self.add_device_hint()
 
         self.image.changed.connect(self._image_chosen)
