@@ -10,7 +10,7 @@ import xarray as xr
 import napari_qpat as qpat
 from napari_qpat.gui import hooks, layers
 from napari_qpat.gui.fill_button import FillButton
-from napari_qpat.gui.fit_table import FitTable
+from napari_qpat.gui.fit_table import FitTable, region_notes
 from napari_qpat.optics.spectra import built_in_spectra, mixing_matrix
 
 Z_MM = [0, 1, 2, 3, 5, 7, 8, 9]
@@ -137,3 +137,13 @@ def test_quantify_fits_the_painted_slices_and_pools_them(viewer, dock, calibrate
     assert (whole["mean_uncertainty"] > 0).all()
     fitted = layers.to_image(viewer.layers[f"{base.options['name']} µa"])
     assert fitted["position"].values.tolist() == [2, 4]
+
+
+def test_a_whole_regions_notes_repeat_no_caution():
+    notes = ["sO₂: No energies.", "It is cut. sO₂: No energies. Too thin."]
+    rows = pd.DataFrame({"label": [5, 6], "name": "kidney", "note": notes})
+    assert region_notes(rows.assign(reliable_share=[0.5, 1]), ["No energies."]) == [
+        "kidney 5: Only 50% of its volume has reliable values.",
+        "kidney 6: It is cut.",
+        "kidney 6: sO₂: Too thin.",
+    ]

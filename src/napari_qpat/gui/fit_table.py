@@ -1,7 +1,7 @@
 """The Quantify panel's table, with what it is of. The layer of µa or sO₂ holds it."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -86,25 +86,38 @@ def region_notes(rows: pd.DataFrame, cautions: Iterable[str] = ()) -> list[str]:
     """What is to be said of whole regions beyond the `cautions`, each thing once."""
     from ..reporting.signal_fit import unsaid
 
-    said, named = " ".join(cautions), defaultdict[str, dict[str, None]](dict)
+    said, found = " ".join(cautions), []
     for row in rows.to_dict("records"):
-        reasons, share = [unsaid(row["note"], said)], row["reliable_share"]
+        note, share = row["note"], row["reliable_share"]
+        of_region, *of_oxygen = (unsaid(part, said) for part in note.split("sO₂: "))
+        reasons = [of_region, *(f"sO₂: {part}" for part in of_oxygen if part)]
         if 0 < share < _MOSTLY:
             reasons.append(f"Only {share:.0%} of its volume has reliable values.")
-        for reason in filter(None, reasons):
-            named[reason][row.get("name", f"tissue {row['label']}")] = None
-    return [f"{', '.join(names)}: {reason}" for reason, names in named.items()]
+        found.append(list(filter(None, reasons)))
+    return list(_with_tissues(rows, found))
+
+
+def _with_tissues(rows: pd.DataFrame, reasons: list[list[str]]) -> Iterator[str]:
+    """Each of the rows' reasons once, after the names of its tissues unless all have it."""
+    named: dict[str, list[str]] = {}
+    records = rows.to_dict("records")
+    namesakes = Counter(row.get("name") for row in records)
+    for row, of_row in zip(records, reasons, strict=True):
+        name = row.get("name", f"tissue {row['label']}")
+        for reason in of_row:
+            named.setdefault(reason, []).append(
+                f"{name} {row['label']}" if namesakes[name] > 1 else name
+            )
+    for reason, names in named.items():
+        yield reason if len(names) == len(rows) else f"{', '.join(names)}: {reason}"
 
 
 def row_notes(rows: pd.DataFrame, cautions: list[str]) -> Iterator[str]:
     """What is to be said of one plane's rows beyond the `cautions`, each thing once."""
     from ..reporting.signal_fit import unsaid
 
-    said = " ".join(cautions)
-    named: dict[str, list[str]] = {}
-    records = rows.to_dict("records")
-    namesakes = Counter(row.get("name") for row in records)
-    for row in records:
+    said, found = " ".join(cautions), []
+    for row in rows.to_dict("records"):
         of_frame, _, of_oxygen = row["note"].partition("sO₂: ")
         if "reliable_share" not in row:  # a table of sO₂ alone
             of_frame, of_oxygen = "", row["note"]
@@ -117,10 +130,5 @@ def row_notes(rows: pd.DataFrame, cautions: list[str]) -> Iterator[str]:
             reasons.append(f"µa is from the {share:.0%} of its pixels that are reliable.")
         if of_oxygen := unsaid(of_oxygen, f"{said} {of_frame}"):
             reasons.append(f"{'No sO₂' if pd.isna(row['so2']) else 'sO₂'}: {of_oxygen}")
-        name = row.get("name", f"tissue {row['label']}")
-        for reason in reasons:
-            named.setdefault(reason, []).append(
-                f"{name} {row['label']}" if namesakes[name] > 1 else name
-            )
-    for reason, names in named.items():
-        yield reason if len(names) == len(rows) else f"{', '.join(names)}: {reason}"
+        found.append(reasons)
+    return _with_tissues(rows, found)
