@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Table
+from magicgui.widgets import CheckBox, ComboBox, FileEdit, LineEdit, Table
 from magicgui.widgets.bases import ValuedContainerWidget
-from qtpy.QtWidgets import QComboBox, QHeaderView, QStyledItemDelegate
+from qtpy.QtWidgets import QComboBox, QGridLayout, QHeaderView, QStyledItemDelegate
 
 from ..settings.base import split_words
 
@@ -98,16 +98,15 @@ class Checks(ValuedContainerWidget[Any]):
 
     def __init__(self, items: Mapping[str, str], per_row: int, **widget: Any) -> None:
         self.boxes = {word: CheckBox(text=text) for word, text in items.items()}
-        boxes = list(self.boxes.values())
-        rows = [
-            Container(widgets=boxes[first : first + per_row], layout="horizontal", labels=False)
-            for first in range(0, len(boxes), per_row)
-        ]
-        super().__init__(widgets=rows, labels=False, **widget)
+        super().__init__(labels=False, **widget)
         self.margins = (0, 0, 0, 0)
-        for row in rows:
-            row.margins = (0, 0, 0, 0)
-            row.changed.connect(self._announce)
+        grid = QGridLayout()
+        self.native.layout().addLayout(grid)
+        for number, box in enumerate(self.boxes.values()):
+            row, column = divmod(number, per_row)
+            is_last = number == len(self.boxes) - 1
+            grid.addWidget(box.native, row, column, 1, per_row - column if is_last else 1)
+            box.changed.connect(self._announce)
 
     def get_value(self) -> tuple[str, ...]:
         return tuple(word for word, box in self.boxes.items() if box.value)

@@ -48,7 +48,7 @@ class TissueFields(QWidget):
         self.library = QToolButton(text="▾", toolTip="The library's tissues")
         self.library.setMenu(QMenu(self.library))
         self.library.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.library.setStyleSheet("QToolButton::menu-indicator {image: none}")
+        self.library.setStyleSheet("QToolButton {padding: 3px} ::menu-indicator {image: none}")
         for name in SYNONYMS:
             self.library.menu().addAction(name, partial(self.name.set_value, name))
         self.reference = Number(

@@ -42,6 +42,8 @@ QToolButton { background-color: rgba(128, 140, 155, 80); border-radius: 2px; pad
 QToolButton:hover { background-color: rgba(128, 140, 155, 150) }
 QToolButton:disabled { background-color: rgba(128, 140, 155, 25) }
 QToolButton::menu-button { border: none }
+QToolButton::menu-indicator { subcontrol-origin: padding; subcontrol-position: right; right: 3px }
+QToolButton[popupMode="InstantPopup"], QToolButton[popupMode="2"] { padding-right: 12px }
 QAbstractSpinBox { padding-left: 0; padding-right: 0 }
 """
 """Of a panel, on either theme. napari's own draws a tool button as bare text."""
