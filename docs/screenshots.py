@@ -13,6 +13,7 @@ from pathlib import Path
 
 import napari
 from PIL import Image
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_qpat.gui import placement, window
@@ -29,6 +30,7 @@ class Session:
         self.viewer.window.resize(1366, 740)
         self.panels = window.dock_panels(self.viewer)
         self.measure = self.panels["Measure"]
+        self.wait()
 
     def wait(self, seconds: float = 0.3) -> None:
         runners = [one for panel in self.panels.values() for one in panel.findChildren(Runner)]
@@ -36,6 +38,7 @@ class Session:
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             QApplication.processEvents()
+            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # as old sliders are
             time.sleep(0.005)
             if any(runner.busy for runner in runners):
                 end = time.monotonic() + seconds

@@ -85,6 +85,18 @@ def test_a_sample_from_the_menu_has_a_scale_bar_with_no_panel_open(viewer):
     assert viewer.canvas.overlays.scale_bar.visible
 
 
+def test_a_tab_that_comes_forward_shows_its_own_scan(viewer, mice, qtbot):
+    reconstruct, train = dock_panel(viewer, "Reconstruct"), dock_panel(viewer, "Train")
+    qtbot.wait(50)
+    assert is_in_front(train)
+    first, second = layers.add(viewer, [hooks.scan_layer(scan) for scan in mice])
+    qtbot.wait(50)
+    assert first.visible
+    reconstruct.parent().raise_()
+    qtbot.waitUntil(lambda: not first.visible)
+    assert second.visible
+
+
 @pytest.fixture
 def measure(viewer, qtbot, settle):
     """Measure in front, with new labels on an image."""
