@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import npe2
-from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QDockWidget, QLabel, QTabWidget, QWidget
 
 PLUGIN = "napari-qpat"
@@ -45,6 +45,9 @@ def add_panel(viewer: Any, name: str) -> Any:
 class Tab(QObject):
     """Titles the dock of a panel, and brings it to the front when the menu asks for it."""
 
+    came_forward = Signal()
+    """Qt sends no show event for that: it keeps a tab that is behind another off to the left."""
+
     def __init__(self, dock: QDockWidget, name: str) -> None:
         super().__init__(dock)
         self._dock, self._name = dock, name
@@ -63,8 +66,9 @@ class Tab(QObject):
         if event.type() == QEvent.Type.LayoutRequest:  # napari makes a new title bar on each move
             self._say_purpose()
         elif event.type() == QEvent.Type.HideToParent and dock.geometry().right() < 0:
-            # The menu hides what is open, even a tab behind another, which Qt keeps to the left.
-            self._front.start()
+            self._front.start()  # the menu hides what is open, even a tab behind another
+        elif event.type() == QEvent.Type.Move and event.oldPos().x() < 0 <= event.pos().x():
+            self.came_forward.emit()
         return False
 
     def _say_purpose(self) -> None:

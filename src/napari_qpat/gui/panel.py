@@ -95,7 +95,10 @@ class Panel(QWidget):
     def showEvent(self, event: QEvent) -> None:
         self._wheel.guard(self)
         if not event.spontaneous():  # as it is when the window comes back from the task bar
-            self.runner.later(self._reveal)
+            self._reveal_later()
+
+    def _reveal_later(self) -> None:
+        self.runner.later(self._reveal)
 
     def _reveal(self) -> None:
         """Show the scan that the panel is about, which its first menu chooses."""
@@ -122,6 +125,7 @@ class Panel(QWidget):
 
     def _docked(self, dock: QDockWidget) -> None:
         self._tab = Tab(dock, panel_name(self))
+        self._tab.came_forward.connect(self._reveal_later)
         self.layout().addStretch(0)  # so messages stand right under a short form
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
