@@ -16,13 +16,13 @@ _PHOTOGRAPH_SLOPE = 1.2
 """The amplitudes of a photograph fall about as the frequency to the minus this power."""
 _MOST_BOOST, _BOOST_CORNER = 1.5, 6
 """The largest power that is added to the slope, and the cycles below which it levels off."""
-_NOISE_SHARE, _SURROUNDINGS_SHARE, _GAIN_SHARE = 0.004, 0.06, 0.04
-"""Blurs, as shares of the image's side: against noise, of the background, and of the contrast."""
+_REGION_BLURS, _EDGE_BLURS = (0.004, 0.06, 0.04), (0.0033, 0.017, 0.027)
+"""As shares of the image's side: against noise, of the background, and of the local contrast."""
 _CLIPPED_PERCENT = 0.2
 
 
 def pictures(plane: np.ndarray) -> list[np.ndarray]:
-    """Three pictures of a plane, with values from 0 to 1. Missing pixels become the lowest."""
+    """Four pictures of a plane, with values from 0 to 1. Missing pixels become the lowest."""
     from skimage.transform import resize
 
     known = np.isfinite(plane)
@@ -31,7 +31,12 @@ def pictures(plane: np.ndarray) -> list[np.ndarray]:
     if max(values.shape) > _LARGEST_PIXELS:
         values = resize(values, np.minimum(values.shape, _LARGEST_PIXELS), anti_aliasing=True)
     filled = _with_low_frequencies(values)
-    return [_compressed(filled), 1 - _even_contrast(values), _even_contrast(filled)]
+    return [
+        _compressed(filled),
+        1 - _even_contrast(values, _REGION_BLURS),
+        _even_contrast(filled, _EDGE_BLURS),
+        _even_contrast(filled, _REGION_BLURS),
+    ]
 
 
 def _with_low_frequencies(values: np.ndarray) -> np.ndarray:
@@ -54,12 +59,12 @@ def _compressed(values: np.ndarray) -> np.ndarray:
     return _from_0_to_1(np.arcsinh(centred / (typical or 1)))
 
 
-def _even_contrast(values: np.ndarray) -> np.ndarray:
+def _even_contrast(values: np.ndarray, blurs: tuple[float, ...]) -> np.ndarray:
     """The difference from the surroundings, over its local size, which undoes the fading."""
-    side = np.sqrt(values.size)
-    smooth = ndimage.gaussian_filter(values, _NOISE_SHARE * side)
-    detail = smooth - ndimage.gaussian_filter(smooth, _SURROUNDINGS_SHARE * side)
-    contrast = ndimage.gaussian_filter(abs(detail), _GAIN_SHARE * side)
+    noise, background, nearby = np.sqrt(values.size) * np.array(blurs)
+    smooth = ndimage.gaussian_filter(values, noise)
+    detail = smooth - ndimage.gaussian_filter(smooth, background)
+    contrast = ndimage.gaussian_filter(abs(detail), nearby)
     return _from_0_to_1(np.arcsinh(detail / (contrast + (contrast.mean() or 1) / 2)))
 
 

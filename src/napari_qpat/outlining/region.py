@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 LEAST_CONFIDENCE = 0.45
 """Below this, outlines of simulated organs had a Dice of about 0.7; above it, of 0.9."""
-_INPUT_SIDES = (512, 512, 768)
-"""For each picture. Organs are found best at the smaller size, and small vessels at the larger."""
+_INPUT_SIDES = (512, 512, 512, 768)
+"""For each picture. Both sizes found simulated organs better than the model's own 1024 does."""
 _PLANES_KEPT = 8
-"""Each takes under 20 MB."""
+"""Each takes about 20 MB."""
 _encoded: OrderedDict[Any, list["Embedding"]] = OrderedDict()
 _encoding = threading.Lock()
 
