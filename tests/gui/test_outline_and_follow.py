@@ -114,6 +114,20 @@ def test_a_click_is_answered_from_the_plane_in_view(outlining_model, measure):
     assert dice(measure.labels[1], truth[0] == 3) > 0.85
 
 
+def test_a_volume_is_outlined_in_one_slice_and_followed_through_the_others(
+    outlining_model, measure
+):
+    stack, truth = Animal(1).frames({"turn_deg": 9}, {}, {"shift_mm": (1, 0)})
+    image = measure.show(stack.rename(frame="z").assign_coords(z=[0, 0.2, 0.4]))
+    measure.panel.new_labels()
+    measure.movement._go_to(image, 1)
+    measure.press("Outline")
+    measure.outliner.outline(Gesture(include=(middle(truth[1] == 3),)))
+    measure.wait()
+    measure.press("Follow the animal")
+    assert dice(measure.labels, truth == 3) > 0.85
+
+
 def test_nothing_is_downloaded_without_consent(outlining_model, measure, monkeypatch):
     downloads = []
     monkeypatch.setattr(model_files, "downloaded_folder", lambda: None)

@@ -96,6 +96,8 @@ def test_a_wrong_place_is_refused_before_any_download(arguments, message, rng, m
 def test_a_stack_and_a_blank_are_refused():
     with pytest.raises(qpat.InputError, match="one plane"):
         qpat.outline_region(np.ones((2, 9, 9)), (4, 4))
+    with pytest.raises(qpat.InputError, match="real numbers"):
+        qpat.outline_region(1j * np.eye(9), (4, 4))
     with pytest.raises(qpat.InputError, match="blank"):
         qpat.outline_region(np.ones((9, 9)), (4, 4))
 

@@ -19,7 +19,7 @@ from .jobs import Runner
 from .layer_choices import LayerChoice
 from .layer_record import read_record
 from .listener import LayerListener
-from .mouse import LEFT_BUTTON, is_click, pixel_under
+from .mouse import LEFT_BUTTON, ONLY_SLICES, is_click, pixel_under
 from .outline_tool import OutlineTool
 from .ownership import own_scan
 from .sketches import Role, find_sketch, new_sketch, start_drawing
@@ -181,8 +181,11 @@ class Annotator(QWidget):
             yield
         layer = self._labels.layer
         is_active = layer is not None and viewer.layers.selection.active == layer
-        if is_active and pressed == LEFT_BUTTON and is_click(start, event) and shows_slices(viewer):
-            self._runner.guarded(partial(self.grow, pixel_under(layer, event)))()
+        if is_active and pressed == LEFT_BUTTON and is_click(start, event):
+            if shows_slices(viewer):
+                self._runner.guarded(partial(self.grow, pixel_under(layer, event)))()
+            else:
+                self._runner.say(ONLY_SLICES)
 
     def _picture(self, layer: Any) -> Callable[[], np.ndarray]:
         """The work that gives the plane in view, on the pixels of a labels layer."""

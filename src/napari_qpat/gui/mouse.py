@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 LEFT_BUTTON, RIGHT_BUTTON = 1, 2
+ONLY_SLICES = "This tool marks slices of y and x; click its button to go back to them."
 _CLICK_PIXELS = 4
 """A press that moves further on the screen is a drag."""
 

@@ -20,7 +20,7 @@ from .jobs import Runner
 from .layer_choices import LayerChoice
 from .listener import LayerListener
 from .model_offer import ModelOffer
-from .mouse import LEFT_BUTTON, RIGHT_BUTTON, is_click, pixel_under
+from .mouse import LEFT_BUTTON, ONLY_SLICES, RIGHT_BUTTON, is_click, pixel_under
 from .sliders import shows_slices
 from .tissue_fields import NO_LABELS
 from .tissue_layers import layer_tissues, update_tissues
@@ -173,7 +173,10 @@ class OutlineTool(QWidget):
     def pressed(self, viewer: Any, event: Any) -> Iterator[None]:
         """napari's callback for a press of the mouse, and the drag that may follow."""
         layer, start, pressed = self._layer, np.array(event.pos), event.button
-        if layer is None or viewer.layers.selection.active != layer or not shows_slices(viewer):
+        if layer is None or viewer.layers.selection.active != layer:
+            return
+        if not shows_slices(viewer):
+            self.runner.say(ONLY_SLICES)
             return
         first, keys = pixel_under(layer, event), {key.name for key in event.modifiers}
         if "Alt" in keys:  # napari's own way to zoom

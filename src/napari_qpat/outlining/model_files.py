@@ -96,6 +96,12 @@ def download_model() -> Path:
             done, total = (int(size or 0) // _BYTES_PER_KB for size in (self.n, self.total))
             listening.copy().run(report_progress, Progress("Downloading the model", done, total))
 
+        def update_transfer(self, n: float) -> None:
+            """With this and the next, the library's Xet transport keeps to one bar."""
+
+        def set_transfer_postfix_str(self, text: str, refresh: bool = True) -> None:
+            """The rate is not shown."""
+
     try:
         with _without_telemetry():
             paths = [

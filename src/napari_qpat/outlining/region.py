@@ -12,6 +12,7 @@ from xxhash import xxh3_128_digest
 
 from ..data.images import quantity_attrs
 from ..errors import InputError, warn
+from ..measure.table import result_variables
 from ..runtime.device import choose_device
 from ..runtime.progress import track
 from .model_files import model_folder
@@ -33,7 +34,7 @@ _encoding = threading.Lock()
 
 
 def outline_region(
-    image: ArrayLike,
+    image: ArrayLike | xr.Dataset,
     point: ArrayLike | None = None,
     *,
     box: ArrayLike | None = None,
@@ -52,7 +53,7 @@ def outline_region(
     Parameters
     ----------
     image
-        One ``(y, x)`` plane, of any quantity. NaN is never part of a region.
+        One ``(y, x)`` plane of any quantity, or a model's result for one. NaN is in no region.
     point
         The ``(row, column)`` of a pixel inside the region.
     box
@@ -99,7 +100,13 @@ def outline_region(
     return xr.DataArray(region, drawing.coords, ("y", "x"), "labels", attrs)
 
 
-def _one_plane(image: ArrayLike) -> xr.DataArray:
+def _one_plane(image: ArrayLike | xr.Dataset) -> xr.DataArray:
+    if isinstance(image, xr.Dataset):
+        image = result_variables(image)["estimate"]
+    if not isinstance(image, xr.DataArray):
+        image = np.asarray(image)
+    if image.dtype.kind not in "biuf":
+        raise InputError("This is not an image; give one of real numbers, as from read_images.")
     shape = np.shape(image)
     if len(shape) < 2 or np.prod(shape[:-2]) != 1 or min(shape) < 1:
         raise InputError(
@@ -108,7 +115,7 @@ def _one_plane(image: ArrayLike) -> xr.DataArray:
         )
     if isinstance(image, xr.DataArray) and image.dims[-2:] == ("y", "x"):
         return image[(0,) * (image.ndim - 2)]
-    return xr.DataArray(np.reshape(np.asarray(image), shape[-2:]), dims=("y", "x"))
+    return xr.DataArray(np.asarray(image).reshape(shape[-2:]), dims=("y", "x"))
 
 
 def encode(plane: ArrayLike, model: str | Path | None, device: str = "auto") -> list["Embedding"]:

@@ -28,7 +28,8 @@ def vote(logits: np.ndarray, scores: np.ndarray, prompt: Prompt) -> tuple[np.nda
     masks = (logits[:, ::2, ::2] > 0).reshape(len(logits), -1).astype(np.float32)
     areas, shared = masks.sum(1), masks @ masks.T
     overlap = shared / (areas[:, None] + areas - shared + 1)
-    is_wrong = (logits[:, *prompt.pixels(logits.shape[1:])] > _BORDER_LOGIT) != prompt.is_inside
+    rows, columns = prompt.pixels(logits.shape[1:])
+    is_wrong = (logits[:, rows, columns] > _BORDER_LOGIT) != prompt.is_inside
     weights = np.sqrt(scores + 1e-6) * _CONTRADICTION_WEIGHT ** is_wrong.sum(1)
     if prompt.box is None:
         weights /= 1 + (areas / masks.shape[1] / _ORGAN_SHARE) ** 2
