@@ -8,6 +8,7 @@ import napari_qpat as qpat
 from napari_qpat.gui import layers, placement
 from napari_qpat.gui.annotate import Tool
 from napari_qpat.gui.outline_tool import Gesture
+from napari_qpat.gui.panel import dock_panel
 from napari_qpat.gui.tissue_layers import layer_tissues, update_tissues
 from napari_qpat.outlining import model_files
 
@@ -153,6 +154,18 @@ def test_nothing_is_downloaded_without_consent(outlining_model, measure, monkeyp
     measure.press("Use a folder…")
     measure.press("Outline")
     assert not measure.outliner.offer.isVisibleTo(measure.panel)
+
+
+def test_the_mouse_serves_only_the_panel_in_front(measure):
+    measure.show(Animal(1).pose()[0])
+    measure.panel.new_labels()
+    measure.press("Seed")
+    assert measure.panel.annotator.tool is Tool.SEED
+    calibrate = dock_panel(measure.viewer, "Calibrate")
+    measure.wait()
+    assert measure.panel.annotator.tool is None
+    calibrate.tools.movement.show()
+    assert not calibrate.tools.movement.isVisibleTo(calibrate)
 
 
 def test_without_the_extra_the_button_says_what_to_install(measure, monkeypatch):

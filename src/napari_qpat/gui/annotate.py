@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from qtpy.QtWidgets import QButtonGroup, QCheckBox, QPushButton, QWidget
+from qtpy.QtWidgets import QButtonGroup, QCheckBox, QDockWidget, QPushButton, QWidget
 
 from ..data.overlays import warp_to
 from ..data.positions import frames_at, frames_by_position
@@ -22,6 +22,7 @@ from .listener import LayerListener
 from .mouse import LEFT_BUTTON, ONLY_SLICES, is_click, pixel_under
 from .outline_tool import OutlineTool
 from .ownership import own_scan
+from .panel import open_panels
 from .sketches import Role, find_sketch, new_sketch, start_drawing
 from .sliders import show_slices, shows_slices
 from .tissue_fields import NO_LABELS
@@ -56,6 +57,7 @@ class Annotator(QWidget):
         self._viewer, self._runner, self._labels, self._base = viewer, runner, labels, base
         act = runner.guarded
         self.tool: Tool | None = None
+        self._dock: QDockWidget | None = None
         self.seed_options = SettingsForm([SeedSettings])
         self.outliner = OutlineTool(viewer, labels, self._picture, self.mark)
         self._buttons: dict[Tool, QPushButton] = {}
@@ -123,6 +125,9 @@ class Annotator(QWidget):
             show_slices(self._viewer)
         layers.bring_up(self._viewer, layer)
         layer.mode = "paint" if tool is Tool.BRUSH else "pan_zoom"
+        for panel in open_panels(self._viewer).values():  # a click is for one panel's tool
+            for annotator in panel.findChildren(Annotator):
+                annotator._let_go()
         self._show_tool(tool)
         if tool is Tool.SHAPE:
             sketch = new_sketch(self._viewer, Role.TISSUE_SHAPE)
@@ -150,7 +155,23 @@ class Annotator(QWidget):
         if event.mode != "pan_zoom":  # which holding the space bar gives, for a moment
             self._show_tool(Tool.BRUSH if event.mode == "paint" else None)
 
+    def showEvent(self, event: Any) -> None:
+        """A tab that goes behind another gets no `hideEvent`, but its dock says so."""
+        dock = self.parentWidget()
+        while dock is not None and not isinstance(dock, QDockWidget):
+            dock = dock.parentWidget()
+        if dock is not None and dock is not self._dock:
+            self._dock = dock
+            dock.visibilityChanged.connect(self._dock_shown)
+
+    def _dock_shown(self, is_shown: bool) -> None:
+        if not is_shown:
+            self._let_go()
+
     def hideEvent(self, event: Any) -> None:
+        self._let_go()
+
+    def _let_go(self) -> None:
         if self.tool in (Tool.SEED, Tool.OUTLINE):  # clicks are for another panel now
             self._show_tool(None)
 

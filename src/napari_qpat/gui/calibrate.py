@@ -77,7 +77,7 @@ class CalibratePanel(Panel):
         act = self.jobs.guarded
         find = "Mark all that is not yet painted within the surface that the signals show"
         self.form.add_field(self.scan, self.scan.open_button())
-        self.tools.add_to(self.form)
+        self.tools.add_to(self.form, moving=False)
         self.form.add_field(self.musp, button("Find outline", act(self.find_outline), find))
         self._add = button("Add phantom", act(self.add), "Calibrate on this scan, with these parts")
         self._remove = button("Remove phantom", act(self.remove), "Leave it out. Its layers stay.")

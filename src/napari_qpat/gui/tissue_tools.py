@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QMenu, QToolButton
+from qtpy.QtWidgets import QMenu, QToolButton, QWidget
 
 from ..io.tables.absorption import read_tissues
 from . import layers
@@ -57,8 +57,8 @@ class TissueTools:
         self.annotator = Annotator(viewer, jobs, self.labels, base)
         self.movement = MovementTools(viewer, jobs, image, self.labels, base, self._add_labels)
 
-    def add_to(self, form: FormLayout) -> None:
-        """Put the rows in a panel's form."""
+    def add_to(self, form: FormLayout, moving: bool = True) -> None:
+        """Put the rows in a panel's form. A sample that is not `moving` is not followed."""
         act = self._jobs.guarded
         new = QToolButton(text="New", popupMode=QToolButton.ToolButtonPopupMode.MenuButtonPopup)
         new.clicked.connect(act(self.new_labels))
@@ -73,7 +73,11 @@ class TissueTools:
         form.addRow(self.fields)
         form.addRow(self.annotator)
         form.addRow(FillButton(self._jobs, self.labels, self._base))
-        form.addRow(self.movement)
+        if moving:
+            form.addRow(self.movement)
+        else:  # it shows itself whenever it has work to do
+            unseen = QWidget(form.parentWidget(), visible=False)
+            self.movement.setParent(unseen)
 
     def new_labels(self, per_frame: bool | None = None) -> Any:
         """Add empty labels that lie on the chosen image, ready for the brush."""
