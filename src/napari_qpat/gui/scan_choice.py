@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from qtpy.QtWidgets import QFileDialog, QPushButton
+from qtpy.QtWidgets import QPushButton
 
 from ..data.scan import Scan
 from ..data.scan_history import scan_provenance
@@ -16,7 +16,7 @@ from . import hooks, layers
 from .jobs import Runner
 from .layer_choices import LayerChoice
 from .layer_record import layer_provenance, read_record
-from .widgets import button, is_in_front
+from .widgets import button, choose_file, is_in_front
 from .workspace import AFTER
 
 NO_SCAN = "Open a scan first."
@@ -56,7 +56,7 @@ class ScanChoice(LayerChoice):
 
     def ask_path(self) -> str:
         """A scan's file, from a dialog; empty if that is cancelled."""
-        return QFileDialog.getOpenFileName(self.native, "Open a scan (for iThera, its .msot)")[0]
+        return choose_file(self.native, "Open a scan (for iThera, its .msot)")
 
     def open(self, path: str) -> None:
         """Open a file, through the form if it lacks something."""

@@ -151,10 +151,16 @@ def _may_replace(parent: QWidget, path: Path) -> bool:
 
 def ask_open(parent: QWidget, title: str, kinds: str, read: Callable[..., None]) -> None:
     """Ask for a file, and call `read` with the answer."""
+    if path := choose_file(parent, title, kinds):
+        read(path)
+
+
+def choose_file(parent: QWidget, title: str, kinds: str = "") -> str:
+    """A file to open, from a dialog; empty if that is cancelled."""
     path, _ = QFileDialog.getOpenFileName(parent, title, str(_Dialogs.folder), kinds)
     if path:
         _Dialogs.folder = Path(path).parent
-        read(path)
+    return path
 
 
 def row(*widgets: Any) -> QWidget:
