@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QLabel, QMessageBox, QPushButton, QTabBar
+from qtpy.QtWidgets import QApplication, QLabel, QMessageBox, QPushButton, QTabBar, QTabWidget
 from truths import small_ithera
 
 import napari_qpat as qpat
@@ -143,6 +143,24 @@ def test_a_whole_name_leaves_no_list_open_to_take_the_next_click(measure, qtbot)
     qtbot.waitUntil(lambda: QApplication.activePopupWidget() is None)
     assert measure.tissues.name.value == "liver"
     assert measure.labels.layer.visible
+
+
+def test_no_panel_scrolls_sideways_on_a_small_screen(viewer, mice, qtbot, wait):
+    panels, too_wide = window.dock_panels(viewer), []
+    layers.add(viewer, [hooks.scan_layer(mice[0])])
+    docks = [panel.parent() for panel in panels.values()]
+    docks[0].parent().resizeDocks(docks[:1], [412], Qt.Orientation.Horizontal)  # and its tabs
+    for name, panel in panels.items():
+        panel.parent().raise_()
+        pages = [(one, n) for one in panel.findChildren(QTabWidget) for n in range(one.count())]
+        for tabs, number in pages or [(None, 0)]:
+            if tabs:
+                tabs.setCurrentIndex(number)
+            qtbot.wait(30)
+            if panel._scroll.horizontalScrollBar().maximum():
+                too_wide.append((name, number))
+    wait(viewer)
+    assert too_wide == []
 
 
 def test_a_message_stands_right_under_a_short_form(viewer, qtbot):

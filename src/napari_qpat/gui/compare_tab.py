@@ -70,6 +70,7 @@ class CompareTab(QWidget):
 
         more, fields = QWidget(), QWidget()
         options, form = FormLayout(more), FormLayout(fields)
+        options.setRowWrapPolicy(FormLayout.RowWrapPolicy.WrapLongRows)  # or it widens the panel
         for field in self.options.values():
             options.add_field(field)
         form.add_field(self.value)

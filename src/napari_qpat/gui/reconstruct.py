@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from magicgui.widgets import CheckBox
 from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QLabel
 
 from ..acoustics.channels import in_ranges
 from ..data.default_field import usual_grid
@@ -159,7 +160,8 @@ class ReconstructPanel(Panel):
         self.form.add_field(self.calibration)
         self.form.add_field(self.sketches.menus[Role.FIELD], field)
         self._z_row = row(*self.z_edges.values())
-        self.form.addRow("Along z", self._z_row)
+        self._z_row.layout().insertWidget(0, QLabel("Along z"))  # the two need the whole width
+        self.form.addRow(self._z_row)
         self._outline_row = row(self.sketches.menus[Role.OUTLINE], outline)
         self.form.addRow(self.sketches.menus[Role.OUTLINE].label, self._outline_row)
         self.form.add_field(self.sketches.every_slice)

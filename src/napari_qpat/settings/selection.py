@@ -46,5 +46,5 @@ class StillSettings(Settings):
 class ThresholdSettings(Settings):
     """Mark pixels with a large standard deviation as not reliable."""
 
-    max_std: float = setting(1.0, "Hide std over", ge=0)
+    max_std: float = setting(1.0, "Hide where std exceeds", ge=0)
     """The largest standard deviation that is reliable; for µa, as a share of the pixel's value."""
