@@ -97,6 +97,15 @@ def test_a_tab_that_comes_forward_shows_its_own_scan(viewer, mice, qtbot):
     assert second.visible
 
 
+def test_a_slider_keeps_its_unit_while_only_a_map_of_the_scan_shows(viewer, tmp_path):
+    (scan,) = viewer.open(small_ithera(tmp_path / "ring"), plugin="napari-qpat")
+    plane = layers.to_image(scan).isel(wavelength=0, drop=True)
+    layers.add(viewer, [layers.layer_data(plane.isel(frame=0, drop=True), "map", scan)])
+    scan.visible = False
+    viewer.dims.set_point(-3, 1)
+    assert viewer.dims.axis_labels[-3] == f"{layers.to_image(scan).wavelength.values[1]:g} nm"
+
+
 @pytest.fixture
 def measure(viewer, qtbot, settle):
     """Measure in front, with new labels on an image."""
@@ -135,8 +144,7 @@ def test_keys_in_fields_and_tables_do_not_reach_napari(viewer, measure, qtbot, s
     assert heard == ["Escape"]
 
 
-def test_a_whole_name_leaves_no_list_open_to_take_the_next_click(measure, qtbot):
-    measure.tissues.ask_name()
+def test_typing_after_new_names_the_tissue_and_leaves_no_list_to_take_a_click(measure, qtbot):
     qtbot.keyClicks(QApplication.focusWidget(), "liv")
     qtbot.waitUntil(lambda: QApplication.activePopupWidget() is not None)
     qtbot.keyClicks(QApplication.activePopupWidget(), "er")

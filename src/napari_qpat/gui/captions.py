@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..data.quantity_names import quantity_name
 from .layer_record import KEY, LAYER_AXES, is_image, is_labels, layer_axes, read_record
+from .ownership import own_scan
 from .placement import current_plane, is_in_view
 from .transforms import mm_per
 
@@ -27,6 +28,8 @@ def slider_labels(viewer: Any) -> tuple[str, ...]:
     ]
     active = viewer.layers.selection.active
     shown = sorted((one for one in reversed(ours) if one.visible), key=lambda one: one != active)
+    scans = set(filter(None, map(own_scan, shown)))  # a map of sO₂ may hide its scan's wavelengths
+    shown += [one for one in ours if not one.visible and own_scan(one) in scans]
     for axis, name in enumerate(LAYER_AXES[:-2], -len(LAYER_AXES)):
         if not any(_has_slider(one, name) for one in ours) or -axis > len(labels):
             continue
