@@ -160,11 +160,10 @@ def test_one_detector_on_a_stage_is_a_raster_whose_side_is_answered(tmp_path):
 
 
 def test_each_poses_energy_is_divided_out_and_visits_are_frames(tmp_path):
-    table = "x_mm,energy (mJ)\n0,1\n5,3\n0,2\n5,0\n"
+    table = "x_mm,energy (mJ)\n0,1\n5,3\n0,2\n5,4\n"
     scan = moving(tmp_path, BOWL, table, frames=4)
     corrected = np.asarray(scan.rf)[:, ::40, 0] / scan.pulse_energy
-    assert corrected == pytest.approx(np.array([[1 / 1, 41 / 3], [81 / 2, 0]]))
-    assert "1 pulse(s) have no usable energy" in str(scan.notes)
+    assert corrected == pytest.approx(np.array([[1 / 1, 41 / 3], [81 / 2, 121 / 4]]))
 
 
 @pytest.mark.parametrize(
@@ -295,3 +294,18 @@ def test_only_poses_that_step_across_the_plane_make_a_volume(table, is_z, tmp_pa
         qpat.stack_slices(frames)
     with pytest.raises(qpat.InputError, match="not the slices of a volume"):
         qpat.whole_regions(qpat.tissue_table(frames, None), frames.position)
+
+
+def test_a_probe_that_is_turned_over_steps_along_its_own_z(tmp_path):
+    table = "z_mm,ry_deg\n0,180\n1,180\n3,180\n"
+    assert moving(tmp_path, LINE, table, poses_as="frames").positions_mm.tolist() == [0, -1, -3]
+
+
+def test_poses_at_which_the_laser_missed_are_no_silent_elements():
+    energy = np.ones((6, 2))
+    energy[2, 1] = 0
+    scan = qpat.Scan(np.ones((6, 2, 4, 50)), qpat.Probe.line(4, 0.3), 40, pulse_energy=energy)
+    array = qpat.join_poses(scan, shifts_mm=np.outer(range(6), [0, 0, 1]))
+    assert set(array.probe.z_mm) == {0, 1, 3, 4, 5}
+    np.testing.assert_array_equal(np.asarray(array.rf), 1)
+    assert "1 pose(s) had a pulse with no energy" in str(array.notes)

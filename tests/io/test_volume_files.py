@@ -155,3 +155,49 @@ def test_nifti_keeps_a_history_and_spares_another_programs_file(tmp_path):
     nibabel.save(nibabel.Nifti1Image(np.ones((4, 4, 4)), np.eye(4)), tmp_path / "b.nii")
     with pytest.raises(qpat.InputError, match="is an input"):
         qpat.write_images(qpat.read_images(tmp_path / "b.nii", 0.1), tmp_path / "b.nii")
+
+
+def drawn_on_export(tmp_path, starts):
+    """A volume with one bright block, and nibabel's threshold of its NIfTI file."""
+    values = np.zeros((8, 10, 12), "f4")
+    values[1:3, 2:4, 7:10] = 1
+    coords = {
+        a: start + 0.5 * np.arange(n)
+        for a, start, n in zip("zyx", starts, values.shape, strict=True)
+    }
+    volume = xr.DataArray(values, coords, name="a")
+    qpat.write_images(volume, tmp_path / "a.nii")
+    other = nibabel.load(tmp_path / "a.nii")
+    return volume, nibabel.Nifti1Image(np.uint8(other.get_fdata() > 0), other.affine)
+
+
+def mean_under(volume, labels, tmp_path, unit="mm"):
+    labels.header.set_xyzt_units(unit)
+    nibabel.save(labels, tmp_path / "labels.nii")
+    return qpat.tissue_table(volume, qpat.read_images(tmp_path / "labels.nii").labels)["mean"][0]
+
+
+@pytest.mark.parametrize("unit", ["mm", "unknown"])
+@pytest.mark.parametrize("starts", [(1, -2.25, -2.75), (1, 0, 0)], ids=["centred", "from 0"])
+@pytest.mark.parametrize("signs", [(1, 1, -1), (-1, 1, 1), (1, -1, -1)])
+def test_labels_that_were_flipped_with_their_affine_lie_in_place(tmp_path, signs, starts, unit):
+    volume, labels = drawn_on_export(tmp_path, starts)
+    flipped = labels.as_reoriented(np.column_stack([range(3), signs]))
+    assert mean_under(volume, flipped, tmp_path, unit) == 1
+
+
+def test_labels_that_may_be_turned_by_half_are_refused(tmp_path):
+    volume, labels = drawn_on_export(tmp_path, (1, -2.25, -2.75))
+    with pytest.raises(qpat.InputError, match="LPS"):
+        mean_under(volume, labels.as_reoriented(np.array([[0, -1], [1, -1], [2, 1]])), tmp_path)
+
+
+def test_a_crop_counts_from_the_first_slice_or_is_refused_if_that_cannot_be_told(tmp_path):
+    affine = np.diag([-0.5, -0.5, 0.5, 1])
+    affine[:3, 3] = -3.5, -1, 0.5
+    crop = nibabel.Nifti1Image(np.ones((3, 2, 2), np.uint8), affine)
+    volume, _ = drawn_on_export(tmp_path, (1, 40, 60))
+    assert mean_under(volume.assign_coords(z=volume.z.values[::-1]), crop, tmp_path) == 1
+    volume, _ = drawn_on_export(tmp_path, (0.5, 0, 0))
+    with pytest.raises(qpat.InputError, match="from the first slice"):
+        mean_under(volume, crop, tmp_path)

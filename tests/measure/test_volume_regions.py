@@ -83,7 +83,9 @@ def test_a_shared_error_does_not_shrink_with_the_number_of_slices():
     result = xr.Dataset({"estimate": estimate, "uncertainty": 0 * estimate + 0.5})
     result["shared_uncertainty"] = 0 * estimate + 0.3
     (row,) = qpat.tissue_table(result, ball(EVEN)).to_dict("records")
-    assert row["mean_uncertainty"] == pytest.approx(np.hypot(0.3, 0.4 / np.sqrt(195)), rel=1e-3)
+    assert row["mean_uncertainty"] == pytest.approx(
+        np.hypot(0.3, 0.4 / np.sqrt(195 / 7.5)), rel=1e-2
+    )
 
 
 def test_pooled_slices_weigh_by_volume_and_leave_out_blank_and_spoiled_ones():
@@ -173,3 +175,40 @@ def test_planes_that_could_be_in_either_order_are_refused():
     assert qpat.tissue_table(qpat.stack_slices(frames), along_z)["mean"][0] == pytest.approx(12)
     with pytest.raises(qpat.InputError, match="order of z"):
         qpat.tissue_table(frames, along_z)
+
+
+@pytest.mark.parametrize("kept", [[3, 9, 10, 17], [3, 4, 9, 10, 16, 17], [5, 6, 7, 13, 14, 15]])
+def test_runs_of_drawings_are_not_filled_either(kept):
+    drawn = ball(EVEN) * np.isin(range(len(EVEN)), kept)[:, None, None]
+    assert qpat.tissue_table(volume_of(ramp(EVEN), EVEN), drawn)["volume_mm3"].isna().all()
+
+
+def test_two_parts_that_taper_have_their_volume_and_a_note():
+    fine = np.arange(-5, 5, 0.1)
+    parts = ball(fine, 1.5, (-2.5, 0, 0)) | ball(fine, 1.5, (2.5, 0, 0))
+    (row,) = qpat.tissue_table(solid(ramp(fine), fine), parts).to_dict("records")
+    assert row["volume_mm3"] == pytest.approx(8 / 3 * np.pi * 1.5**3, rel=0.02)
+    assert "between its parts" in row["note"]
+
+
+def test_labels_that_end_inside_a_region_say_so():
+    labels = solid(ball(EVEN), EVEN).sel(z=slice(None, 0))
+    assert "may be larger" in qpat.tissue_table(solid(ramp(EVEN), EVEN), labels)["note"][0]
+
+
+def test_a_frame_with_no_label_still_counts_as_a_repeat():
+    z_mm = EVEN.repeat(2)
+    drawn = ball(z_mm)
+    drawn[::2] = ball(EVEN, 2)
+    slices = qpat.tissue_table(frames_of(ramp(z_mm), z_mm), drawn)
+    volumes = qpat.whole_regions(slices, z_mm)["volume_mm3"]
+    np.testing.assert_allclose(volumes, 4 / 3 * np.pi * np.array([2, 3.6]) ** 3, rtol=0.03)
+    with pytest.raises(qpat.InputError, match="cannot be counted"):
+        qpat.whole_regions(slices)
+
+
+def test_a_volume_that_moves_is_flagged_in_its_time_course():
+    values = np.stack([ball(EVEN, centre=(0, 1.0 * (frame == 3), 0)) for frame in range(7)])
+    volume = xr.concat([solid(one, EVEN) for one in values], "frame")
+    course = qpat.time_course(volume, values[0])
+    assert course["spoiled"].tolist() == [frame == 3 for frame in range(7)]

@@ -19,6 +19,8 @@ _FOREIGN_AXIS = {"listed": "foreign_axis", "origin": "foreign_origin"}
 """As `_DEFAULT_AXIS`, where another program listed every centre, or gave an origin and a step."""
 _DEFAULT_POSITIONS = "default_positions"
 """An attribute of positions that count from the first slice, for want of any origin."""
+NEGATED = "x_and_y_negated"
+"""An attribute of z, in a volume whose file states the opposite signs for y and x."""
 UNITLESS = {"y": "y_without_unit", "x": "x_without_unit"}
 """The coordinates that keep a file's y and x if it gave them no unit of length."""
 _ROUNDING_MM = 1e-6

@@ -17,6 +17,7 @@ from .scan import Scan, require_scan
 from .sides import is_side_unknown, require_side
 from .stored_array import StoredArray
 
+_MOST_MISSED_SHARE = 0.5
 _DECIMALS = (3, 3, 3, 6, 6, 6)
 """Poses that agree to a µm and a µrad are one."""
 
@@ -99,14 +100,16 @@ def joined(scan: Scan, poses: np.ndarray, placing: np.ndarray | None = None) -> 
     frames = np.arange(len(poses))[None]
     if not np.ptp(visits):
         frames = np.argsort(numbers, kind="stable").reshape(len(visits), -1).T
+    missed = _missed_poses(scan, frames)
+    frames = frames[:, ~missed]
     probe = _at_poses(scan, poses[frames[0]], np.eye(3, 4) if placing is None else placing)
     notes = [*scan.notes, f"{frames.shape[1]:,} poses of the probe were joined into one array."]
     gains = energy = None
     if scan.pulse_energy is not None:
         gains, energy = _evening_out(scan.pulse_energy[frames])
         notes.append("Each pose's signals were divided by its pulse's relative energy.")
-        if missed := np.count_nonzero(gains == 0):
-            notes.append(f"{missed} pulse(s) have no usable energy, and were left out.")
+        if missed.any():
+            notes.append(f"{missed.sum()} pose(s) had a pulse with no energy, and were left out.")
     if scan.ultrasound is not None:
         notes.append("The ultrasound was left out.")
     time_gain = scan.time_gain
@@ -128,6 +131,23 @@ def joined(scan: Scan, poses: np.ndarray, placing: np.ndarray | None = None) -> 
         ultrasound=None,
         notes=tuple(notes),
     )
+
+
+def _missed_poses(scan: Scan, frames: np.ndarray) -> np.ndarray:
+    """Those at which the laser ever missed. Kept, they would count as elements that hear nothing.
+
+    All images leave out the same, so that a spectrum is not coloured by what each has lost.
+    """
+    if scan.pulse_energy is None:
+        return np.zeros(frames.shape[1], bool)
+    energy = scan.pulse_energy[frames]
+    missed = ~(np.isfinite(energy) & (energy > 0)).all(axis=(0, 2))
+    if missed.mean() > _MOST_MISSED_SHARE:
+        raise InputError(
+            f"{missed.sum():,} of {len(missed):,} poses have a pulse with no energy; leave out the "
+            "visits or the wavelengths at which the laser failed."
+        )
+    return missed
 
 
 def _at_poses(scan: Scan, poses: np.ndarray, placing: np.ndarray) -> Probe:
@@ -153,10 +173,8 @@ def _at_poses(scan: Scan, poses: np.ndarray, placing: np.ndarray) -> Probe:
 
 def _evening_out(energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For ``(frame, pose, wavelength)`` energies: the gains to their mean, and that mean."""
-    is_usable = np.isfinite(energy) & (energy > 0)
-    usable = np.where(is_usable, energy, 0)
-    mean = usable.sum(axis=1, keepdims=True) / is_usable.sum(axis=1, keepdims=True).clip(1)
-    return np.divide(mean, usable, out=np.zeros_like(usable), where=is_usable), mean[:, 0]
+    mean = energy.mean(axis=1, keepdims=True)
+    return mean / energy, mean[:, 0]
 
 
 def _read_poses(

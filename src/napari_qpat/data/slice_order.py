@@ -7,7 +7,7 @@ from ..errors import InputError
 from .foreign_origin import with_origin_settled
 from .frame_order import stated
 from .images import DIMS, has_spacing, pixel_size
-from .origin import foreign_origin, has_default_positions
+from .origin import NEGATED, foreign_origin, has_default_positions
 from .positions import SAME_POSITION_MM, number_positions
 from .volumes import (
     SOURCE_FRAME,
@@ -40,6 +40,15 @@ def match_slices(
         one_slice = _on_volume(_as_volume(overlay, image, name), image, name, fill)
         return one_slice.isel(z=0, drop=True)
     return _on_frames(overlay, image, name, fill) if is_volume(overlay) else overlay
+
+
+def reached_slices(overlay: object, volume: xr.DataArray, name: str) -> np.ndarray:
+    """For each slice of a volume, whether an overlay says anything of it."""
+    if not isinstance(overlay, xr.DataArray) or not set(overlay.dims) <= set(DIMS):
+        return np.ones(volume.sizes["z"], bool)
+    everywhere = overlay.copy(deep=False, data=np.broadcast_to(True, overlay.shape))
+    placed = match_slices(everywhere, volume, name, 0)[..., 0, 0]
+    return placed.values.reshape(-1, volume.sizes["z"]).any(0)
 
 
 def _with_position(one_slice: xr.DataArray) -> xr.DataArray:
@@ -144,13 +153,45 @@ def _by_place(
 def _own_z(
     overlay: xr.DataArray, image: xr.DataArray, wanted_mm: np.ndarray, name: str
 ) -> np.ndarray:
-    """Another program that counts y and x from the image's corner counts z from there too."""
+    """Another program that counts y and x from the image's corner counts z from there too.
+
+    Where that corner is at y = x = 0, only z itself can tell.
+    """
     own_mm = slice_positions(overlay, name)
     if not (foreign_origin(overlay) and has_spacing(image)) or has_default_positions(overlay):
         return own_mm
     settled = with_origin_settled(overlay, image, name)
     moved_mm = max(abs(settled[axis].values - overlay[axis].values).max() for axis in "yx")
-    return own_mm + wanted_mm.min() if moved_mm > max(pixel_size(image)) else own_mm
+    from_corner_mm = wanted_mm[0] + np.copysign(1, wanted_mm[-1] - wanted_mm[0]) * own_mm
+    pixel_mm = max(pixel_size(image))
+    if moved_mm > pixel_mm:
+        return from_corner_mm
+    if max(abs(image[axis].values[0]) for axis in "yx") > pixel_mm:
+        _require_not_turned(overlay, image, name)
+        return own_mm
+    low, high = np.sort(slice_edges(np.unique(wanted_mm))[[0, -1]])
+    readings = [one for one in (own_mm, from_corner_mm) if low <= one.min() <= one.max() <= high]
+    if len(readings) == 2 and np.any(
+        np.diff([nearest_slices(wanted_mm, z) for z in readings], axis=0)
+    ):
+        raise InputError(
+            f"{name} starts at z = {own_mm[0]:g} mm, which its program may have counted as the "
+            "image does or from the first slice; save it uncropped, as large as the image."
+        )
+    return readings[0] if readings else own_mm
+
+
+def _require_not_turned(overlay: xr.DataArray, image: xr.DataArray, name: str) -> None:
+    """A NIfTI whose x and y run backward is read as ITK means it, unless it was reoriented."""
+    also_fits = all(
+        image[axis].min() <= -overlay[axis].mean() <= image[axis].max() for axis in "yx"
+    )
+    if NEGATED in overlay["z"].attrs and also_fits:
+        raise InputError(
+            f"{name} has x and y running backward, as ITK writes our coordinates and as a volume "
+            "has that was reoriented to LPS, and the two differ by half a turn; draw on the "
+            "volume's own NIfTI file, and save the labels in its orientation."
+        )
 
 
 def _take(overlay: xr.DataArray, indices: np.ndarray, fill: float) -> xr.DataArray:

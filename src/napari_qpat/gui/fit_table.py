@@ -53,12 +53,7 @@ class FitTable:
         """The whole regions. `image` is the scan's, and the column `frame` counts its repeats."""
         if (rows := self.whole()).empty:
             return rows
-        # A row for the background in every frame lets the unpainted repeats be counted too.
-        frames = {"frame": image["frame"].values, "position_mm": image["position"].values}
-        every = pd.concat([rows, pd.DataFrame(frames | {"label": 0, "area_mm2": 1.0})])
-        table = whole_regions(every.reset_index(drop=True), frames["position_mm"])
-        table = table[table["label"] != 0].reset_index(drop=True)
-        return table.assign(**rows.filter(["level"]).iloc[0])
+        return whole_regions(rows, image["position"]).assign(**rows.filter(["level"]).iloc[0])
 
 
 def rows_at(rows: pd.DataFrame, place: dict[str, Any]) -> pd.DataFrame:

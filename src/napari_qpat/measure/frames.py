@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..data.history import read_provenance
 from ..data.positions import frames_by_position
+from ..data.volumes import is_volume
 from ..errors import InputError
 from ..runtime.progress import track
 from .table import Measured, result_variables, tissue_table
@@ -109,7 +110,7 @@ def _normalised(rows: np.ndarray) -> np.ndarray:
 
 def with_spoiled(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFrame:
     """Add the column `spoiled` to a table of a stack. Without wavelengths, any spoils a frame."""
-    spoiled = spoiled_frames(image)
+    spoiled = spoiled_frames(image.max("z", keep_attrs=True) if is_volume(image) else image)
     keys = {"frame": "frame"}
     if "wavelength" in spoiled.dims:
         if found := {"wavelength", "wavelength_nm"} & set(table):

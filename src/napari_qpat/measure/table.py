@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..data.images import SAME_WAVELENGTH_NM, pixel_size, plane_indices
 from ..data.overlays import align_to
+from ..data.slice_order import reached_slices
 from ..data.tissues import Tissue, Tissues, attached_tissues, tissue_name
 from ..data.units import optional_factor
 from ..data.volumes import NO_FRAME, SOURCE_FRAME, is_volume, slice_positions
@@ -23,8 +24,8 @@ from .scores import mre, ncc, psnr_db, sssim
 from .strays import StrayLabels
 from .truths import has_no_scale, place_truth
 
-_CORRELATED_MM = 1.0
-"""About the distance over which a pixel's own error stays the same."""
+_CORRELATED_MM2 = 1.0
+"""About the area over which a pixel's own error stays the same."""
 _COORDS = {
     "frame": "frame",
     "time": "time_s",
@@ -115,7 +116,7 @@ def tissue_table(
     least_share = LEAST_OXYGEN_SHARE if is_oxygen else 0
     image, sample_mask = variables["estimate"], variables.pop("mask", None)
     pixel_area = float(np.prod(pixel_size(image)))
-    slabs = _Slabs(image, pixel_area) if is_volume(image) else None
+    slabs = _Slabs(image, labels, pixel_area) if is_volume(image) else None
     if labels is None:
         labels = everywhere(image) if sample_mask is None else sample_mask != 0
         tissues = {1: Tissue(name="all")}
@@ -148,13 +149,13 @@ def tissue_table(
                 row |= slabs.extent(pixels, plane)
                 weights = slabs.weights(used)
                 row["reliable_share"] = weights.sum() / slabs.weights(pixels).sum()
-                independent *= slabs.independent_share(used)
+                independent = independent_pixels(slabs.mean_slice(used), pixel_area)
             else:
                 row["area_mm2"] = pixel_area * len(pixels)
                 row["reliable_share"] = len(used) / len(pixels)
             if row["reliable_share"] > least_share:
                 inside = {name: values[used].astype(float) for name, values in flat.items()}
-                row |= _statistics(inside, weights, max(independent, 1))
+                row |= _statistics(inside, weights, independent)
                 if "mre" in scores:
                     reference = reference_factor * _reference_mua(tissues.get(label), place)
                     true = inside.get("truth", reference)
@@ -192,30 +193,29 @@ def everywhere(image: xr.DataArray) -> np.ndarray:
 class _Slabs:
     """The slices of a volume, in which a region is given by the flat indices of its voxels."""
 
-    def __init__(self, volume: xr.DataArray, pixel_area: float) -> None:
+    def __init__(self, volume: xr.DataArray, labels: Any, pixel_area: float) -> None:
         voxels = math.prod(volume.shape[-3:])
         require_memory(_BYTES_PER_VOXEL * voxels, "Measuring a volume", "crop it to the regions")
         self._volume, self._pixel_area = volume, pixel_area
         self._z_mm, self._in_slice = slice_positions(volume), math.prod(volume.shape[-2:])
         self._thicknesses = thicknesses(self._z_mm)
+        self._is_labelled = reached_slices(labels, volume, "labels")
 
     def weights(self, voxels: np.ndarray) -> np.ndarray:
         """How much each voxel counts."""
         return self._thicknesses[voxels // self._in_slice]
 
-    def independent_share(self, voxels: np.ndarray) -> float:
-        """Slices that lie close together have the same errors."""
-        return float(
-            np.minimum(self.weights(voxels) / _CORRELATED_MM, 1).sum() / (len(voxels) or 1)
-        )
+    def mean_slice(self, voxels: np.ndarray) -> int:
+        """How many a slice has. The next shows much the same, so errors average only within one."""
+        return len(voxels) // (np.count_nonzero(np.bincount(voxels // self._in_slice)) or 1)
 
     def extent(self, voxels: np.ndarray, index: tuple[int, ...]) -> dict[str, Any]:
         """The columns of a region's size, in the frame and wavelength of this index."""
         counts = np.bincount(voxels // self._in_slice, minlength=len(self._z_mm))
-        is_lacking = None
+        is_lacking: Any = False
         if SOURCE_FRAME in self._volume.coords:
             is_lacking = self._volume[index][SOURCE_FRAME].values == NO_FRAME
-        return extent_columns(self._pixel_area * counts, self._z_mm, is_lacking)
+        return extent_columns(self._pixel_area * counts, self._z_mm, is_lacking, self._is_labelled)
 
 
 def main_variable(names: Container[Any]) -> str | None:
@@ -295,7 +295,7 @@ def split_regions(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 def independent_pixels(count: int, pixel_area: float) -> float:
     """How many independent errors a region of `count` pixels averages over."""
-    return min(max(count * pixel_area / _CORRELATED_MM**2, 1), count)
+    return min(max(count * pixel_area / _CORRELATED_MM2, 1), count)
 
 
 def _score_columns(image: xr.DataArray, truth: Any, tissues: Tissues) -> list[str]:

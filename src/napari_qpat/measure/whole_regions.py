@@ -62,18 +62,14 @@ def whole_regions(table: pd.DataFrame, positions_mm: ArrayLike | None = None) ->
     require_along_z(positions_mm)
     z_mm, slices = _slices(table["position_mm"].to_numpy(float), positions_mm)
     rows = table.assign(slice=slices)
-    rows["frame"] = _repeats(rows)
+    rows["frame"], taken = _repeats(rows, z_mm, positions_mm)
     keys = [key for key in _KEYS if key in rows]
     if rows.duplicated([*keys, "slice"]).any():
         raise InputError("The table has two rows for one region in one frame; give one scan's.")
-    first_repeat = rows[rows["frame"] == 0]
     pooled = []
     for names, group in rows.groupby(keys, dropna=False):
         row = dict(zip(keys, names, strict=True))
-        in_first = first_repeat["slice"][first_repeat["label"] == row["label"]]
-        taken = rows["slice"][rows["frame"] == row["frame"]]
-        is_lacking = np.isin(np.arange(len(z_mm)), np.setdiff1d(in_first, taken))
-        pooled.append(row | _pooled(group, z_mm, is_lacking))
+        pooled.append(row | _pooled(group, z_mm, is_lacking=taken <= row["frame"]))
     values = [name for names in _AVERAGED for name in names if name in table]
     first = [key for key in keys if key != "unit" and (key != "frame" or rows["frame"].any())]
     stated = [name for name in ("unit", "match", "review") if name in table]
@@ -95,11 +91,28 @@ def _slices(own_mm: np.ndarray, all_mm: ArrayLike | None) -> tuple[np.ndarray, n
     raise InputError("The table has rows at other positions than the scan's; give this scan's.")
 
 
-def _repeats(rows: pd.DataFrame) -> Any:
-    """How many frames were taken at each row's position before its own."""
-    if "frame" not in rows:
-        return 0
-    return rows.groupby("slice")["frame"].rank(method="dense").astype(int) - 1
+def _repeats(rows: pd.DataFrame, z_mm: np.ndarray, all_mm: Any) -> tuple[Any, np.ndarray]:
+    """How many frames were taken at each row's position before its own, and at each slice in all.
+
+    A frame in which nothing is drawn has no row, so they are counted from the scan's positions.
+    """
+    if "frame" not in rows or rows.empty:
+        return 0, np.ones(len(z_mm))
+    own = rows.groupby("frame")["slice"].first()
+    slices = own
+    if all_mm is not None:
+        numbers = getattr(all_mm, "coords", {}).get("frame", np.arange(np.size(all_mm)))
+        listed = pd.Series(nearest_slices(z_mm, np.ravel(all_mm)), np.ravel(numbers)).sort_index()
+        if listed.index.is_unique and listed.reindex(own.index).eq(own).all():
+            slices = listed
+    taken = np.bincount(slices, minlength=len(z_mm))
+    if slices is own and np.ptp(taken[taken > 0]):
+        raise InputError(
+            "The table has more frames at some positions than at others, so its repeats cannot be "
+            "counted; give positions_mm, with the position of every frame of its image."
+        )
+    repeats = rows["frame"].map(slices.groupby(slices).cumcount())
+    return repeats, taken if slices is not own else np.full(len(z_mm), taken.max())
 
 
 def _pooled(rows: pd.DataFrame, z_mm: np.ndarray, is_lacking: np.ndarray) -> dict[str, Any]:

@@ -15,7 +15,7 @@ import numpy as np
 import xarray as xr
 
 from ...data.images import has_spacing, pixels_to_mm
-from ...data.origin import corner_coords, default_z, foreign_coords, has_default_origin
+from ...data.origin import NEGATED, corner_coords, default_z, foreign_coords, has_default_origin
 from ...data.positions import has_frames_along_z
 from ...data.units import optional_factor
 from ...data.volumes import is_volume, slice_positions, stack_slices
@@ -100,8 +100,10 @@ def _foreign_image(path: Path, volume: Any, values: np.ndarray) -> xr.DataArray:
     header = volume.header
     length_unit, _ = header.get_xyzt_units()
     mm_per_unit = None if length_unit == "unknown" else optional_factor(length_unit, "mm")
-    if mm_per_unit is None:
-        return volume_to_image(values, None)
+    if mm_per_unit is None:  # which leaves the way that each axis runs
+        is_placed = header["sform_code"] or header["qform_code"]
+        backward = np.flatnonzero(np.diag(volume.affine)[: min(values.ndim, 3)] < 0)
+        return volume_to_image(np.flip(values, tuple(backward)) if is_placed else values, None)
     matrix, origin_mm = volume.affine[:3, :3], mm_per_unit * volume.affine[:3, 3]
     sizes_mm = mm_per_unit * np.array([*header.get_zooms(), 1, 1][:3], float)
     if not (header["sform_code"] or header["qform_code"]):
@@ -110,9 +112,12 @@ def _foreign_image(path: Path, volume: Any, values: np.ndarray) -> xr.DataArray:
         warn(f"{path} is turned against its axes. It is read as stored, without turn or origin.")
         return volume_to_image(values, sizes_mm)
     steps_mm = mm_per_unit * np.diag(matrix)
-    if steps_mm[0] < 0 and steps_mm[1] < 0:
-        steps_mm, origin_mm = _FROM_ITK * steps_mm, _FROM_ITK * origin_mm
-    return volume_to_image(values, steps_mm, origin_mm)
+    if steps_mm[0] > 0 or steps_mm[1] > 0:
+        return volume_to_image(values, steps_mm, origin_mm)
+    image = volume_to_image(values, _FROM_ITK * steps_mm, _FROM_ITK * origin_mm)
+    if "z" in image.coords:
+        image["z"].attrs[NEGATED] = 1
+    return image
 
 
 def volume_to_image(
@@ -147,7 +152,7 @@ def volume_to_image(
         image = image.assign_coords(z=default_z(image.sizes["z"], abs(steps_mm[across])))
     elif is_volume(image):
         image = image.assign_coords(z=("z", places[2], {"units": "mm"}))
-    if firsts_mm is not None and firsts_mm[[row, column]].any():
+    if firsts_mm is not None and firsts_mm[[row, column, *[across] * is_volume(image)]].any():
         return image.assign_coords(foreign_coords(places[0], places[1], "origin"))
     height_mm, width_mm = abs(steps_mm[row]), abs(steps_mm[column])
     return image.assign_coords(corner_coords(image.shape, height_mm, width_mm))

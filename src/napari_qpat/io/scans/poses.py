@@ -129,10 +129,12 @@ def _steps_across_plane(poses: np.ndarray, placing: np.ndarray) -> bool:
 
 
 def _as_frames(scan: Scan, poses: np.ndarray) -> Scan:
-    """A table's shifts along one axis are the frames' positions as they stand."""
+    """A table's shifts along the probe's own z, or else along any one axis, are the positions."""
     positions_mm, notes = frame_positions(poses / (1e3, 1e3, 1e3, 1, 1, 1), scan.frames)
     (changing,) = np.nonzero(np.ptp(poses, axis=0))
-    if len(changing) == 1 and changing[0] < 3:
+    if len(changing) and _steps_across_plane(poses, np.eye(3, 4)):
+        positions_mm = (poses[:, :3] @ turns(poses[:1])[0, :, 2]).round(_DECIMALS) + 0.0
+    elif len(changing) == 1 and changing[0] < 3:
         positions_mm = poses[:, changing[0]]
     return replace(scan, positions_mm=positions_mm, notes=(*scan.notes, *notes))
 
