@@ -192,6 +192,12 @@ class WhitenedOperator:
             recorded = recorded * np.sqrt(areas / areas.mean(), dtype=np.float32)[:, None]
         self._counted = self.engine.put(recorded.astype(np.float32, copy=False))
 
+    def power_gain(self, cycles_per_sample: np.ndarray) -> np.ndarray:
+        """The squared gain of `forward` along one ray, with its linear interpolation."""
+        frequency = cycles_per_sample * self.operator.resampling.time_axis.rate_mhz
+        gain = self.operator.gain(frequency) * self._weight(frequency)
+        return abs(gain * np.sinc(cycles_per_sample) ** 2) ** 2
+
     def _filtered(self, windows: Array, gain: Array) -> Array:
         spectra = self.engine.rfft(windows, self._length)
         spectra *= gain

@@ -4,7 +4,7 @@ Beck and Teboulle, SIAM J. Imaging Sci. 2, 183 (2009).
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add, iadd
@@ -15,6 +15,17 @@ from .engines.choice import Array
 
 _DUAL_STEPS = 2
 """Per iteration. Each starts from the last, so few are enough."""
+_AVERAGED_ITERATIONS = 10
+"""The mean change over so many counts too, since total variation makes a noisy image jitter."""
+_LONGEST_RUN = 10
+"""Iterations from one exact gradient to the next; empirical, as are the next three."""
+_WELL_FORESEEN = 0.8
+"""The true curvature along a run, as a share of the foreseen one. Below this, runs get shorter, as
+they do above 1."""
+_UNSTABLE = 2
+"""Above this share, a run has done more harm than good, and the image is begun anew."""
+_FIRST_MOMENTUM = 4.0
+"""Of runs, which are there for the slow parts of an image."""
 _POWER_ITERATIONS, _EIGENVALUE_MARGIN = 8, 1.15
 """Power iteration comes from below, so its result is raised. Both values are empirical."""
 _MANY_PIXELS = 2**20
@@ -31,6 +42,14 @@ class LinearModel(Protocol):
     def adjoint(self, signals: Array) -> Array: ...
 
 
+class QuickNormal(Protocol):
+    """A quick likeness of AᵀA, with the step that suits it."""
+
+    step: Array
+
+    def __call__(self, image: Array) -> Array: ...
+
+
 @dataclass(frozen=True)
 class Penalty:
     """l1·‖p‖₁ + l2·‖p‖²/2 + tv·‖∇p‖₁, and whether p must be non-negative."""
@@ -43,18 +62,25 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Iterate:
-    """The state after one iteration."""
+    """The state after one iteration, or after a run of them."""
 
     image: Array
     residual: float
     """As a share of the data."""
     change: float
-    """As a share of the image."""
+    """In one iteration, as a share of the image."""
+    iterations: int
+    """So far."""
+
+
+def dot(one: Array, other: Array) -> float:
+    """The inner product."""
+    return float((one * other).sum())
 
 
 def norm(array: Array) -> float:
     """The Euclidean norm."""
-    return float((array * array).sum()) ** 0.5
+    return dot(array, array) ** 0.5
 
 
 def largest_eigenvalue(model: LinearModel, scaling: Array, start: Array) -> float:
@@ -73,20 +99,89 @@ def iterate(model: LinearModel, data: Array, step: Array, penalty: Penalty) -> I
 
     `step` holds each pixel's step size; step·AᵀA must have no eigenvalue above 1.
     """
-    image = extrapolated = 0 * step  # zeros of the engine's own kind
-    proximal = _Proximal(step, penalty)
+    return _descend(model, data, step, _Descent(_Proximal(step, penalty), 0 * step))
+
+
+def _descend(
+    model: LinearModel, data: Array, step: Array, descent: "_Descent"
+) -> Iterator[Iterate]:
     data_norm = norm(data) or 1
-    momentum = 1.0
+    earlier: Array = 0
     while True:
-        misfit = model.forward(extrapolated) - data
-        previous, image = image, proximal(extrapolated - step * model.adjoint(misfit))
-        change = image - previous
-        if float(((extrapolated - image) * change).sum()) > 0:
-            momentum = 1.0  # it has overshot, so restart
-        next_momentum = (1 + (1 + 4 * momentum**2) ** 0.5) / 2
-        extrapolated = image + (momentum - 1) / next_momentum * change
-        momentum = next_momentum
-        yield Iterate(image, norm(misfit) / data_norm, norm(change) / (norm(image) or 1))
+        misfit = model.forward(descent.extrapolated) - data
+        descent.step_down(step * model.adjoint(misfit))
+        if descent.has_overshot(descent.change):
+            descent.momentum = 1.0
+        descent.extrapolate()
+        moved = norm(descent.change)
+        if descent.steps % _AVERAGED_ITERATIONS == 0:
+            moved = min(moved, norm(descent.image - earlier) / _AVERAGED_ITERATIONS)
+            earlier = descent.image
+        change = moved / (norm(descent.image) or 1)
+        yield Iterate(descent.image, norm(misfit) / data_norm, change, descent.steps)
+
+
+def iterate_in_runs(
+    model: LinearModel,
+    normal: QuickNormal,
+    data: Array,
+    exact_step: Callable[[], Array],
+    penalty: Penalty,
+) -> Iterator[Iterate]:
+    """The same, with the model used only once in each run of iterations.
+
+    Within a run, `normal` foresees how the gradient changes. Where the image no longer moves the
+    gradient is exact, so the minimum is the model's own. If too little is foreseen, plain
+    iterations take over, and only then is their `exact_step` asked for.
+    """
+    descent = _Descent(_Proximal(normal.step, penalty), 0 * normal.step, _FIRST_MOMENTUM)
+    misfit, data_norm = -data, norm(data) or 1
+    length, pace = _LONGEST_RUN, 1.0
+    while length > 1:
+        before, anchor, exact = descent.image, descent.extrapolated, model.adjoint(misfit)
+        drift = descent.change
+        descent.step_down(normal.step * exact)
+        if restarted := descent.has_overshot(drift):
+            descent.momentum = 1.0
+        descent.extrapolate()
+        for _ in range(length - 1):
+            descent.step_down(normal.step * (exact + normal(descent.extrapolated - anchor)))
+            descent.extrapolate()
+        change = norm(descent.image - before) / (length * pace) / (norm(descent.image) or 1)
+        if restarted:  # then the image moves slowly, however far it has yet to go
+            change = math.inf
+        yield Iterate(descent.image, norm(misfit) / data_norm, change, descent.steps)
+        last_move = descent.extrapolated - anchor
+        earlier, misfit = misfit, model.forward(descent.extrapolated) - data
+        curvature = norm(misfit - earlier) ** 2 / (dot(last_move, normal(last_move)) or 1)
+        if curvature > _UNSTABLE:
+            yield from iterate(model, data, exact_step(), penalty)
+        pace = min(curvature / _WELL_FORESEEN, 1)  # too stiff a likeness holds the image back
+        length = round(_LONGEST_RUN * pace / max(curvature, 1) ** 3)
+    descent.proximal = _Proximal(exact_step(), penalty)
+    yield from _descend(model, data, exact_step(), descent)
+
+
+class _Descent:
+    """An image on its way down, and the one ahead of it at which the next gradient is wanted."""
+
+    def __init__(self, proximal: "_Proximal", start: Array, momentum: float = 1.0) -> None:
+        self.proximal, self.momentum, self.steps = proximal, momentum, 0
+        self.image = self.extrapolated = self.change = start
+
+    def step_down(self, scaled_gradient: Array) -> None:
+        previous, self.image = self.image, self.proximal(self.extrapolated - scaled_gradient)
+        self.steps += 1
+        self.change = self.image - previous
+
+    def has_overshot(self, move: Array) -> bool:
+        """Whether the last step down went against this move."""
+        return dot(self.extrapolated - self.image, move) > 0
+
+    def extrapolate(self) -> None:
+        earlier, self.momentum = self.momentum, (1 + (1 + 4 * self.momentum**2) ** 0.5) / 2
+        self.extrapolated = (earlier - 1) / self.momentum * self.change
+        self.extrapolated += self.image
 
 
 class _Proximal:

@@ -53,6 +53,9 @@ class Engine(Protocol):
     def irfft(self, spectra: Array, length: int) -> Array:
         """The inverse of `rfft`; a different `length` resamples."""
 
+    def filter_plane(self, image: Array, gain: Array, padded: tuple[int, ...]) -> Array:
+        """Multiply the real 2-D spectrum of an image, padded to this shape, by a gain."""
+
     def gather(self, windows: Array) -> Array:
         """Sum ``(element, frame, window)`` along the rays into ``(frame, [z,] y, x)``."""
 
@@ -91,6 +94,16 @@ class NumbaEngine:
 
     def irfft(self, spectra: np.ndarray, length: int) -> np.ndarray:
         return scipy.fft.irfft(spectra, length, workers=cores())
+
+    def filter_plane(
+        self, image: np.ndarray, gain: np.ndarray, padded: tuple[int, ...]
+    ) -> np.ndarray:
+        # Axis by axis, so that the rows of padding are not transformed.
+        (rows, columns), fft = image.shape, scipy.fft
+        spectrum = fft.fft(self.rfft(image, padded[1]), padded[0], axis=0, workers=cores())
+        spectrum *= gain
+        spectrum = fft.ifft(spectrum, axis=0, overwrite_x=True, workers=cores())
+        return self.irfft(spectrum[:rows], padded[1])[:, :columns]
 
     def _geometry(self, part: slice) -> tuple[Any, ...]:
         rays = self.rays

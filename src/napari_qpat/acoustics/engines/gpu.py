@@ -78,6 +78,12 @@ class TorchEngine:
     def irfft(self, spectra: torch.Tensor, length: int) -> torch.Tensor:
         return torch.fft.irfft(spectra, length)
 
+    def filter_plane(
+        self, image: torch.Tensor, gain: torch.Tensor, padded: tuple[int, ...]
+    ) -> torch.Tensor:
+        rows, columns = image.shape
+        return torch.fft.irfft2(torch.fft.rfft2(image, padded) * gain, padded)[:rows, :columns]
+
     def _table(self, part: slice) -> Table:
         """For each pixel of some rows: its two samples of every element, and their shares."""
         rays = self.rays

@@ -1,7 +1,7 @@
 """Model-based reconstruction: the image whose signals best match the recorded ones."""
 
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,15 @@ from ..band import PowerSpectrum, widen_nominal_band
 from ..engines.choice import Array, device_for
 from ..filters import band_pass, raised_cosine
 from ..geometry import distances_to_box
+from ..normal_filter import NormalFilter
 from ..operator import QUICK, Gain, Operator, WhitenedOperator, operator_for
-from ..proximal import Penalty, iterate, largest_eigenvalue, norm
+from ..proximal import Iterate, Penalty, iterate, iterate_in_runs, largest_eigenvalue
 from ..signals import PreprocessedSignals
 from .stack import Solver, grid_coords, grid_dims, reconstruct_stack, sound_speed_model
 
 _MOST_ITERATIONS = 300
 _CONVERGED = 2e-3
 """The change in one iteration, as a share of the image."""
-_AVERAGED_ITERATIONS = 10
-"""A volume has also converged if that is its mean change over so many. Under heavy noise, total
-variation makes it jitter from one iteration to the next."""
 _MOST_EXAMPLES = 6
 """At most this many pulses, spread through the scan, set the weights for all."""
 _WEAKEST = 0.2
@@ -79,7 +77,8 @@ def fista(
     grid
         The pixels or, for a 3-D array, the voxels, in mm. By default, `Scan.suggested_grid`.
     iterations
-        Run exactly this many; by default, until the image stops changing.
+        Run exactly this many, each with the whole model. By default it runs until the image stops
+        changing, and in a ring or a wide arc most iterations then take a quick shortcut.
     lazy
         Return a dask-backed stack, whose images are made when they are asked for. A number
         sets how many images are made at a time.
@@ -133,20 +132,16 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
     weight = _whitening(operator, spectrum, signals.scan.speed_of_sound, settings)
     with engine.exclusive():
         model = WhitenedOperator(operator, weight)
-        step = _step_sizes(model)
+        step = cache(partial(_step_sizes, model))
         penalty = _penalty(model, step, examples, spectrum.noise_power**0.5, settings)
+        states = _scheme(model, step, penalty, settings)
 
     def solve(pulses: range) -> np.ndarray:
-        data = model.data(signals.read_one(pulses[0]))
-        earlier: Array = 0
-        for done, state in enumerate(islice(iterate(model, data, step, penalty), most), 1):
+        for state in states(model.data(signals.read_one(pulses[0]))):
             so_far = partial(preview, state.image)
-            report_progress(Progress("FISTA", done, most, state.residual, so_far))
-            change = state.change
-            if grid.is_volume and done % _AVERAGED_ITERATIONS == 0:
-                moved = norm(state.image - earlier) / (norm(state.image) or 1)
-                change, earlier = min(change, moved / _AVERAGED_ITERATIONS), state.image
-            if settings.iterations is None and change < _CONVERGED:
+            report_progress(Progress("FISTA", state.iterations, most, state.residual, so_far))
+            has_converged = settings.iterations is None and state.change < _CONVERGED
+            if has_converged or state.iterations >= most:
                 break
         return engine.get(state.image)[None]
 
@@ -157,6 +152,17 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
         return xr.DataArray(values, grid_coords(grid), grid_dims(grid), attrs=attrs)
 
     return Solver(solve, "pressure", device, uses_response=True, exclusive=engine.exclusive)
+
+
+def _scheme(
+    model: WhitenedOperator, step: Callable[[], Array], penalty: Penalty, settings: FistaSettings
+) -> Callable[[Array], Iterator[Iterate]]:
+    """From a pulse's data to its images so far. A stated number of iterations are all plain."""
+    if settings.iterations is None and not model.operator.grid.is_volume:
+        normal = NormalFilter(model)
+        if normal.is_apt:
+            return partial(iterate_in_runs, model, normal, exact_step=step, penalty=penalty)
+    return partial(iterate, model, step=step(), penalty=penalty)
 
 
 def _require_room(signals: PreprocessedSignals, grid: Grid) -> None:
@@ -213,7 +219,7 @@ def _step_sizes(model: WhitenedOperator) -> Array:
 
 def _penalty(
     model: WhitenedOperator,
-    step: Array,
+    step: Callable[[], Array],
     examples: np.ndarray,
     noise_std: float,
     settings: FistaSettings,
@@ -227,7 +233,7 @@ def _penalty(
     from_noise = noise_std * backprojected(white_noise).std()
     from_signal = np.mean([backprojected(traces).std() for traces in examples])
     error = float(np.hypot(from_noise, _MODEL_ERROR * from_signal))
-    lipschitz = 1 / float(step.mean())
+    lipschitz = 1 / float(step().mean()) if settings.l2 else 0
     return Penalty(
         l1=settings.l1 * _L1 * error,
         l2=settings.l2 * lipschitz * error / float(from_signal or 1),
