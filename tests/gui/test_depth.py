@@ -279,3 +279,34 @@ def test_a_stroke_outdates_only_the_fit_of_its_own_slice(window):
         labels.data[0, 0, 0, 2, 2] += 1  # at 5 mm
         now = [placement.labels_checksum(labels, image, frame) for frame in frames]
         assert np.flatnonzero(np.not_equal(before, now)).tolist() == changed
+
+
+def test_a_stroke_is_measured_at_its_own_pose_where_poses_are_not_z(window, mice):
+    poses = {"positions_mm": [0, 0, 1, 1], "positions_are_z": False}
+    window.open(qpat.Scan(mice[0].rf[[0, 0, 1, 1]], mice[0].probe, 10, **poses))
+    labels = window.measure.new_labels()
+    window.viewer.dims.set_point(0, 1)
+    labels.paint(labels.world_to_data((1, 0, 0, 0)), 2)
+    assert window.wait()["label"].tolist() == [2]
+    assert set(window.measure.subjects()[0].table()["position_mm"]) == {0}
+    window.measure.tabs.setCurrentWidget(window.measure.unmixing), window.wait()
+    assert window.measure.unmixing.whole.native.isHidden()
+
+
+def test_a_tool_marks_no_plane_but_the_one_in_view(window):
+    window.show(slices(), "image")
+    labels, tools = window.measure.new_labels(per_frame=True), window.measure.annotator
+    window.viewer.dims.set_point((0, 1), (8, 1))  # a repeat that this position lacks
+    for tool in (lambda: tools.grow((2, 2)), tools.complete, tools.copy_to_frames):
+        with pytest.raises(qpat.InputError, match="nothing at this slice and repeat"):
+            tool()
+    window.viewer.dims.set_point(1, 0)
+    tools.grow((2, 2)), window.wait()
+    assert layers.to_image(labels).any(["y", "x"]).values.tolist() == [False, False, False, True]
+
+
+def test_a_still_image_shows_at_every_repeat(window):
+    window.show(slices([5, 5, 5, 6, 6, 6]), "image")
+    window.viewer.dims.set_point((0, 1, 2), (6, 2, 0))
+    window.measure.tools.movement.add_still("stillest"), window.wait()
+    assert drawn_at(window.viewer, window.viewer.layers["image stillest"]) in (30, 40, 50)

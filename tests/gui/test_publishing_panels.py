@@ -119,3 +119,16 @@ def test_a_figure_a_movie_and_the_methods_of_the_layers(viewer, bolus, follow, t
     assert Image.open(tmp_path / "a.gif").n_frames == 30
     panel.copy_methods()
     assert "2 positions over 1 mm" in QApplication.clipboard().text()
+
+
+def test_the_responses_follow_an_undo_but_not_the_slider_of_frames(viewer, bolus, follow):
+    panel, labels = dock_panel(viewer, "Dynamics"), viewer.layers["halves"]
+    panel.baseline.value = "0-80"
+    labels.fill((2, 12), 1)
+    follow(panel)
+    assert panel.view.table["responding_share"].tolist() == [0.5]
+    viewer.dims.set_point(1, 5)
+    assert not panel._is_outdated
+    labels.undo()
+    follow(panel)
+    assert panel.view.table["responding_share"].tolist() == [1, 0]

@@ -144,3 +144,15 @@ def test_a_batch_with_no_labels_is_painted_scan_by_scan(viewer, dock, click, wai
     assert means(tmp_path).to_dict() == {"01_day7": 50}
     wait(viewer)
     open_panels(viewer)["measure"].autosave._timer.stop()
+
+
+def test_labels_that_replace_a_scans_own_are_its_correction(viewer, panel, click, wait, tmp_path):
+    choose(panel, "4_day14")
+    click(panel, "Open")
+    wait(viewer)
+    open_panels(viewer)["measure"].new_labels().fill((8, 12), 1)  # as following the animal does
+    choose(panel, "5_day7")
+    assert "painted on 4_day14 is not saved" in click(panel, "Open")
+    choose(panel, "4_day14")
+    assert "from “tissues”" in click(panel, "Save correction")
+    assert means(tmp_path)["4_day14"] == pytest.approx(16.5)

@@ -147,3 +147,31 @@ def test_a_whole_regions_notes_repeat_no_caution():
         "kidney 6: It is cut.",
         "kidney 6: sO₂: Too thin.",
     ]
+
+
+@pytest.mark.parametrize("z", [Z_MM, Z_MM[::-1], [0, 1, 2, 2.7, 4, 7, 8, 9]])
+def test_a_volume_with_uneven_slices_keeps_their_slabs(window, z):
+    z = np.array(z, float)
+    axes = {"z": z, "y": np.arange(10) / 2, "x": np.arange(12) / 2}
+    image = xr.DataArray(z[:, None, None] + np.zeros((10, 12)), axes)
+    labels = xr.zeros_like(image, int).assign_attrs(quantity="labels")
+    labels[2:6, 2:6, 3:7] = 2
+    window.show(image.assign_attrs(quantity="pressure"), "volume"), window.show(labels, "labels")
+    expected = [PRISM_MM3, np.average(z[2:6], weights=np.gradient(z)[2:6])]
+    assert volumes(window)[["volume_mm3", "mean"]].values[0] == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:Non-orthogonal slicing")
+def test_slices_are_not_measured_at_another_z_than_they_show(window):
+    window.show(two_sweeps(), "µa")
+    labels = window.measure.new_labels()
+    for z_mm in (2, 3, 5, 7):
+        draw_square(window, labels, z_mm)
+    for entry, fault in (((0, 5), "moved"), ((0, 0), "stretched"), ((4, 0), "turned")):
+        affine = np.eye(6)
+        affine[entry] = 2  # as the transform tool does in an orthogonal view
+        labels.affine = affine
+        assert volumes(window).empty
+        assert fault in window.measure.runner.message.text()
+    labels.affine = np.eye(6) + np.diag([0, 0, 0, 0, 0.5], 1)  # in the plane, it may be moved
+    assert volumes(window)["volume_mm3"].item() == PRISM_MM3

@@ -185,15 +185,16 @@ class Annotator(QWidget):
         layer = self._labels.required(NO_LABELS)
         if (sketch := find_sketch(self._viewer, Role.TISSUE_SHAPE)) is None:
             return
-        plane = placement.plane_index(self._viewer, layer)
-        for corners, kind in zip(sketch.data, sketch.shape_type, strict=True):
+        shapes = list(zip(sketch.data, sketch.shape_type, strict=True))
+        sketch.data = []  # or one that is refused here would be marked with the next
+        plane = placement.plane_to_mark(self._viewer, layer)
+        for corners, kind in shapes:
             if kind not in ("line", "path"):
                 pixels = [
                     placement.pixel_at(layer, placement.world_mm(sketch, one)) for one in corners
                 ]
                 region = shape_region(pixels, kind, layer.data.shape[-2:])
                 self.mark(layer, plane, region, layer.selected_label)
-        sketch.data = []
 
     def _clicked(self, viewer: Any, event: Any) -> Iterator[None]:
         start, pressed = np.array(event.pos), event.button
@@ -211,6 +212,7 @@ class Annotator(QWidget):
     def _picture(self, layer: Any) -> Callable[[], np.ndarray]:
         """The work that gives the plane in view, on the pixels of a labels layer."""
         source = (self._ultrasound() if self.by_ultrasound.isChecked() else None) or self._base()
+        placement.require_in_view(self._viewer, source)
         whole = placement.to_subject(self._viewer, source)
         subject = whole.at(*whole.view)
         grid = layers.to_image(layer)
@@ -221,7 +223,7 @@ class Annotator(QWidget):
         """Mark the region round one ``(row, column)`` of the labels."""
         layer = self._labels.required(NO_LABELS)
         tolerance = SeedSettings(**self.seed_options.values(SeedSettings)).tolerance_percent / 100
-        picture, plane = self._picture(layer), placement.plane_index(self._viewer, layer)
+        picture, plane = self._picture(layer), placement.plane_to_mark(self._viewer, layer)
         label = layer.selected_label
 
         def work() -> np.ndarray:
@@ -234,7 +236,7 @@ class Annotator(QWidget):
     def complete(self) -> None:
         """Label the rest of the frame in view from the strokes in it."""
         layer = self._labels.required(NO_LABELS)
-        picture, plane = self._picture(layer), placement.plane_index(self._viewer, layer)
+        picture, plane = self._picture(layer), placement.plane_to_mark(self._viewer, layer)
         scribbles = np.array(layer.data[plane])
 
         def work() -> np.ndarray:
@@ -261,6 +263,7 @@ class Annotator(QWidget):
     def copy_to_frames(self) -> None:
         """Give the frames at the position in view this frame's labels."""
         layer = self._labels.required(NO_LABELS)
+        placement.require_in_view(self._viewer, layer)
         frame = placement.current_plane(self._viewer, layer)["frame"]
         image, labels = layers.to_image(self._base()), layers.to_image(layer)
         frames = frames_at(image if image.sizes.get("frame") == len(labels) else labels, frame)

@@ -17,8 +17,8 @@ from ..pipeline.review import fitted_scan, labels_in_use
 from . import hooks, layers, placement
 from .jobs import Runner
 from .label_sources import blank_labels, imported_labels
-from .layer_record import is_photoacoustic
-from .ownership import SCAN_KEY, scan_identity
+from .layer_record import is_photoacoustic, marks_tissues
+from .ownership import SCAN_KEY, own_scan, scan_identity
 from .panel import dock_panel, open_panels
 from .tissue_layers import update_tissues
 
@@ -29,6 +29,8 @@ class _OpenScan:
     base: Any
     """The image that the labels lie on."""
     labels: Any
+    given: Any
+    """The labels that it was opened with."""
     saved: int
     """The labels' checksum when the study last had them."""
 
@@ -46,7 +48,7 @@ class Corrections:
 
     def is_open(self, result: Path) -> bool:
         """Whether a result's image and labels are among the layers."""
-        scan = self._scans.get(result)
+        scan = self._current(result) if result in self._scans else None
         return scan is not None and all(
             one in self._viewer.layers for one in (scan.base, scan.labels)
         )
@@ -72,8 +74,20 @@ class Corrections:
         else:
             self._runner.start(work, show)
 
-    def _is_unsaved(self, result: Path) -> bool:
+    def _current(self, result: Path) -> _OpenScan:
+        """An open scan, with any labels that have taken the place of its own.
+
+        Following the animal, New and Import make another layer. The topmost in sight counts.
+        """
         scan = self._scans[result]
+        for layer in filter(marks_tissues, self._viewer.layers):
+            is_its = own_scan(layer) == scan_identity(scan.base) and layer not in scan.images
+            if is_its and (layer.visible or layers.is_put_aside(layer)):
+                scan.labels = layer
+        return scan
+
+    def _is_unsaved(self, result: Path) -> bool:
+        scan = self._current(result)
         return scan.labels in self._viewer.layers and scan.checksum != scan.saved
 
     def _add(
@@ -94,7 +108,8 @@ class Corrections:
         placement.land(layer, base)
         if labels is None:
             update_tissues(layer, tissues)
-        self._scans[result] = _OpenScan(added, base, layer, placement.labels_checksum(layer, base))
+        checksum = placement.labels_checksum(layer, base)
+        self._scans[result] = _OpenScan(added, base, layer, layer, checksum)
 
     def _bring_up(self, result: Path) -> None:
         scan = self._scans[result]
@@ -118,10 +133,14 @@ class Corrections:
 
         return placement.to_overlay(scan.labels, scan.base).copy(), mark_saved
 
+    def labels_name(self, result: Path) -> str:
+        """The name of the layer that `painted` gives."""
+        return self._scans[result].labels.name
+
     def close(self, result: Path) -> None:
         """Remove a result's layers."""
         if scan := self._scans.pop(result, None):
-            for layer in (scan.labels, *scan.images):
+            for layer in (scan.labels, scan.given, *scan.images):
                 if layer in self._viewer.layers:
                     self._viewer.layers.remove(layer)
 

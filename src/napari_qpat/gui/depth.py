@@ -13,13 +13,15 @@ import xarray as xr
 
 from ..data.positions import SAME_POSITION_MM, are_along_z, number_positions
 from ..data.volumes import NO_FRAME, SOURCE_FRAME, even_steps, stack_slices
-from .layer_record import KEY, LAYER_AXES, LayerRecord, read_record
+from ..errors import InputError
+from .layer_record import KEY, LAYER_AXES, LayerRecord, has_depth, read_record
 from .stacked_frames import StackedFrames
 
 EVERY_STEP = 1e5
 """The scale of a stack's axis that an image lacks, so that it shows all along that slider."""
 _EXACT_MM = 2.0**-30
 """Multiples of this add up exactly. napari drops a slider's last step for a rounding error."""
+_RESET = "reset its transform, with Alt-click on the transform tool"
 
 
 class ZAxis(NamedTuple):
@@ -110,6 +112,24 @@ class Stacking:
         record = replace(options["metadata"][KEY], frame_table=self.table)
         deep["metadata"] = options["metadata"] | {KEY: record}
         return StackedFrames(frames, self.table), deep
+
+
+def require_true_depth(layer: Any) -> None:
+    """Refuse a layer that would be measured at another z than that at which it shows.
+
+    A volume may be moved and stretched along z. Frames stay at the positions that they state.
+    """
+    if not has_depth(layer):
+        return
+    moved = layer.affine.affine_matrix
+    turn = moved[:-1, :-1] @ layer.rotate
+    if not np.allclose([turn[0, 1:], turn[1:, 0]], 0):
+        raise InputError(f"{layer.name} is turned out of the plane of its slices; {_RESET}.")
+    if Stacking.of_layer(layer) and not np.allclose(moved[0], np.eye(len(moved))[0]):
+        raise InputError(
+            f"{layer.name} was moved or stretched along z, but its slices are measured at the "
+            f"positions that they state; {_RESET}."
+        )
 
 
 def count_positions(record: LayerRecord) -> int:

@@ -14,6 +14,7 @@ from ..data.quantity_names import quantity_name
 from ..data.ultrasound import ULTRASOUND
 from ..errors import InputError
 from ..io.tables import spreadsheets
+from ..measure.review import MATCH
 from ..reporting.subjects import Subject
 from ..settings.dynamics import DynamicsSettings
 from . import layers, placement
@@ -86,11 +87,13 @@ class DynamicsPanel(LivePanel):
         self.view = TableView()
         self._kept: dict[str, Any] = {}
         self._plane: Any = None
+        self._drawing: Any = None
         self._lay_out()
 
         self._edits = LayerListener(
             self._outdated, *(one for one in LABEL_CHANGES if one != "set_data")
         )
+        self._redraws = LayerListener(self._redrawn, "set_data")
         self.image.changed.connect(self._image_chosen)
         self.labels.changed.connect(self._choice_changed)
         for field in (self.baseline, self.options, self.spacing.field):
@@ -141,6 +144,7 @@ class DynamicsPanel(LivePanel):
 
     def _choice_changed(self) -> None:
         self._edits.follow((self.image.layer, self.labels.layer))
+        self._redraws.follow([self.labels.layer])
         self.spacing.show_for(self.image.layer)
         self._buttons.setEnabled(False)
         self.jobs.say("")
@@ -149,6 +153,20 @@ class DynamicsPanel(LivePanel):
     def _slid(self, event: Any = None) -> None:
         if self._plane_in_view() != self._plane:
             self._outdated()
+
+    def _redrawn(self, event: Any = None) -> None:
+        """An undo is announced only as a redrawing, as is every step through the frames."""
+        if not self._is_outdated and self._labels_state() != self._drawing:
+            self._outdated()
+
+    def _labels_state(self) -> Any:
+        """It changes with the labels, and with which of their frames need review."""
+        labels, image = self.labels.layer, self.image.layer
+        if labels is None or image is None:
+            return None
+        match = read_record(labels).coords.get(MATCH)
+        review = None if match is None else match.values.tobytes()
+        return placement.labels_checksum(labels, image), review
 
     def _plane_in_view(self) -> Any:
         if (layer := self.image.layer) not in self.viewer.layers:
@@ -182,7 +200,7 @@ class DynamicsPanel(LivePanel):
         return None
 
     def _refresh(self) -> None:
-        self._plane = self._plane_in_view()
+        self._plane, self._drawing = self._plane_in_view(), self._labels_state()
         self._room.setVisible(self.image.layer is not None)
         if self.image.layer is None:
             self._clear_table()

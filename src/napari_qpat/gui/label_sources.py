@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..data.images import has_spacing, quantity_attrs
 from ..data.overlays import align_to
-from ..data.positions import frames_by_position
+from ..data.positions import frames_by_position, has_frames_along_z
 from ..errors import InputError
 from ..io.images.choosing import read_one_image
 from ..measure.frames import shows_one_slice
@@ -23,12 +23,13 @@ def blank_labels(base: Any, per_frame: bool | None = None) -> LayerData:
     """Empty labels that lie on an image's layer.
 
     Each position has its own, which by default serve all the repeats there. Unrelated frames each
-    have their own by default.
+    have their own by default. Poses that are not along z lie on the slider of frames, where a
+    drawing for several frames would show at only one, so there each frame has its own.
     """
     image = to_image(base).isel(wavelength=0, missing_dims="ignore", drop=True)
     slices = frames_by_position(image)
     if len(slices) > 1:
-        if not per_frame and len(slices) < image.sizes["frame"]:
+        if not per_frame and has_frames_along_z(image) and len(slices) < image.sizes["frame"]:
             image = image.isel(frame=[frames[0] for frames in slices])
             image = image.drop_vars(["frame", "time"], errors="ignore")
     elif not (per_frame or (per_frame is None and not shows_one_slice(image))):

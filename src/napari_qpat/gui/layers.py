@@ -23,6 +23,7 @@ from ..data.images import (
     stack_coords,
 )
 from ..data.origin import UNITLESS
+from ..data.positions import SAME_POSITION_MM
 from ..data.tissues import attached_tissues
 from ..data.ultrasound import ULTRASOUND
 from ..data.volumes import NO_FRAME, evenly_spaced, is_stack_of_slices, is_volume, unstack_slices
@@ -124,10 +125,21 @@ def layer_data(image: xr.DataArray, name: str, like: Any = None, **record: Any) 
 
 
 def _as_shown(images: Any) -> Any:
-    """Slices that were stacked are frames again, as their scan's are. Other volumes are even."""
-    if is_stack_of_slices(images):
+    """Slices that were stacked are frames again, as their scan's are. Other volumes are even.
+
+    Uneven slices become frames too, since on even steps their slabs would have other sizes.
+    """
+    has_z = is_volume(images) and "z" in images.coords
+    if is_stack_of_slices(images) or (has_z and _are_uneven_places(images["z"].values)):
         return unstack_slices(images)
-    return evenly_spaced(images) if is_volume(images) and "z" in images.coords else images
+    return evenly_spaced(images) if has_z else images
+
+
+def _are_uneven_places(z_mm: np.ndarray) -> bool:
+    """Slices that lie too close to be told apart as frames must stay a volume."""
+    if len(z_mm) < 3 or abs(np.diff(z_mm)).min() <= SAME_POSITION_MM:
+        return False
+    return abs(z_mm - np.linspace(z_mm[0], z_mm[-1], len(z_mm))).max() > SAME_POSITION_MM
 
 
 def _on_axes(image: xr.DataArray, axes: tuple[str, ...]) -> Any:

@@ -14,6 +14,7 @@ from ..data.volumes import is_volume
 from ..errors import InputError, collecting_warnings, warn
 from ..measure.review import DRAWN, DRAWN_IN, MATCH, needs_review, review_note
 from . import layers, placement
+from .depth import EVERY_STEP
 from .jobs import Runner
 from .layer_choices import LayerChoice
 from .layer_record import (
@@ -27,6 +28,7 @@ from .layer_record import (
 )
 from .listener import LayerListener
 from .ownership import own_scan, require_every_slice, scan_identity
+from .stacked_frames import StackedFrames
 from .tissue_fields import NO_LABELS
 from .widgets import FormLayout, Notice, button, row
 
@@ -249,7 +251,10 @@ class MovementTools(QWidget):
 
         def show(still: xr.DataArray) -> None:
             shown = still.isel(frame=0) if len(frames_by_position(image)) == 1 else still
-            layers.add(self._viewer, [layers.layer_data(shown, f"{base.name} {keep}", base)])
+            data = layers.layer_data(shown, f"{base.name} {keep}", base)
+            if isinstance(data.array, StackedFrames):  # it stands for all the repeats
+                data.options["scale"][1] = EVERY_STEP
+            layers.add(self._viewer, [data])
             if shown.ndim < image.ndim and not is_volume(image) and base in self._viewer.layers:
                 # Labels for each frame are measured on it as they are in the stillest.
                 self._go_to(base, int(np.argmax(image["frame"].values == still["frame"].item())))

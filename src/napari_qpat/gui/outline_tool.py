@@ -204,7 +204,7 @@ class OutlineTool(QWidget):
             return
 
         def queue() -> None:
-            plane, picture = placement.plane_index(self._viewer, layer), self._picture(layer)
+            plane, picture = placement.plane_to_mark(self._viewer, layer), self._picture(layer)
             self._waiting.append(partial(self._start, plane, picture, gesture, corrects))
 
         self.runner.guarded(queue)()

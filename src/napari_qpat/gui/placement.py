@@ -19,11 +19,12 @@ from ..data.tissues import attached_tissues
 from ..data.volumes import NO_FRAME, is_volume
 from ..errors import InputError
 from ..reporting.subjects import Subject
-from .depth import EVERY_STEP, Stacking, count_positions
+from .depth import EVERY_STEP, Stacking, count_positions, require_true_depth
 from .known_mua import known_mua, known_truth
 from .layer_record import (
     KEY,
     LayerRecord,
+    has_depth,
     image_dims,
     is_labels,
     layer_axes,
@@ -42,6 +43,8 @@ _LANDED_KEY = "qpat_landed"
 
 def to_overlay(layer: Any, base: Any) -> xr.DataArray:
     """Labels or a truth, as an image that can be laid on the layer `base`."""
+    require_true_depth(layer)
+    require_true_depth(base)
     overlay, image = to_image(layer), to_image(base)
     if is_labels(layer):
         overlay.attrs.setdefault("quantity", "labels")
@@ -274,6 +277,7 @@ def pixel_at(layer: Any, point_mm: Any) -> np.ndarray:
 
 def to_subject(viewer: Any, layer: Any, labels: Any = None, truth: Any = None) -> Subject:
     """A layer to measure, with the layers that are to be laid on it."""
+    require_true_depth(layer)
     record = read_record(layer)
     stated = {*image_dims(record, layer.ndim), *record.coords}
     if "position" in stated:
@@ -312,6 +316,21 @@ def is_in_view(viewer: Any, layer: Any, *axes: str) -> bool:
     names = layer_axes(read_record(layer), layer.ndim)
     places = zip(names, plane_index(viewer, layer), _at_sliders(viewer, layer), strict=False)
     return all(nearest == wanted for axis, nearest, wanted in places if axis in axes)
+
+
+def require_in_view(viewer: Any, layer: Any) -> None:
+    """Refuse to work on the nearest plane of a layer with depth, where it shows none."""
+    if has_depth(layer) and not is_in_view(viewer, layer, "z", "frame"):
+        raise InputError(
+            f"{layer.name} has nothing at this slice and repeat; move the sliders to where it "
+            "shows, or choose another layer."
+        )
+
+
+def plane_to_mark(viewer: Any, layer: Any) -> tuple[int, ...]:
+    """`plane_index` for a tool, which must not mark a slice that is not in view."""
+    require_in_view(viewer, layer)
+    return plane_index(viewer, layer)
 
 
 def _at_sliders(viewer: Any, layer: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ import xarray as xr
 from magicgui.widgets import CheckBox
 from qtpy.QtCore import QTimer
 
-from ..data.positions import frames_at, frames_by_position
+from ..data.positions import frames_at, has_frames_along_z
 from ..errors import InputError, collecting_warnings
 from ..io.writing import check_output
 from ..measure.table import plane_columns
@@ -163,7 +163,7 @@ class QuantifyPanel(Panel):
 
     def _has_slices(self) -> bool:
         layer = self.scan.layer
-        return layer is not None and len(frames_by_position(layers.to_image(layer))) > 1
+        return layer is not None and has_frames_along_z(layers.to_image(layer))
 
     def _is_pooled(self, fit: FitTable) -> bool:
         """Whether the table is of whole regions. With no labels it has no regions to pool."""

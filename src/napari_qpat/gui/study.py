@@ -135,10 +135,13 @@ class StudyPanel(Panel):
         """Keep the chosen scan's labels as they are painted, and update its rows."""
         result = self._result()
         labels, mark_saved = self.corrections.painted(result)
+        name = self.corrections.labels_name(result)
 
         def saved() -> None:
             mark_saved()
-            self.runner.say(f"Updated the rows of {result.stem}. Later runs keep these labels.")
+            self.runner.say(
+                f"Updated the rows of {result.stem} from “{name}”. Later runs keep these labels."
+            )
 
         self._change(lambda: correct_labels(result.parent, result.stem, labels), saved)
 

@@ -8,7 +8,7 @@ from magicgui.widgets import CheckBox
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from ..data.positions import frames_by_position
+from ..data.positions import has_frames_along_z
 from ..data.quantity_names import in_symbols
 from ..optics.spectra import DYES, built_in_spectra
 from ..settings.base import default
@@ -79,7 +79,7 @@ class UnmixTab(QWidget):
         self.advice.say(advice)
         self._choices.setVisible(bool(advice))
         self._to_envelope.setVisible(quantity == "pressure")
-        self.whole.native.setVisible(image is not None and len(frames_by_position(image)) > 1)
+        self.whole.native.setVisible(image is not None and has_frames_along_z(image))
 
     def settings(self) -> UnmixSettings:
         """What is filled in."""
