@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_qpat as qpat
 from napari_qpat.gui import layers
+from napari_qpat.gui.label_sources import blank_labels
 from napari_qpat.gui.panel import dock_panel
 
 TIME = 4.0 * np.arange(60)
@@ -89,6 +90,8 @@ def test_a_dragged_baseline_gives_a_table_and_maps(viewer, bolus, follow, qtbot,
     assert peak.get_value((4, *viewer.dims.point[1:3], 2, 2), world=True) == pytest.approx(
         1.79, abs=0.01
     )
+    viewer.dims.set_point(1, 7)  # the maps are of all the repeats
+    assert peak.get_value((*viewer.dims.point[:3], 2, 2), world=True) > 1
     assert panel.image.layer == bolus
     panel.export(tmp_path / "rows.csv")
     panel.export_plot(tmp_path / "plot.svg")
@@ -132,3 +135,15 @@ def test_the_responses_follow_an_undo_but_not_the_slider_of_frames(viewer, bolus
     labels.undo()
     follow(panel)
     assert panel.view.table["responding_share"].tolist() == [1, 0]
+
+
+def test_a_slice_with_no_tissue_keeps_no_other_slices_plot(viewer, bolus, follow):
+    panel = dock_panel(viewer, "Dynamics")
+    (labels,) = layers.add(viewer, [blank_labels(bolus)])
+    labels.fill(labels.world_to_data((3, 0, 0, 2, 2)), 1)
+    panel.baseline.value = "0-80"
+    for z_mm, is_painted in ((3, True), (4, False), (3, True)):
+        viewer.dims.set_point(0, z_mm)
+        follow(panel)
+        assert panel.chart.isVisible() == is_painted
+        assert panel._buttons.isEnabled()

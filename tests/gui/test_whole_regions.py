@@ -50,7 +50,7 @@ def test_two_drawn_slices_are_filled_and_measured_whole(window, tmp_path, per_fr
     window.viewer.dims.set_point((1, 2), (1, 1))
     draw_square(window, labels, 2), draw_square(window, labels, 7)
     assert volumes(window)["volume_mm3"].isna().all()
-    assert "fill between them" in panel.runner.message.text()
+    assert "fill between its slices" in panel.runner.message.text()
 
     panel.findChild(FillButton).click()
     whole = volumes(window)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import xarray as xr
 
+from ..data.history import read_provenance
 from ..data.positions import SAME_POSITION_MM, are_along_z, number_positions
 from ..data.volumes import NO_FRAME, SOURCE_FRAME, even_steps, stack_slices
 from ..errors import InputError
@@ -71,7 +72,8 @@ class Stacking:
         stack = stack_slices(xr.DataArray(pixels, positions, ("frame", "y", "x")))
         even_mm, shown = even_steps(stack["z"].values)
         table = np.atleast_2d(stack[SOURCE_FRAME].values).T[shown]
-        is_timeless = table.shape[1] == 1 and "frame" not in record.coords
+        is_of_all_times = "frame" not in record.coords or bool(read_provenance(record).dynamics)
+        is_timeless = table.shape[1] == 1 and is_of_all_times
         return cls(table, ZAxis.through(even_mm), serves_all_repeats=is_timeless)
 
     @classmethod

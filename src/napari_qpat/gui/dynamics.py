@@ -88,6 +88,7 @@ class DynamicsPanel(LivePanel):
         self._kept: dict[str, Any] = {}
         self._plane: Any = None
         self._drawing: Any = None
+        self._plotted: Any = None
         self._lay_out()
 
         self._edits = LayerListener(
@@ -99,7 +100,7 @@ class DynamicsPanel(LivePanel):
         for field in (self.baseline, self.options, self.spacing.field):
             field.changed.connect(self._outdated)
         self.viewer.dims.events.current_step.connect(self._slid)
-        self.runner.failed.connect(self._clear_table)
+        self.runner.failed.connect(self._failed)
         self._image_chosen()
 
     def _lay_out(self) -> None:
@@ -240,6 +241,8 @@ class DynamicsPanel(LivePanel):
             courses, with_unit(quantity_name(subject.image) or "mean", unit), subject.tissues
         )
         self.chart.show_baseline(settings.baseline_s)
+        self.chart.show()
+        self._plotted = self._in_view()
         if isinstance(found, InputError):
             raise found
         if found is None:
@@ -253,6 +256,16 @@ class DynamicsPanel(LivePanel):
         frames = courses.drop_duplicates("frame")["spoiled"]
         moved = f"Left out for movement (the ticks): {frames.sum()} of {len(frames)} frames."
         self.runner.say(" ".join([moved] * bool(frames.any()) + tissue_notes(found.table)[:3]))
+
+    def _in_view(self) -> Any:
+        return self.image.value, self._plane, self._drawing
+
+    def _failed(self) -> None:
+        """A plot of what is in view stays, to drag a baseline on. Other slices may have tissues."""
+        self._clear_table()
+        if self.chart is not None and self._plotted != self._in_view():
+            self.chart.hide()
+        self._buttons.setEnabled(self.image.layer is not None and bool(self.baseline.value))
 
     def _clear_table(self) -> None:
         self.view.table = pd.DataFrame()

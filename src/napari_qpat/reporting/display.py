@@ -53,7 +53,7 @@ _HEADINGS = {
     "volume_mm3": "mm³",
     "volume_uncertainty_mm3": "±",
     "mean_uncertainty": "±",
-    "reliable_share": "reliable",
+    "reliable_share": "reliable share",
     "psnr_db": "PSNR (dB)",
     "mre": "MRE",
     "ncc": "NCC",
