@@ -7,7 +7,8 @@ from matplotlib.collections import PathCollection
 from scipy import stats
 
 import napari_qpat as qpat
-from napari_qpat.measure.groups import holm
+from napari_qpat.measure.groups import compare, holm
+from napari_qpat.reporting.comparisons import statistics_text
 
 LEVELS = {"sham": [0.61, 0.66, 0.58, 0.63], "drug": [0.50, 0.57, 0.48]}
 WELCH = stats.ttest_ind(LEVELS["drug"], LEVELS["sham"], equal_var=False)
@@ -85,7 +86,12 @@ def test_groups_at_different_wavelengths_are_not_compared(table):
 
 @pytest.mark.parametrize(
     ("column", "values"),
-    [("position_mm", (5.0, 6.0)), ("gas", ("air", "O2")), ("day", (0, 7)), ("dose", (0.5, 1.5))],
+    [
+        *(("position_mm", (5.0, 6.0)), ("gas", ("air", "O2")), ("day", (0, 7))),
+        *(("dose", (0.5, 1.5)), ("o2_fraction", (0.21, 1.0)), ("hbo", ("off", "on"))),
+        *(("slice_mm", (1.0, 3.0)), ("depth_mm", (2, 6)), ("baseline", (True, False))),
+        *(("gas_change", ("before", "after")), ("hbo2", ("off", "on")), ("duration_s", (30, 60))),
+    ],
 )
 def test_rows_that_differ_are_not_averaged_unasked(table, column, values):
     first = table.assign(**{column: values[0]}, so2=table["so2"] - 0.1)
@@ -260,17 +266,131 @@ def test_changes_are_compared_between_groups_without_the_unpaired(visits):
 
 
 @pytest.mark.parametrize(
-    "names", [("pre", "post"), ("baseline", "1 h"), (2, 10), ("day -1", "day 0"), ("0.5 h", "2 h")]
+    "names",
+    [
+        *(("pre", "post"), ("baseline", "1 h"), (2, 10), ("day -1", "day 0"), ("0.5 h", "2 h")),
+        *(("predrug", "postdrug"), ("PreRT", "PostRT"), ("d0_pre", "d0_post"), ("30min", "2h")),
+        *(("start", "end"), ("initial", "final"), ("day-1", "day7"), ("24h", "7d")),
+        *(("day-0", "day-7"), ("day3", "Week 2"), ("2026-01-31", "2026-02-07"), ("v2", "v10")),
+        ("post 30 min", "post 2 h"),
+    ],
 )
 def test_visits_come_in_the_order_of_time(visits, names):
     visits["visit"] = visits["visit"].map({"day7": names[0], "day14": names[1]})
     row = only(qpat.compare_changes(visits, "so2"))
     assert (row["from_visit"], row["to_visit"]) == names
+    assert row["mean_second"] == pytest.approx(np.mean(CHANGES["drug"]))
 
 
-def test_dates_that_start_with_the_day_come_as_they_appear(visits):
-    visits["visit"] = visits["visit"].map({"day14": "31/01/2026", "day7": "07/02/2026"})
-    assert only(qpat.compare_changes(visits, "so2"))["from_visit"] == "31/01/2026"
+@pytest.mark.parametrize(
+    "names",
+    [
+        *(("31/01/2026", "07/02/2026"), ("31012026", "07022026"), ("day3", "pre-sacrifice")),
+        *(("day-1", "day-7"), ("post-1", "post-2"), ("naive", "day3"), ("day-7", "baseline")),
+        *(("d0_post", "d7_pre"), ("24h", "1d"), ("5m", "1h"), ("day7", "post day1")),
+    ],
+)
+def test_an_order_of_visits_is_never_a_guess(visits, names):
+    visits["visit"] = visits["visit"].map({"day7": names[0], "day14": names[1]})
+    for test in (qpat.compare_visits, qpat.compare_changes):
+        with pytest.raises(qpat.InputError, match="do not say which came first"):
+            test(visits, "so2")
+    assert len(qpat.compare_groups(visits, "so2")) == 2
+    row = only(qpat.compare_changes(visits, "so2", visits=names))
+    assert row["mean_second"] == pytest.approx(np.mean(CHANGES["drug"]))
+
+
+def test_responses_that_were_followed_for_other_times_are_not_compared(table):
+    seconds = np.where(table["animal"] == "drug1", 80.0, 200.0) + table["animal"].str[4].astype(int)
+    table = table.assign(auc=table["so2"], mean_change=table["so2"], peak_change=table["so2"])
+    table = table.assign(duration_s=seconds, frames_used=table.index, scan="s_" + table["animal"])
+    for value in ("auc", "mean_change"):
+        with pytest.raises(qpat.InputError, match=r"shorter in s_drug1 \(down to 81 s.* until_s"):
+            qpat.compare_groups(table, value)
+    assert_is_welch(only(qpat.compare_groups(table, "peak_change")))
+    assert_is_welch(only(qpat.compare_groups(table.replace({"duration_s": {81: 195}}), "auc")))
+    frames = table.assign(response_note="", time_s=table["frame"], change=table["so2"])
+    with pytest.raises(qpat.InputError, match="Compare mean_change"):
+        qpat.compare_groups(frames, "change")
+    assert only(qpat.compare_groups(frames, "change", where="frame=1"))["n_first"] == 4
+
+
+def test_a_course_is_one_value_however_many_frames_repeat_it(table):
+    levels = table.groupby("animal")["so2"].transform("mean")
+    table = table.assign(auc=levels, response_note="", spoiled=table["frame"] == 0)
+    comparison = compare(table, "auc", "groups")
+    assert_is_welch(only(comparison.rows))
+    text = statistics_text([comparison])
+    assert "spoiled" not in text
+    assert "averaged" not in text
+    lost = table.assign(response_review=table["animal"] == "sham0")
+    with pytest.warns(qpat.InputWarning, match="lack sham0"):
+        text = statistics_text([compare(lost, "auc", "groups")])
+    assert "matched poorly were left out (1 of 7)" in text
+
+
+def test_the_methods_tell_what_was_tested(visits):
+    visits = visits[(visits["animal"] != "drug0") | (visits["visit"] == "day7")].assign(sex="f")
+    with pytest.warns(qpat.InputWarning, match="lack drug0"):
+        text = statistics_text([compare(visits, "so2", "changes", where="sex=f")])
+    assert "(day14 − day7; drug − sham; sham, n = 4; drug, n = 2)" in text
+    assert "measurements with sex f" in text
+    assert "frames were averaged to one sO₂" in text
+
+
+def test_positions_that_jitter_are_one_place(table, rng):
+    near, far = (
+        table.assign(position_mm=10 + step, so2=table["so2"] + step - 0.5) for step in (0.0, 1.0)
+    )
+    both = pd.concat([near, near.assign(frame=near["frame"] + 20), far])
+    both["position_mm"] += rng.uniform(-0.005, 0.005, len(both))
+    row = only(qpat.compare_groups(both, "so2", average="position_mm"))
+    assert row["mean_first"] == pytest.approx(np.mean(LEVELS["sham"]))
+    rows = qpat.compare_groups(both, "so2", by="position_mm")
+    assert rows["position_mm"].tolist() == pytest.approx([10, 11], abs=0.005)
+    assert rows["p_value"].tolist() == pytest.approx([WELCH.pvalue] * 2)
+
+
+def test_a_name_that_could_be_two_things_is_not_excluded():
+    table = pd.DataFrame({"group": list("cccttt"), "animal": list("123456"), "so2": range(6)})
+    table["scan"] = list("456789")
+    with pytest.raises(qpat.InputError, match="write animal=4 or scan=4"):
+        qpat.compare_groups(table, "so2", exclude="4")
+    for name, means in (("animal=4", (1, 4.5)), ("scan=4", (1.5, 4))):
+        row = only(qpat.compare_groups(table, "so2", exclude=name))
+        assert (row["mean_first"], row["mean_second"]) == means
+    table["animal"] = list("123123")
+    with pytest.raises(qpat.InputError, match="write animal=c/1 or animal=t/1"):
+        qpat.compare_groups(table, "so2", exclude="1", numbered_in_groups=True)
+    comparison = compare(table, "so2", "groups", exclude="t/1", numbered_in_groups=True)
+    assert comparison.rows[["mean_first", "mean_second"]].values.tolist() == [[1, 4.5]]
+    assert "excluded animal 1 of group t." in statistics_text([comparison])
+
+
+def test_each_column_has_its_own_unit(table):
+    units = {"mean": "1/mm", "weight": "", "mre": "", "auc": "a.u.·s", "auc_uncertainty": "a.u.·s"}
+    table = table.assign(**dict.fromkeys(units, table["so2"]), unit="1/mm", response_unit="a.u.")
+    assert {name: only(qpat.compare_groups(table, name))["unit"] for name in units} == units
+
+
+def test_wavelengths_as_text(table):
+    both = pd.concat(
+        table.assign(wavelength_nm=f"{nm} nm", mean=table["so2"] * nm) for nm in (700, 850)
+    )
+    row = only(qpat.compare_groups(both, "mean", where={"wavelength_nm": "850 nm"}))
+    assert row["mean_first"] == pytest.approx(850 * np.mean(LEVELS["sham"]))
+    with pytest.raises(qpat.InputError, match="wavelength_nm holds 'red'"):
+        qpat.compare_groups(table.assign(wavelength_nm="red"), "so2")
+
+
+def test_every_caution_is_shown(table):
+    table["note"] = table["animal"].map({"sham0": "It is deep.", "drug1": "It is dim."})
+    with pytest.warns(qpat.InputWarning) as notes:
+        qpat.compare_groups(table, "so2")
+    assert [str(one.message) for one in notes] == [
+        "Rows of sham0 count, but have a note: It is deep.",
+        "Rows of drug1 count, but have a note: It is dim.",
+    ]
 
 
 @pytest.mark.parametrize("between", ["groups", "visits"])

@@ -11,9 +11,11 @@ import pytest
 from studies import LEVELS, MEASURE, PATTERN, halves, recipe, run_study, write_scan, write_study
 
 import napari_qpat as qpat
+from napari_qpat.cli import batch as commands
 from napari_qpat.pipeline import execution
 from napari_qpat.pipeline.design import Design
-from napari_qpat.pipeline.review import labels_in_use, scan_flags
+from napari_qpat.pipeline.review import labels_in_use, read_rows, scan_flags
+from napari_qpat.settings.comparison import ComparisonSettings
 
 ROWS = [
     [f"{place}/{visit}.nc", *place.split("/"), visit]
@@ -234,3 +236,93 @@ def test_responses_are_compared_like_any_column(tmp_path, rng):
     assert rows["difference"].item() == pytest.approx(expected, 0.01)
     qpat.report_study(study.folder, tmp_path / "r.html", "auc")
     assert "baseline from 0 to 7 s" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def means(study):
+    return study.table.set_index("scan")["mean"]
+
+
+def test_a_correction_goes_with_its_scan_and_never_to_another(folder):
+    out = run_study(folder, PATTERN).folder
+    qpat.correct_labels(out, "4_day7", halves(0, 1, "labels"))
+    four, five = (folder / f"images/drug/{animal}/day7.nc" for animal in (4, 5))
+    aside = four.rename(folder / "aside.nc")
+    five.rename(four)
+    aside.rename(five)
+    with pytest.warns(qpat.InputWarning, match="was 4_day7 is now 5_day7"):
+        assert means(run_study(folder))[["4_day7", "5_day7"]].tolist() == pytest.approx([6.1, 54])
+
+    qpat.write_images(halves(7.0, 70.0), five)
+    (failed,) = (study := run_study(folder)).failed
+    assert "5_day7.nc was drawn on other data" in failed.cause
+    assert "5_day7" not in means(study)
+    assert means(qpat.correct_labels(out, "5_day7", None))["5_day7"] == 7
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_a_project_takes_its_design_and_labels_along(folder, tmp_path, move):
+    (folder / "design.csv").write_text(as_text([HEADER, *ROWS]))
+    out = run_study(folder, folder / "design.csv").folder
+    qpat.correct_labels(out, "4_day7", halves(0, 1, "labels"))
+    new = Path(move(folder, tmp_path / "elsewhere"))
+    (new / "design.csv").write_text(as_text([HEADER, *ROWS]).replace(",sham,NA", ",drug,NA"))
+
+    def group_of_na(table):
+        return set(table["group"][table["animal"] == "NA"])
+
+    for path in (new / "out", new / "out/study.csv"):
+        with pytest.warns(qpat.InputWarning, match="was edited"):
+            assert group_of_na(read_rows(path, "mean", ComparisonSettings())) == {"drug"}
+    assert means(qpat.correct_labels(new / "out", "4_day7", None))["4_day7"] == pytest.approx(5.4)
+    assert group_of_na(run_study(new).table) == {"drug"}
+    (new / "design.csv").unlink()
+    with pytest.warns(qpat.InputWarning, match="design.csv is gone"):
+        assert group_of_na(run_study(new).table) == {"drug"}
+
+
+def test_undoing_a_correction_never_loses_the_rows(folder):
+    out = run_study(folder).folder
+    qpat.correct_labels(out, "4_day7", halves(0, 1, "labels"))
+    (folder / "left.nc").unlink()
+    with pytest.raises(qpat.InputError, match=r"left\.nc, which is gone"):
+        qpat.correct_labels(out, "4_day7", None)
+    assert means(qpat.read_study(out))["4_day7"] == pytest.approx(54)
+
+    qpat.run_recipe(MEASURE, folder / "images", out)
+    assert means(qpat.correct_labels(out, "4_day7", None))["4_day7"] == pytest.approx(5.5 * 5.4)
+
+
+def test_a_scan_whose_file_was_taken_out_is_named_until_its_result_goes(folder):
+    out = run_study(folder, PATTERN).folder
+    (folder / "images/drug/4/day7.nc").unlink()
+    for read in (partial(run_study, folder), partial(qpat.read_study, out)):
+        with pytest.warns(qpat.InputWarning, match="files of 4_day7 are gone"):
+            study = read()
+    assert "file is gone" in scan_flags(study)["4_day7"][0]
+    (out / "4_day7.nc").unlink()
+    assert "4_day7" not in means(run_study(folder))
+
+
+def test_a_design_table_orders_the_visits_unless_the_alphabet_did(folder):
+    text, table = as_text([HEADER, *ROWS]).replace(",day14", ",dosed"), folder / "design.csv"
+    table.write_text(text.replace(",day7", ",naive"))
+    study = run_study(folder, table)
+    for rows in (study.table, qpat.read_study(study.folder).table):
+        change = qpat.compare_changes(rows, "mean")["mean_second"].item()
+        assert change == pytest.approx(np.mean([3.0 - 5.4, 4.2 - 6.1]))
+    qpat.report_study(study.folder, folder / "r.html")
+    assert "dosed − naive" in (folder / "r.html").read_text("utf-8")
+    table.write_text(text.replace(",day7", ",awake"))
+    with pytest.raises(qpat.InputError, match="which came first"):
+        qpat.compare_changes(qpat.set_design(study.folder, table).table, "mean")
+
+
+def test_comparing_a_table_spares_the_study_and_passes_over_row_numbers(folder):
+    study = run_study(folder, PATTERN)
+    study.table.to_csv(folder / "mine.csv")
+    for table in (study.folder / "study.csv", folder / "mine.csv"):
+        with pytest.raises(qpat.InputError, match="would be lost"):
+            commands.compare(study=table, value="mean", out=study.folder / "scans.csv")
+    pd.concat([study.table] * 2, ignore_index=True).to_csv(folder / "mine.csv")
+    rows = qpat.compare_groups(read_rows(folder / "mine.csv", "mean", ComparisonSettings()), "mean")
+    assert rows["mean_first"][0] == pytest.approx(5.5)

@@ -27,7 +27,8 @@ def test_the_tables_keep_mondays_scans_though_their_files_have_gone(days, tmp_pa
     monday = pd.read_csv(out / "study.csv")
     shutil.rmtree(mon)
     shutil.rmtree(out / ".qpat-work")
-    study = qpat.run_recipe(recipe(), tue, out, labels=tmp_path / "labels2.nc")
+    with pytest.warns(qpat.InputWarning, match="files of m1, m2 are gone"):
+        study = qpat.run_recipe(recipe(), tue, out, labels=tmp_path / "labels2.nc")
     table = pd.read_csv(out / "study.csv")
     assert table[["scan", "label"]].values.tolist() == [["m1", 1], ["m2", 1], ["m3", 2]]
     pd.testing.assert_frame_equal(table[:2], monday)

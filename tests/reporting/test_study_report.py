@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from scipy import stats
-from studies import PATTERN, run_study, write_study
+from studies import MEASURE, PATTERN, run_study, write_study
 
 import napari_qpat as qpat
 from napari_qpat.reporting.comparisons import p_text
@@ -31,6 +31,23 @@ def test_a_scan_at_several_positions_is_reported_whole(tmp_path):
     text = text_of(tmp_path / "r.html")
     assert "m, projected along each axis" in text
     assert re.search(r"Whole regions \|.*\| 1 \| (0 \| )?6 \|", text)
+
+
+def test_one_drawing_for_all_positions_gives_slices_and_no_volume(tmp_path):
+    image, labels = slices(3)
+    drawing = labels.isel(frame=1, drop=True)
+    write_report([Subject("m", image, drawing, view={"frame": 1})], tmp_path / "r.html")
+    assert "Whole regions" not in text_of(tmp_path / "r.html")
+
+    for name, level in {"c/1": 2, "c/2": 4, "t/3": 8, "t/4": 12}.items():
+        qpat.write_images(image.copy(data=level * image.values), tmp_path / f"images/{name}.nc")
+    qpat.write_images(drawing, tmp_path / "labels.nc")
+    given = {"labels": tmp_path / "labels.nc", "design": "{group}/{animal}"}
+    qpat.run_recipe(MEASURE, tmp_path / "images", tmp_path / "out", **given)
+    qpat.report_study(tmp_path / "out", tmp_path / "r.html", average="position_mm")
+    text = text_of(tmp_path / "r.html")
+    assert "t − c | 2, 2 | 3.5" in text
+    assert "mm³" not in text
 
 
 def test_the_volumes_of_two_groups(tmp_path):

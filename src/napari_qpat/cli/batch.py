@@ -145,7 +145,8 @@ def compare(
 
     for path, suffixes in ((out, SUFFIXES), (animals, SUFFIXES), (plot, PICTURES)):
         if path:
-            check_output(path, suffixes, own_files(study) if study.is_dir() else [study])
+            folders = {study if study.is_dir() else study.parent, path.expanduser().parent}
+            check_output(path, suffixes, [study, *(f for one in folders for f in own_files(one))])
     if out and animals and out.resolve() == animals.resolve():
         raise InputError(f"{out} is named for the tests and for the animals; choose two names.")
     table = read_rows(study, value, ComparisonSettings(**settings))

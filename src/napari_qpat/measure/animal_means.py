@@ -15,36 +15,25 @@ import numpy as np
 import pandas as pd
 
 from ..data.images import SAME_WAVELENGTH_NM
-from ..data.positions import SAME_POSITION_MM
+from ..data.positions import SAME_POSITION_MM, number_positions
 from ..data.wording import some
 from ..errors import InputError, warn
 from ..settings.comparison import ComparisonSettings
+from . import table_columns
+from .table_columns import DURATION, PLACES, POSITIONS, REPEATS, WAVELENGTHS
+from .visit_order import by_their_names
 
 GROUP, ANIMAL, VISIT, TISSUE, VALUE = "_group", "_animal", "_visit", "_tissue", "_value"
 """The working columns, whatever the table calls its own."""
 _REASON = "_reason"
-_WAVELENGTHS = ("wavelength_nm", "wavelength")
-_POSITIONS = ("position_mm", "z_mm")
-_ALWAYS_APART = ("layer", "quantity", *_WAVELENGTHS)
-_REPEATS = ("frame", "source_frame", "time_s", "repeat", "replicate", "index", "Unnamed: 0")
-"""The last two are what pandas calls the numbers of the rows."""
-_PLACES = ("scan", *_POSITIONS, "label")
-"""Rows that differ in these may show different things. Animals need not have the same ones."""
-_REMARKS = re.compile(
-    r"name|(.*_)?(notes?|unit|change)|spoiled|reliable|match|review|mean|median|std|truth|mre|ncc|"
-    r"sssim|auc|residual|baseline|response|(so2|thb|hbo2|hb).*|time_to_.*|"
-    r".*_(uncertainty|share|fraction|db|mm|mm2|mm3)"
-)
-"""Columns that hold results or tell of them, and so set no two rows apart."""
-_UNITS_IN_NAMES = {"_mm": "mm", "_mm2": "mm²", "_mm3": "mm³", "_s": "s"}
+_ALWAYS_APART = ("layer", "quantity", *WAVELENGTHS)
+_SAME_DURATION = 0.05
+"""Responses that were followed for times within this share of each other can be compared."""
+_MOST_NOTES = 5
 _OF_GEOMETRY = ("area_mm2", "volume_mm3", "depth_mm", "reliable_share")
 """These hold whether or not the region's pixels are reliable."""
-_OF_A_RESPONSE = re.compile(r"(.*_)?change|auc|baseline|time_to_.*|(respond|ris|fall)ing_share")
-"""In a batch's table these are of the map that was followed, which need not be that of `mean`."""
 _OF_A_FIT = ("so2", "so2_uncorrected")
 """In a table that has both, they come from the signals, and hold where µa is withheld."""
-_BASELINE = re.compile(r"(pre|before|base|baseline|bl)(?![a-z])|pre(?=op|inj|dose|treat)", re.I)
-_NUMBER = re.compile(r"(?<![\w.])-\d+(?:\.\d+)?|\d+(?:\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -61,23 +50,34 @@ class AnimalMeans:
     measurements: int
     left_out: dict[str, int]
     """How many rows there were, and how many of them were not used, by the reason."""
+    averaged: list[str]
+    """The columns that some animal's value is a mean over. Rows that only repeat are "repeat"."""
+    excluded: list[str]
+    """What the setting `exclude` stood for, in words."""
 
 
-def animal_means(table: pd.DataFrame, value: str, settings: ComparisonSettings) -> AnimalMeans:
-    """Average each animal's usable rows of the column `value`."""
-    rows = _chosen_rows(table, value, settings)
-    rows, groups, visits = _with_design(rows, settings)
+def animal_means(
+    table: pd.DataFrame, value: str, settings: ComparisonSettings, across_visits: bool
+) -> AnimalMeans:
+    """Average each animal's usable rows of `value`. `across_visits`, one is taken from another."""
+    rows, excluded = _chosen_rows(table, value, settings)
+    rows, groups, visits = _with_design(rows, settings, across_visits)
     rows = _with_tissues(rows, settings)
     rows[VALUE], rows[_REASON] = _usable_values(rows, value, settings)
+    if table_columns.is_of_a_course(rows, value):
+        rows = _one_row_a_course(rows, value, settings)
     rows = _with_wavelengths_settled(rows, value, settings)
     left_out = rows.pop(_REASON).value_counts().to_dict()
     always = [one for one in _ALWAYS_APART if one in rows and one not in settings.average]
     apart = list(dict.fromkeys([*always, *settings.by]))
     apart = [one for one in apart if one in rows and one not in _design_columns(settings)]
-    rows["unit"] = _units(rows, value)
-    is_response = "response_note" in rows and _OF_A_RESPONSE.fullmatch(value)
-    _note_doubts(rows, "response_note" if is_response else "note")
+    rows["unit"] = table_columns.stated_units(rows, value)
     _require_one_unit(rows, [TISSUE, *apart], value)
+    if not table_columns.has_own_unit(table, value, _design_columns(settings)):
+        rows["unit"] = ""
+    _require_one_duration(rows, [TISSUE, *apart, *([] if across_visits else [VISIT])], value)
+    is_response = "response_note" in rows and table_columns.is_response(rows, value)
+    _note_doubts(rows, "response_note" if is_response else "note")
 
     cell = [TISSUE, *apart, GROUP, ANIMAL, VISIT]
     averaged = [one for one in settings.average if one in rows and one not in cell]
@@ -91,12 +91,14 @@ def animal_means(table: pd.DataFrame, value: str, settings: ComparisonSettings) 
         if column in rows and column not in apart:
             means[column] = means[TISSUE].map(tissues[column].agg(_most_common))
             apart.insert(0, column)
-    return AnimalMeans(means.drop(columns=TISSUE), apart, groups, visits, len(rows), left_out)
+    over = _averaged_over(rows.dropna(subset=VALUE), cell, averaged)
+    means = means.drop(columns=TISSUE)
+    return AnimalMeans(means, apart, groups, visits, len(rows), left_out, over, excluded)
 
 
 def comparable_columns(table: pd.DataFrame) -> list[str]:
     """The columns of a table that hold measurements."""
-    placing = {*_ALWAYS_APART, *_REPEATS, *_PLACES, "match"}
+    placing = {*_ALWAYS_APART, *REPEATS, *PLACES, "match"}
     numeric = table.select_dtypes("number").dropna(axis="columns", how="all")
     return [name for name in numeric if name not in placing and "uncertainty" not in name]
 
@@ -130,7 +132,10 @@ def require_column(table: pd.DataFrame, name: str, remedy: str = "") -> None:
         )
 
 
-def _chosen_rows(table: pd.DataFrame, value: str, settings: ComparisonSettings) -> pd.DataFrame:
+def _chosen_rows(
+    table: pd.DataFrame, value: str, settings: ComparisonSettings
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows that `where` and `exclude` leave, and what was excluded."""
     if not isinstance(table, pd.DataFrame):
         raise InputError("This is not a table; give a DataFrame, such as a study's table.")
     if table.empty:
@@ -138,48 +143,99 @@ def _chosen_rows(table: pd.DataFrame, value: str, settings: ComparisonSettings) 
     require_column(table, settings.subject, "give the study a design, or ")
     for name in (value, *settings.where, *settings.by):
         require_column(table, name)
-    for name in set(settings.average) - {*_PLACES, *_WAVELENGTHS}:
+    for name in set(settings.average) - {*PLACES, *WAVELENGTHS}:
         require_column(table, name)
-    rows = table.reset_index(drop=True)
+    rows = _with_places_settled(table.reset_index(drop=True), settings)
+    excluded = dict(_named_rows(rows, name, settings) for name in settings.exclude)
+    is_kept = ~rows.index.isin([row for own in excluded.values() for row in own])
     for name, wanted in settings.where.items():
         listed = [wanted] if np.isscalar(wanted) else list(wanted)
-        rows = rows[rows[name].isin(_among(listed, rows[name].dropna().unique(), name))]
-    naming = rows[[name for name in (settings.subject, "scan") if name in rows]]
-    names = naming.stack().dropna().unique() if settings.exclude else ()
-    excluded = _among(settings.exclude, names, " or ".join(naming))
-    if (rows := rows[~naming.isin(excluded).any(axis="columns")]).empty:
+        is_kept &= rows[name].isin(_among(listed, rows[name].dropna().unique(), name)).to_numpy()
+    if not is_kept.any():
         raise InputError("No row is left to compare; choose others with where and exclude.")
-    return rows.copy()
+    return rows[is_kept].copy(), list(excluded)
+
+
+def _with_places_settled(rows: pd.DataFrame, settings: ComparisonSettings) -> pd.DataFrame:
+    """Wavelengths and positions as numbers, with one position for all the readings of a place."""
+    for column in (one for one in ("wavelength_nm", *POSITIONS) if one in rows):
+        if not pd.api.types.is_numeric_dtype(rows[column]):
+            cells = rows[column].astype(object).fillna("").map(lambda one: str(one).strip())
+            numbers = cells.map({cell: _number(cell, column) for cell in cells.unique()})
+            if not (unclear := cells[numbers.isna() & (cells != "")]).empty:
+                raise InputError(
+                    f"The column {column} holds {unclear.iloc[0]!r}; give numbers in "
+                    f"{column[-2:]}, or give the column another name."
+                )
+            rows[column] = numbers.astype(float)
+    for column in (one for one in POSITIONS if one in rows):
+        naming = [one for one in {*_design_columns(settings), "scan"} - {column} if one in rows]
+        rows[column] = _grouped(rows, naming)[column].transform(_joined_positions)
+        if column in (*settings.by, *_design_columns(settings)):
+            rows[column] = _joined_positions(rows[column])
+    return rows
+
+
+def _joined_positions(positions: pd.Series) -> pd.Series:
+    positions = positions.astype(float)
+    return positions.groupby(number_positions(positions.to_numpy())).transform("median")
+
+
+def _number(cell: Any, column: str) -> float:
+    """NaN for what is none. The unit that ends the column's name may follow it."""
+    text = str(cell).casefold().removesuffix(column.rpartition("_")[2]).strip()
+    return float(pd.to_numeric(text, errors="coerce"))
+
+
+def _named_rows(rows: pd.DataFrame, name: Any, settings: ComparisonSettings) -> tuple[str, Any]:
+    """The one animal or scan that a name in `exclude` stands for, in words, and its rows."""
+    subject, text = settings.subject, str(name)
+    group = settings.group if settings.numbered_in_groups and settings.group in rows else None
+    columns = [one for one in dict.fromkeys([subject, "scan"]) if one in rows]
+    readings: dict[tuple[Any, ...], tuple[str, str]] = {}
+    for column in columns:
+        keys = [group, column] if group and column == subject else [column]
+        wanted = re.sub(rf"(?i)^{re.escape(column)}\s*=\s*", "", text)
+        for key, own in _grouped(rows.dropna(subset=column), keys):
+            whole = "/".join(map(str, key))
+            if _fits(key[-1], wanted, column) or _fits(whole, wanted, column):
+                words = f"{column} {key[-1]}" + (f" of {group} {key[0]}" if key[1:] else "")
+                words += f" of {subject} {some(own[subject])}" if column != subject else ""
+                readings.setdefault(tuple(own.index), (words, f"{column}={whole}"))
+    if not readings:
+        raise InputError(
+            f"No row has {name} as its {' or '.join(columns)}; use one of "
+            f"{some(rows[columns].unstack().dropna())}."
+        )
+    if len(readings) > 1:
+        meanings, spellings = (" or ".join(part) for part in zip(*readings.values(), strict=True))
+        raise InputError(f"{name} could be {meanings}; to exclude one, write {spellings}.")
+    ((own_rows, (words, _)),) = readings.items()
+    return words, own_rows
 
 
 def _among(wanted: Iterable[Any], present: Iterable[Any], column: str) -> list[Any]:
     """The values of a column that were asked for, perhaps as text, in the order of asking."""
     present, found = list(present), []
-    tolerance = {"wavelength_nm": SAME_WAVELENGTH_NM}.get(column, 0)
-    tolerance = SAME_POSITION_MM if column in _POSITIONS else tolerance
     for one in wanted:
-        number = pd.to_numeric(one, errors="coerce")
-        fitting = [
-            cell
-            for cell in present
-            if (
-                cell.strip().casefold() == str(one).casefold()
-                if isinstance(cell, str)
-                else str(cell) == str(one) or _is_near(cell, number, tolerance)
-            )
-        ]
-        if not fitting:
+        if not (fitting := [cell for cell in present if _fits(cell, one, column)]):
             raise InputError(f"No row has {one} as its {column}; use one of {some(present)}.")
         found += fitting
     return list(dict.fromkeys(found))
 
 
-def _is_near(cell: Any, number: float, tolerance: float) -> bool:
-    return pd.api.types.is_number(cell) and abs(cell - number) <= tolerance
+def _fits(cell: Any, wanted: Any, column: str) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().casefold() == str(wanted).casefold()
+    tolerance = {"wavelength_nm": SAME_WAVELENGTH_NM}.get(column, 0)
+    tolerance = SAME_POSITION_MM if column in POSITIONS else tolerance
+    if str(cell) == str(wanted):
+        return True
+    return pd.api.types.is_number(cell) and abs(cell - _number(wanted, column)) <= tolerance
 
 
 def _with_design(
-    rows: pd.DataFrame, settings: ComparisonSettings
+    rows: pd.DataFrame, settings: ComparisonSettings, across_visits: bool
 ) -> tuple[pd.DataFrame, list[Any], list[Any]]:
     """The rows of the chosen groups and visits, with the working columns for those."""
     defaults, orders = ComparisonSettings(), []
@@ -195,10 +251,15 @@ def _with_design(
             orders.append([""])
             continue
         _require_clear_names(rows, column)
-        order = list(rows[column].unique()) if role == "group" else _in_time(rows[column])
-        order = _among(chosen, order, column) if chosen else order
-        rows = rows[rows[column].isin(order)].copy()
         is_averaged = column in settings.average
+        order = list(rows[column].unique())
+        if chosen:
+            order = _among(chosen, order, column)
+        elif isinstance(dtype := rows[column].dtype, pd.CategoricalDtype) and dtype.ordered:
+            order = [name for name in dtype.categories if name in order]
+        elif role == "visit" and column != defaults.group:  # a crossover's groups have no time
+            order = _in_time(order, must_be_known=across_visits and not is_averaged)
+        rows = rows[rows[column].isin(order)].copy()
         rows[working] = "" if is_averaged else rows[column].astype(object)
         orders.append([""] if is_averaged else order)
     _require_clear_names(rows, settings.subject)
@@ -228,27 +289,13 @@ def _require_clear_names(rows: pd.DataFrame, column: str) -> None:
             )
 
 
-def _in_time(visits: pd.Series) -> list[Any]:
-    """Visits in the order of a Categorical or of their numbers, or else as they appear.
-
-    One called baseline, before or pre comes first.
-    """
-    names = list(visits.unique())
-    if isinstance(visits.dtype, pd.CategoricalDtype) and visits.dtype.ordered:
-        return [name for name in visits.dtype.categories if name in names]
-    if not all(isinstance(name, str) for name in names):
-        return sorted(names, key=lambda name: (isinstance(name, str), name))
-    first = [name for name in names if _BASELINE.match(name)]
-    later = [name for name in names if name not in first]
-    is_series = len({_NUMBER.sub("", name) for name in later}) == 1
-    # Of several numbers, only those of a date that starts with its year sort by time.
-    if is_series and all(len(_numbers_in(one)) == 1 or re.match(r"\d{4}\D", one) for one in later):
-        later.sort(key=_numbers_in)
-    return first + later
-
-
-def _numbers_in(name: str) -> list[float]:
-    return list(map(float, _NUMBER.findall(name)))
+def _in_time(visits: list[Any], must_be_known: bool) -> list[Any]:
+    if (order := by_their_names(visits)) is None and must_be_known:
+        raise InputError(
+            f"The names of the visits ({some(visits)}) do not say which came first, and that "
+            "decides the sign of each change; give them as visits, from the earliest to the latest."
+        )
+    return order or visits
 
 
 def _require_one_group_each(rows: pd.DataFrame, settings: ComparisonSettings) -> None:
@@ -288,10 +335,12 @@ def _usable_values(
             "choose a column of measurements."
         )
     reasons = {"had no value": ~np.isfinite(values)}
-    if "spoiled" in rows:
+    is_of_a_course = table_columns.is_of_a_course(rows, value)
+    if "spoiled" in rows and not is_of_a_course:
         reasons["were spoiled by breathing"] = _is_flagged(rows, "spoiled", True)
-    if "review" in rows:
-        reasons["had regions that matched poorly"] = _is_flagged(rows, "review", True)
+    review = "response_review" if is_of_a_course and "response_review" in rows else "review"
+    if review in rows:
+        reasons["had regions that matched poorly"] = _is_flagged(rows, review, True)
     is_fitted = value in _OF_A_FIT and all(name in rows for name in _OF_A_FIT)
     if not (is_fitted or value in _OF_GEOMETRY):
         if "reliable" in rows:
@@ -311,6 +360,13 @@ def _is_flagged(rows: pd.DataFrame, column: str, state: bool) -> pd.Series:
     return rows[column].isin([state, int(state)])
 
 
+def _one_row_a_course(rows: pd.DataFrame, value: str, settings: ComparisonSettings) -> pd.DataFrame:
+    """A course has left out its bad frames already, so it counts if any of its rows does."""
+    placing = {*PLACES, *_ALWAYS_APART, *settings.by, *settings.average, *_design_columns(settings)}
+    usable_first = rows.loc[rows[_REASON].notna().sort_values(kind="stable").index]
+    return usable_first.drop_duplicates([*placing.intersection(rows), TISSUE, value]).sort_index()
+
+
 def _with_wavelengths_settled(
     rows: pd.DataFrame, value: str, settings: ComparisonSettings
 ) -> pd.DataFrame:
@@ -323,12 +379,13 @@ def _with_wavelengths_settled(
         starts = stated[np.diff(stated, prepend=-np.inf) > SAME_WAVELENGTH_NM]
         firsts = starts[np.searchsorted(starts, stated, side="right") - 1]
         rows["wavelength_nm"] = rows["wavelength_nm"].map(dict(zip(stated, firsts, strict=True)))
-    spectral = [name for name in _WAVELENGTHS if name in rows]
+    spectral = [name for name in WAVELENGTHS if name in rows]
     if not spectral or set(spectral) & {*settings.by, *_design_columns(settings)}:
         return rows
-    placing = [name for name in rows if not _REMARKS.fullmatch(str(name)) or name in _PLACES]
-    placing = [name for name in placing if name not in (*spectral, value, VALUE, _REASON)]
-    placing = [one for one in placing if one in (*_PLACES, *_REPEATS) or rows[one].dtype != float]
+    ignored = {*table_columns.remarks(rows), *spectral, value, VALUE, _REASON}
+    stated_apart = {*PLACES, *REPEATS, *settings.by, *settings.average, *_design_columns(settings)}
+    placing = [name for name in rows if name not in ignored]
+    placing = [name for name in placing if name in stated_apart or rows[name].dtype != float]
     spectra = _grouped(rows, placing)
     if spectra[spectral].nunique().to_numpy().max() < 2 or spectra[value].nunique().max() > 1:
         return rows
@@ -341,24 +398,40 @@ def _note_doubts(rows: pd.DataFrame, column: str) -> None:
     """A value that was given with a caution counts, and the caution must not get lost."""
     if column in rows:
         noted = rows[rows[VALUE].notna() & (rows[column].astype(object).fillna("") != "")]
-        if len(noted):
-            warn(f"Rows of {some(noted[ANIMAL])} count, but have notes: {noted[column].iloc[0]}")
+        notes = list(noted.groupby(column, sort=False, observed=True)[ANIMAL])
+        for note, animals in notes[:_MOST_NOTES]:
+            warn(f"Rows of {some(animals)} count, but have a note: {note}")
+        if others := [animal for _, animals in notes[_MOST_NOTES:] for animal in animals]:
+            warn(f"Rows of {some(others)} count, but have other notes; see the column {column}.")
 
 
-def _units(rows: pd.DataFrame, value: str) -> pd.Series | str:
-    for ending, unit in _UNITS_IN_NAMES.items():
-        if value.endswith(ending):
-            return unit
-    if value.startswith("so2") or value.endswith(("_share", "_fraction")):
-        return ""
-    own = "thb_unit" if value in ("hb", "hbo2") else f"{value}_unit"
-    column = own if own in rows else "unit"
-    if "response_note" in rows and _OF_A_RESPONSE.fullmatch(value):
-        column = "response_unit"
-    if column not in rows:
-        return ""
-    units = rows[column].astype(object).fillna("").astype(str).replace("1", "")
-    return (units + "·s").str.removeprefix("·") if value == "auc" else units
+def _require_one_duration(rows: pd.DataFrame, apart: list[str], value: str) -> None:
+    """An area grows with the time that it is taken over, whatever the response."""
+    scans = rows.get("scan", rows[ANIMAL])
+    if DURATION in rows and table_columns.depends_on_duration(value):
+        durations = pd.to_numeric(rows[DURATION], errors="coerce").astype(float)
+        remedy = "Give dynamics an until_s that every scan reaches, and run it again"
+    elif _is_mean_over_a_challenge(rows, value):
+        of_each = _grouped(rows.assign(scan=scans), list({*apart, GROUP, VISIT, "scan"}))["time_s"]
+        durations = of_each.transform("max") - of_each.transform("min")
+        remedy = "Compare mean_change, with an until_s that every scan reaches; or choose frames"
+    else:
+        return
+    for _, part in _grouped(rows.dropna(subset=VALUE), apart):
+        times, names = durations[part.index], scans[part.index]
+        if (is_short := (1 + _SAME_DURATION) * times < times.max()).any():
+            raise InputError(
+                f"{value} depends on how long a response is followed, and that was shorter in "
+                f"{some(names[is_short])} (down to {times.min():g} s) than in "
+                f"{some(names[~is_short])} (up to {times.max():g} s). {remedy}; or exclude the "
+                "short scans."
+            )
+
+
+def _is_mean_over_a_challenge(rows: pd.DataFrame, value: str) -> bool:
+    """Whether the frames to be averaged are those of a baseline and of a response."""
+    is_of_frames = not (table_columns.is_of_a_course(rows, value) or value in _OF_GEOMETRY)
+    return is_of_frames and "response_note" in rows and "time_s" in rows
 
 
 def _require_one_unit(rows: pd.DataFrame, apart: list[str], value: str) -> None:
@@ -378,10 +451,10 @@ def _require_like_rows(
     settings: ComparisonSettings,
 ) -> None:
     """Refuse to average rows that differ in more than their frame, unless that was asked for."""
-    settled = {*cell, *averaged, *_REPEATS, *_design_columns(settings), value, VALUE}
-    others = [one for one in rows if one not in settled and not _REMARKS.fullmatch(str(one))]
+    settled = {*cell, *averaged, *REPEATS, *_design_columns(settings), value, VALUE}
+    settled |= table_columns.remarks(rows)
     cells = _grouped(rows, [*cell, *averaged])
-    for column in dict.fromkeys([*others, *(one for one in _POSITIONS if one in rows)]):
+    for column in rows:
         if column in settled or not (differing := _differing(cells, rows, column)):
             continue
         key, values = differing
@@ -389,21 +462,18 @@ def _require_like_rows(
         remedies = f"add {column} to average, to average over it; or to by, to compare each apart"
         if column == "scan":
             remedies = "name their visits in the design; or add scan to average, if they are alike"
-        elif column in _POSITIONS:
+        elif column in POSITIONS:
             remedies += "; or choose one with where"
         raise InputError(f"The rows of {animal} differ in {column} ({some(values)}); {remedies}.")
 
 
 def _differing(cells: Any, rows: pd.DataFrame, column: str) -> tuple[Any, Any] | None:
     """A cell whose rows this column sets apart, and their values there; None if there is none."""
-    if column in _POSITIONS:
-        varies = cells[column].max() - cells[column].min() > SAME_POSITION_MM
-    else:
-        varies = cells[column].nunique(dropna=False) > 1
+    varies = cells[column].nunique(dropna=False) > 1
     if not varies.any():
         return None
     values = cells[column].unique()[varies]
-    if pd.api.types.is_float_dtype(rows[column]) and column not in _PLACES:
+    if pd.api.types.is_float_dtype(rows[column]) and column not in PLACES:
         # A measurement differs everywhere. The levels of a factor, such as a dose, come again.
         values = values[values.map(lambda one: frozenset(one[~pd.isna(one)])).duplicated()]
         values = values[values.map(lambda one: pd.notna(one).sum() > 1).astype(bool)]
@@ -415,8 +485,16 @@ def _averaged(rows: pd.DataFrame, cell: list[str], averaged: list[str]) -> pd.Da
     levels = _grouped(rows, [*cell, *averaged])[VALUE].mean().reset_index()
     means = _grouped(levels, cell)[VALUE].mean()
     # An animal that lacks a wavelength or a visit would have a mean of other things.
-    if common := [name for name in averaged if name not in _PLACES]:
+    if common := [name for name in averaged if name not in PLACES]:
         needed = len(levels[common].drop_duplicates())
         usable = _grouped(levels, [*cell, *common])[VALUE].mean().reset_index()
         means = means.where(_grouped(usable, cell)[VALUE].count() == needed)
     return means.reset_index()
+
+
+def _averaged_over(usable: pd.DataFrame, cell: list[str], averaged: list[str]) -> list[str]:
+    """Those in which some animal had several values to average."""
+    over = [name for name in averaged if (_grouped(usable, cell)[name].nunique() > 1).any()]
+    if usable.duplicated([*cell, *averaged]).any():
+        over.insert(0, "frame" if "frame" in usable else "repeat")
+    return over

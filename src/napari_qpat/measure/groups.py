@@ -78,14 +78,16 @@ def compare_groups(
     visit
         The column of visits, if there is one and it is not called "visit".
     groups, visits
-        Only these, in this order. By default groups come as they appear in the table, and visits
-        by their numbers, after any that is called baseline, before or pre.
+        Only these, in this order. By default groups come as they appear in the table. Visits come
+        in the order of time, if their names (30min, day7, pre and post), a study's design table
+        or an ordered Categorical give it; otherwise a change is refused until they are stated.
     against_first
         Compare only with the first group or visit, such as the control.
     where
         Only some rows, as in ``{"name": ["liver", "kidney"], "wavelength_nm": 800}``.
     exclude
-        Animals or scans to leave out, by their names.
+        Animals or scans to leave out, by their names. Where a name could be either, write
+        "animal=4" or "scan=4"; with `numbered_in_groups`, "control/4".
     by, average
         Columns whose values are compared apart, and columns that each animal is averaged over.
     numbered_in_groups
@@ -107,7 +109,8 @@ def compare_groups(
     Raises
     ------
     InputError
-        For a group with fewer than two animals.
+        For a group with fewer than two animals, and for an `auc`, `mean_change` or share that
+        responds, if the rows' `duration_s` differ by more than 5%.
 
     Examples
     --------
@@ -196,7 +199,7 @@ def compare(table: pd.DataFrame, value: str, between: Between, **given: Any) -> 
     settings = ComparisonSettings(**given)
     if settings.group == settings.visit:  # whichever was left at its default gives way
         settings = settings.model_copy(update={"group" if between == "visits" else "visit": None})
-    animals = animal_means(table, value, settings)
+    animals = animal_means(table, value, settings, across_visits=between != "groups")
     if between != "visits":
         _require_several(table, settings.group, animals.groups, "group")
     if between != "groups":

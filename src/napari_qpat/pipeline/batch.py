@@ -22,7 +22,12 @@ from .resuming import ResultFile, content_sample, fingerprint, stamp
 from .scan_jobs import Plan, ScanJobs
 from .study import Overlays, find_inputs, result_names
 from .study_folder import Outcome, Status, Study, StudyFolder, claim_folder
-from .study_labels import StudyLabels, correction_file
+from .study_labels import (
+    StudyLabels,
+    correction_file,
+    move_corrections_with_scans,
+    require_own_correction,
+)
 
 RUNNING = "Frames"
 """The task whose progress tells how long is left."""
@@ -134,7 +139,9 @@ class _Batch:
         self.names = result_names(inputs, find_owners(inputs, earlier), earlier)
         self.recipe_fingerprint = fingerprint(self.recipe, "", {})
         folder.require_one_recipe(self.recipe_fingerprint, set(self.names.values()), self.measures)
-        folder.enrol({name: path for path, name in self.names.items()}, design)
+        scans = {name: path for path, name in self.names.items()}
+        folder.enrol(scans, design)
+        move_corrections_with_scans(out, scans)
         self.inputs = {path.resolve() for path in (*inputs, *recipe.files())}
         others = [*inputs, *(out / f"{name}.nc" for name in self.names.values())]
         self.medium: dict[str, Overlays | StudyLabels] = {
@@ -198,6 +205,8 @@ class _Batch:
         """The labels that a scan's rows are to be of."""
         name = self.names[path]
         corrected = correction_file(self.folder.out, name)
+        if corrected.exists():
+            require_own_correction(corrected, path)
         try:
             file = given.find(path, name) if given else None
         except InputError:

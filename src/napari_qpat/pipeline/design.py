@@ -10,8 +10,9 @@ from typing import Self
 import pandas as pd
 
 from ..data.wording import natural_order, some
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..io.tables.studies import column_name, read_design_table
+from ..measure.visit_order import as_listed, by_their_names
 from .study import scan_stem
 
 EXAMPLE = "{group}/{animal}/{visit}"
@@ -45,12 +46,39 @@ class Design:
             )
         return cls(str(path), _from_table(path, scans))
 
+    @property
+    def file(self) -> Path | None:
+        """The table that it was read from, if it is no pattern."""
+        return Path(self.source) if self.source and not _is_pattern(self.source) else None
+
     def renewed(self, scans: Scans) -> Self:
         """For a later run, which may bring new scans or a corrected table."""
-        is_out_of_reach = not (_is_pattern(self.source) or Path(self.source).is_file())
-        if not self.source or (is_out_of_reach and scans.keys() <= self.scans.keys()):
+        if self.file and not self.file.is_file() and scans.keys() <= self.scans.keys():
+            return self.as_edited(scans)
+        return self.read(self.source, scans) if self.source else self
+
+    def as_edited(self, scans: Scans) -> Self:
+        """As its table is now. That may have rows for scans which are still to be run."""
+        if not self.file:
             return self
-        return self.read(self.source, scans)
+        if self.file.is_file():
+            return type(self)(self.source, _from_table(self.file, scans, may_have_more=True))
+        warn(
+            f"The design {self.file} is gone, so the study keeps the groups, animals and visits "
+            "that it had. If it was moved or corrected, give it again."
+        )
+        return self
+
+    def with_visits_ordered(self, table: pd.DataFrame | None) -> pd.DataFrame | None:
+        """Where the visits' names do not tell their order and a design table does, hand it on."""
+        stated = self.table
+        if table is None or not self.file or "visit" not in stated or "visit" not in table:
+            return table
+        animals = stated.groupby([name for name in ("group", "animal") if name in stated])
+        order = as_listed(list(visits) for _, visits in animals["visit"])
+        if order is None or by_their_names(order):
+            return table
+        return table.assign(visit=pd.Categorical(table["visit"], order, ordered=True))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -151,7 +179,7 @@ def _regex(parts: list[str], lazy: str) -> str:
     )
 
 
-def _from_table(path: Path, scans: Scans) -> dict[str, dict[str, str]]:
+def _from_table(path: Path, scans: Scans, may_have_more: bool = False) -> dict[str, dict[str, str]]:
     """A row names its scan by the result's name, or by the end of the scan's path."""
     by_name = {name.casefold(): [name] for name in scans}
     by_path = defaultdict(list)
@@ -178,7 +206,9 @@ def _from_table(path: Path, scans: Scans) -> dict[str, dict[str, str]]:
                 f"{path} lists the scan {name} twice, on lines {lines[name]} and {line}; keep one."
             )
         found[name], lines[name] = row, line
-    faults = [f"lists {some(unknown)}, which the study does not have"] if unknown else []
+    faults = []
+    if unknown and not may_have_more:
+        faults.append(f"lists {some(unknown)}, which the study does not have")
     if unlisted := [name for name in scans if name not in found]:
         faults.append(f"has no row for {some(unlisted)}")
     if faults:

@@ -27,8 +27,17 @@ from .recipes import Recipe
 from .resuming import ResultFile, stamp
 from .scan_jobs import ScanJobs
 from .steps import STEPS
-from .study_folder import SCANS, STUDY, Outcome, Study, StudyFolder, claim_folder
-from .study_labels import correction_file, followed_file
+from .study_folder import (
+    SCANS,
+    STUDY,
+    Outcome,
+    Study,
+    StudyFolder,
+    claim_folder,
+    note_taken_out,
+    taken_out,
+)
+from .study_labels import DRAWN_ON, correction_file, followed_file
 
 _FLAGGED_FRAMES = {
     "review": "labels need review in {} of {} frames",
@@ -47,8 +56,8 @@ def read_study(folder: str | Path) -> Study:
     Returns
     -------
     Study
-        As from `run_recipe`, with every scan in the folder. A warning names those that its
-        `table` lacks.
+        As from `run_recipe`, with every scan in the folder, and with any edits of the design's
+        table. Warnings name the scans that `table` lacks, and those whose files are gone.
 
     Examples
     --------
@@ -63,16 +72,26 @@ def read_study(folder: str | Path) -> Study:
     measured = set() if study.table is None else set(study.table["scan"].unique())
     if lacking := [one.scan for one in study.scans if one.scan not in measured]:
         warn(f"The study has no rows for {some(lacking)}, which failed or had no labels.")
+    note_taken_out(study.scans, study.folder)
     return study
 
 
 def list_study(folder: str | Path) -> Study:
     """`read_study`, for a caller that shows the failed scans itself."""
-    return StudyFolder(_with_results(folder)).study()
+    found = StudyFolder(_with_results(folder))
+    if found.follow_design():
+        warn(
+            f"The design {found.design.source} was edited, and is used as it is now. {STUDY} and "
+            f"{SCANS} keep the old one until you give it again, or run the batch."
+        )
+    return found.study()
 
 
 def read_rows(path: Path, value: str, settings: ComparisonSettings) -> pd.DataFrame:
     """The table to compare, from a folder of results or from a CSV file."""
+    if path.name == STUDY and path.is_file():  # whose design may have been corrected since
+        beside = StudyFolder(path.parent)
+        path = path.parent if beside.results() and not beside.is_edited(STUDY) else path
     if not path.is_dir():
         names = (settings.group, settings.subject, settings.visit)
         return read_measurements(path, value, [name for name in names if name])
@@ -82,8 +101,10 @@ def read_rows(path: Path, value: str, settings: ComparisonSettings) -> pd.DataFr
 
 
 def own_files(folder: Path) -> list[Path]:
-    """A study's tables and its design, which no export may replace."""
-    return [folder / STUDY, folder / SCANS, Path(StudyFolder(folder).design.source)]
+    """The tables and the design of any study in a folder, which no export may replace."""
+    study = StudyFolder(folder)
+    tables = [folder / STUDY, folder / SCANS] if study.has_scans() else []
+    return [*tables, *filter(None, [study.design.file])]
 
 
 def set_design(folder: str | Path, design: str | Path | None) -> Study:
@@ -152,18 +173,18 @@ def correct_labels(folder: str | Path, scan: str, labels: xr.DataArray | None) -
         result, path = _correctable(claimed, scan), claimed.inputs()[scan]
         image, file = anatomy(result.path), correction_file(out, scan)
         recipe = result_recipe(result.path)
+        claimed.follow_design()
         if labels is not None:
-            _write_correction(labels, image, measured_labels(claimed, scan), file)
-        elif not file.exists():
-            raise InputError(f"{scan} has no correction to undo.")
+            _write_correction(labels, image, measured_labels(claimed, scan), file, result.content)
         else:
-            if not recipe.fit and not claimed.given_labels(scan):
-                result.forget_table()
+            _require_undoable(claimed, scan, recipe)
             file.replace(file.with_suffix(".undone.nc"))
         if not recipe.fit:
-            if used := claimed.used_labels(scan):
-                source = Source(path, recipe.text(), result.fingerprint)
-                ScanJobs(source, result).measure(used)
+            used = claimed.used_labels(scan)
+            if used or claimed.noted_labels(scan) == "":
+                ScanJobs(Source(path, recipe.text(), result.fingerprint), result).measure(used)
+            else:  # it had no rows before it was corrected
+                result.forget_table()
             claimed.update_tables([Outcome(scan, "done", "", path)])
             return claimed.study()
     if not path.exists():
@@ -171,6 +192,20 @@ def correct_labels(folder: str | Path, scan: str, labels: xr.DataArray | None) -
     if failed := run_recipe(recipe, path, out).failed:
         raise InputError(f"The labels are saved, but {scan} failed with them: {failed[0].cause}")
     return StudyFolder(out).study()
+
+
+def _require_undoable(folder: StudyFolder, scan: str, recipe: Recipe) -> None:
+    """Refuse to give up a scan's rows, if what would make the earlier ones is out of reach."""
+    if not (file := correction_file(folder.out, scan)).exists():
+        raise InputError(f"{scan} has no correction to undo.")
+    needed = [folder.noted_labels(scan)]
+    if recipe.fit:
+        needed += [str(folder.inputs()[scan]), recipe.settings("medium").labels]
+    if gone := [one for one in needed if isinstance(one, str) and not Path(one).exists()]:
+        raise InputError(
+            f"To undo the correction of {scan} needs {gone[0]}, which is gone. Put it back; or "
+            f"rename {file}, and run the batch again."
+        )
 
 
 def labels_in_use(folder: Path, scan: str) -> xr.DataArray | None:
@@ -228,7 +263,7 @@ def _correctable(folder: StudyFolder, scan: str) -> ResultFile:
 
 
 def _write_correction(
-    labels: xr.DataArray, image: xr.DataArray, before: Path | None, file: Path
+    labels: xr.DataArray, image: xr.DataArray, before: Path | None, file: Path, content: str
 ) -> None:
     if not isinstance(labels, xr.DataArray):
         raise InputError("The labels are not an image; wrap an array with qpat.as_image first.")
@@ -237,7 +272,8 @@ def _write_correction(
         raise InputError("The labels mark nothing; paint a tissue first.")
     if MATCH in labels.coords and before:
         labels = _with_edits_accepted(labels, read_one_image(before, ["labels"]))
-    write_images(labels.assign_attrs(quantity_attrs("labels")).rename("labels"), file)
+    attrs = quantity_attrs("labels") | {DRAWN_ON: content}
+    write_images(labels.assign_attrs(attrs).rename("labels"), file)
 
 
 def _with_edits_accepted(labels: xr.DataArray, before: xr.DataArray) -> xr.DataArray:
@@ -266,6 +302,8 @@ def scan_flags(study: Study) -> dict[str, list[str]]:
     measured = set(table["scan"].unique())
     for name in (name for name, own in flags.items() if not own and name not in measured):
         flags[name].append("not measured")
+    for name in taken_out(study.scans):
+        flags[name].append("its file is gone, but it still counts")
     if not table.empty:
         for name, flag in (*_doubtful_tissues(table), *_doubtful_frames(table)):
             flags[name].append(flag)

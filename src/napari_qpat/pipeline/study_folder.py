@@ -1,8 +1,9 @@
 """A study's folder: one run at a time, tables that hold every scan in it, and no edit replaced."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -71,16 +72,37 @@ class Study:
         """The scans whose labels were corrected."""
         return [one.scan for one in self.scans if correction_file(self.folder, one.scan).exists()]
 
+    @property
+    def measured_as_corrected(self) -> list[str]:
+        """Those of them that did not fail."""
+        failed = {one.scan for one in self.failed}
+        return [name for name in self.corrected if name not in failed]
+
     def __str__(self) -> str:
         statuses: list[str] = [scan.status for scan in self.scans]
         done, kept, failed = map(statuses.count, ("done", "kept", "failed"))
         tables = SCANS if self.table is None else f"{SCANS} and {STUDY}"
         said = [f"{done} done, {kept} kept from before, {failed} failed."]
-        if self.corrected:
-            said.append(f"The corrected labels of {some(self.corrected)} were used.")
+        if self.measured_as_corrected:
+            said.append(f"The corrected labels of {some(self.measured_as_corrected)} were used.")
         if self.design.scans:
             said.append(str(self.design))
         return " ".join([*said, f"See {tables} in {self.folder}."])
+
+
+def taken_out(scans: list[Outcome]) -> list[str]:
+    """The scans that count, though their files are gone and those of others are not."""
+    gone = [one.scan for one in scans if one.status != "failed" and not one.input.exists()]
+    return gone if any(one.input.exists() for one in scans) else []
+
+
+def note_taken_out(scans: list[Outcome], out: Path) -> None:
+    """A file may have been archived or thrown out, and only the user knows which."""
+    if gone := taken_out(scans):
+        warn(
+            f"The files of {some(gone)} are gone, but their results still count in the study. To "
+            f"take one out, delete its result, such as {out / gone[0]}.nc, or exclude it."
+        )
 
 
 @contextmanager
@@ -106,7 +128,8 @@ class StudyFolder:
     """The results of this run and of earlier ones, and the tables that tell of them."""
 
     def __init__(self, out: Path) -> None:
-        self.out, self._manifest = out, out / RECORDS / "study.json"
+        self.out = out = out.resolve()
+        self._manifest = out / RECORDS / "study.json"
         self._written: dict[str, list[str]] = {}
         """The checksums that each table may have, if nobody has edited it."""
         self._failed: list[list[str]] = []
@@ -129,6 +152,28 @@ class StudyFolder:
                 self._inputs = entry(stored, "inputs", dict, {})
                 self._labels = entry(stored, "labels", dict, {})
                 self.design = Design(**entry(stored, "design", dict, {}))
+                self._follow_move(Path(entry(stored, "folder", str, str(out))))
+
+    def _follow_move(self, old_out: Path) -> None:
+        """In a project that was moved or copied, take the files that came along with it."""
+
+        def now(path: str) -> str:
+            with suppress(ValueError):  # no path, or one on another drive
+                moved = os.path.normpath(self.out / os.path.relpath(path, old_out))
+                return moved if Path(moved).exists() else path
+            return path
+
+        if old_out != self.out:
+            self._inputs = {name: now(path) for name, path in self._inputs.items()}
+            self._labels = {name: now(path) for name, path in self._labels.items()}
+            self._failed = [[name, cause, now(path)] for name, cause, path in self._failed]
+            if self.design.file:
+                self.design = replace(self.design, source=now(self.design.source))
+
+    def follow_design(self) -> bool:
+        """Take up any edits of the design's table, and tell whether there were some."""
+        before, self.design = self.design, self.design.as_edited(self.inputs())
+        return any(self.design.scans.get(name, own) != own for name, own in before.scans.items())
 
     def has_scans(self) -> bool:
         """Whether a batch has written here."""
@@ -159,7 +204,8 @@ class StudyFolder:
             one.scan: results[one.scan].read_table() for one in scans if one.status != "failed"
         }
         thumbnails = {name: one.thumbnail for name, one in results.items()}
-        return Study(self.out, scans, self._join(tables, False), self.design, thumbnails)
+        table = self.design.with_visits_ordered(self._join(tables, False))
+        return Study(self.out, scans, table, self.design, thumbnails)
 
     def enrol(self, scans: dict[str, Path], design: str | Path | None) -> None:
         """Add a run's scans to the study, under this design or else the one that it has."""
@@ -178,6 +224,10 @@ class StudyFolder:
         """The labels that a scan was last given, if they are still there."""
         file = Path(self._labels.get(name, ""))
         return file if file.is_file() else None
+
+    def noted_labels(self, name: str) -> str | None:
+        """Where those labels were. It is empty for a scan that was measured whole, with none."""
+        return self._labels.get(name)
 
     def used_labels(self, name: str) -> Path | None:
         """A scan's corrected labels, or else those that it was given."""
@@ -200,7 +250,7 @@ class StudyFolder:
         """Refuse to go on if a table would be lost. `recipe_file` is this run's, which is kept."""
         for name in (SCANS, STUDY, STUDY_RECIPE):
             path = check_output(self.out / name)
-            if path == recipe_file or not self._is_edited(name):
+            if path == recipe_file or not self.is_edited(name):
                 continue
             # Without the folder's records an edit cannot be told, and the table is set aside.
             if self._manifest.exists() or not self.results():
@@ -250,10 +300,11 @@ class StudyFolder:
         measures = "measure" in recipe.steps
         self._unfinished = []
         table = self._write_tables(outcomes, set(), measures)
-        is_users = recipe_file == self.out / STUDY_RECIPE and self._is_edited(STUDY_RECIPE)
+        is_users = recipe_file == self.out / STUDY_RECIPE and self.is_edited(STUDY_RECIPE)
         if measures and not is_users:
             self._replace(STUDY_RECIPE, partial(write_recipe, recipe))
-        return table
+        note_taken_out(self.outcomes(), self.out)
+        return self.design.with_visits_ordered(table)
 
     def _write_tables(
         self, outcomes: list[Outcome], withheld: set[str], measures: bool
@@ -300,13 +351,14 @@ class StudyFolder:
                 earlier[name] = Outcome(name, "failed", cause, Path(path))
         return [outcome for name, outcome in earlier.items() if name not in names]
 
-    def _is_edited(self, name: str) -> bool:
+    def is_edited(self, name: str) -> bool:
+        """Whether one of the tables is there, and is not as a batch wrote it."""
         path = self.out / name
         with decoding(path):
             return path.exists() and file_checksum(path) not in self._written.get(name, ())
 
     def _remove(self, name: str) -> None:
-        if self._is_edited(name):
+        if self.is_edited(name):
             self._set_aside(self.out / name)
         (self.out / name).unlink(missing_ok=True)
 
@@ -315,7 +367,7 @@ class StudyFolder:
         path = self.out / name
         draft = self.out / f".qpat-new-{name}"  # beside it, since a recipe's paths are relative
         write(draft)
-        if self._is_edited(name):
+        if self.is_edited(name):
             self._set_aside(path)
         # Both count until the next write, so that a run which is killed here blames no one.
         self._written[name] = [*self._written.get(name, [])[-1:], file_checksum(draft)]
@@ -326,4 +378,6 @@ class StudyFolder:
     def _save(self) -> None:
         stored = {"qpat_study": VERSION, "written": self._written, "failed": self._failed}
         stored |= {"unfinished": self._unfinished, "inputs": self._inputs, "labels": self._labels}
-        write_json(stored | {"design": asdict(self.design)}, self._manifest)
+        write_json(
+            stored | {"design": asdict(self.design), "folder": str(self.out)}, self._manifest
+        )

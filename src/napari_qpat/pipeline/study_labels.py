@@ -1,7 +1,8 @@
 """The labels of each scan of a study: from a file of images, from saved work, or corrected."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,22 +13,62 @@ from ..data.history import read_provenance
 from ..data.positions import SAME_POSITION_MM, number_positions
 from ..data.snapshot import identifying_checksum
 from ..data.tissues import Tissue, attached_tissues, tissue_attrs
-from ..errors import InputError
+from ..errors import InputError, warn
+from ..io.images.choosing import read_one_image
 from ..io.images.files import write_images
 from ..io.saved_labels import SavedLabels, read_saved_labels
 from ..io.workspace import SUFFIX
 from .recipes import Recipe
-from .resuming import RECORDS, digest
+from .resuming import RECORDS, content_sample, digest
 from .steps import STEPS
 from .study import Overlays
 
 CORRECTED = "corrected"
 """The folder, among the results, of labels that take the place of those that a run is given."""
+DRAWN_ON = "corrected_scan"
+"""The attribute of corrected labels that holds the `content_sample` of their scan."""
 
 
 def correction_file(out: Path, name: str) -> Path:
     """Where the corrected labels of a scan are, if it has any."""
     return out / CORRECTED / f"{name}.nc"
+
+
+def _drawn_on(correction: Path) -> str:
+    """Empty if the file does not say."""
+    return str(read_one_image(correction, ["labels"]).attrs.get(DRAWN_ON, ""))
+
+
+def require_own_correction(correction: Path, scan: Path) -> None:
+    """Refuse corrected labels that were drawn on other data, whatever the scan is called."""
+    if _drawn_on(correction) not in ("", content_sample(scan)):
+        raise InputError(
+            f"The correction {correction} was drawn on other data than {scan} holds now. Rename "
+            "or delete it, and run again; if it still fits, then give it to qpat correct."
+        )
+
+
+def move_corrections_with_scans(out: Path, scans: Mapping[str, Path]) -> None:
+    """Where scans have taken each other's names, give each the correction that was drawn on it."""
+    files = {name: file for name in scans if (file := correction_file(out, name)).exists()}
+    if not files:
+        return
+    holders: dict[str, list[str]] = {}
+    for name, path in scans.items():
+        with suppress(InputError):  # it fails in its turn
+            holders.setdefault(content_sample(path), []).append(name)
+    moves: dict[str, str] = {}
+    for name, file in files.items():
+        with suppress(InputError):
+            own = holders.get(_drawn_on(file), [])
+            if len(own) == 1 and own != [name] and own[0] not in moves.values():
+                moves[name] = own[0]
+    while blocked := [name for name, to in moves.items() if to in files and to not in moves]:
+        del moves[blocked[0]]
+    aside = {name: files[name].rename(files[name].with_suffix(".moving.nc")) for name in moves}
+    for name, to in moves.items():
+        aside[name].rename(correction_file(out, to))
+        warn(f"The scan that was {name} is now {to}, and its corrected labels have gone with it.")
 
 
 def followed_file(result: Path) -> Path:

@@ -37,11 +37,18 @@ _SWARM = 0.16
 _GAP = 0.5
 """Between two clusters of columns."""
 _SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-_AVERAGED = {"position_mm": "positions", "wavelength_nm": "wavelengths", "scan": "scans"}
+_AVERAGED = {
+    "frame": "frames",
+    "repeat": "repeated measurements",
+    "position_mm": "positions",
+    "wavelength_nm": "wavelengths",
+    "scan": "scans",
+    "visit": "visits",
+}
 _TESTS = {
     "groups": "Groups were compared by Welch's t-test",
     "visits": "Visits were compared by the paired t-test",
-    "changes": "Each animal's change between visits was compared between groups by Welch's t-test",
+    "changes": "Changes between visits were compared between groups by Welch's t-test",
 }
 TITLES = {"groups": "Groups", "visits": "Visits, in pairs", "changes": "The groups' changes"}
 
@@ -277,7 +284,7 @@ def part_name(key: dict[str, Any]) -> str:
     words = []
     for column, cell in key.items():
         if column == "wavelength_nm":
-            words.append(f"{cell:g} nm")
+            words += [] if pd.isna(cell) else [f"{cell:g} nm"]
         elif column == "label" and "name" not in key:
             words.append(f"tissue {cell}")
         elif column != "label":
@@ -319,26 +326,22 @@ def statistics_text(comparisons: list[Comparison]) -> str:
 
     if not comparisons:
         return ""
-    first = comparisons[0]
-    settings, animals = first.settings, first.animals
-    counts = animals.table.dropna(subset=VALUE).groupby(GROUP, sort=False)[ANIMAL].nunique()
-    sizes = [f"{group}, n = {counts[group]}".removeprefix(", ") for group in animals.groups]
-    over = ["frames", *(_AVERAGED.get(name, f"values of {name}") for name in settings.average)]
-    at = " at each visit" if animals.visits != [""] else ""
-    sentences = [
-        f"The {settings.subject} was the unit of analysis ({'; '.join(sizes)}): its "
-        f"{listed(over)} were averaged to one value for each tissue{at}."
-    ]
-    if settings.exclude:
-        sentences.append(f"The analysis excluded {listed(map(str, settings.exclude))}.")
+    settings = comparisons[0].settings
+    sentences = [f"The {settings.subject} was the unit of analysis.", *_selection(comparisons[0])]
     for comparison in comparisons:
         name, rows = value_name(comparison.value), comparison.rows
+        if over := [_AVERAGED.get(one, f"values of {one}") for one in comparison.animals.averaged]:
+            at = " at each visit" if comparison.animals.visits != [""] else ""
+            sentences.append(
+                f"Each {settings.subject}'s {listed(over)} were averaged to one {name} for each "
+                f"tissue{at}."
+            )
         total = comparison.animals.measurements
         for reason, count in comparison.animals.left_out.items():
             sentences.append(
                 f"Measurements of {name} that {reason} were left out ({count} of {total})."
             )
-        test = f"{_TESTS[comparison.between]}, two-sided"
+        test = f"{_TESTS[comparison.between]}, two-sided ({_tested(comparison)})"
         if (count := rows["p_value"].count()) > 1:
             test += f", with p-values adjusted by Holm's method for {count} comparisons of {name}"
         sentences.append(f"{test}.")
@@ -352,3 +355,43 @@ def statistics_text(comparisons: list[Comparison]) -> str:
         f"adjusted. Tests were computed with SciPy {scipy.__version__}."
     )
     return " ".join(dict.fromkeys(sentences))
+
+
+def _selection(comparison: Comparison) -> list[str]:
+    """The sentences on which rows were taken."""
+    settings, animals = comparison.settings, comparison.animals
+    chosen = {name: np.ravel(wanted).tolist() for name, wanted in settings.where.items()}
+    for column, names in ((settings.group, settings.groups), (settings.visit, settings.visits)):
+        chosen |= {str(column): list(names)} if names else {}
+    conditions = [
+        f"{'tissue' if column == 'name' else column} {' or '.join(map(str, values))}"
+        for column, values in chosen.items()
+    ]
+    sentences = [f"The analysis was of measurements with {listed(conditions)}."] * bool(conditions)
+    if animals.excluded:
+        sentences.append(f"The analysis excluded {listed(animals.excluded)}.")
+    if settings.by:
+        sentences.append(f"Each {listed(settings.by)} was analysed by itself.")
+    return sentences
+
+
+def _tested(comparison: Comparison) -> str:
+    """What was taken from what, and how many animals the tests had."""
+    rows = comparison.rows.dropna(subset="p_value")
+
+    def pairs(earlier: str, later: str) -> str:
+        named = rows[[later, earlier]].drop_duplicates().itertuples(False, None)
+        return listed(f"{second} − {first}" for second, first in named)
+
+    parts = [pairs("from_visit", "to_visit")] if comparison.between == "changes" else []
+    parts.append(pairs("first", "second"))
+    for group in comparison.animals.groups:
+        if comparison.between == "visits":
+            own = rows if group == "" else rows[rows[comparison.settings.group] == group]
+            counts = own["n_first"]
+        else:
+            counts = pd.concat(rows[f"n_{one}"][rows[one] == group] for one in ("first", "second"))
+        if len(counts):
+            count = " to ".join(map(str, dict.fromkeys([counts.min(), counts.max()])))
+            parts.append(f"{group}, n = {count}".removeprefix(", "))
+    return "; ".join(parts)

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from ..data.overlays import align_to
 from ..data.positions import has_frames_along_z
 from ..data.tissues import Tissues, tissue_colour
-from ..data.volumes import is_volume, stack_slices, unstack_slices
+from ..data.volumes import is_volume, unstack_slices
 from ..errors import InputError
 from ..io.writing import atomically, check_output
 from ..measure.table import plane_columns, result_variables
@@ -32,6 +32,7 @@ from .methods import methods_text, things_to_check
 from .projections import projections_figure
 from .subjects import Subject, join_tables, mean_errors
 from .summary import describe_attributes
+from .whole_subjects import as_volume, has_extent_in_z
 
 SUFFIXES = (".html",)
 
@@ -62,7 +63,7 @@ def write_report(
         tables["sO₂ of the tissues that were fitted"] = oxygen
     if unmixing:
         tables["Unmixing of each tissue's mean spectrum"] = first.at("frame").unmixed(unmixing)
-    if _has_slices(first):
+    if has_frames_along_z(first.image) and has_extent_in_z(first):
         tables |= _whole_regions(first)
     found = [plots.profile_plot(subjects, *line_mm)] if line_mm is not None else []
     for make in (plots.truth_plot, plots.spectrum_plot, plots.course_plot):
@@ -93,20 +94,8 @@ def write_page(path: Path, template: str, **parts: Any) -> None:
         draft.write_text(text, "utf-8")
 
 
-def _has_slices(subject: Subject) -> bool:
-    """Whether its frames are at several positions, and so make a volume."""
-    return has_frames_along_z(subject.image)
-
-
-def _as_volume(subject: Subject) -> Subject:
-    """The first repeat of each slice."""
-    measured = stack_slices(subject.measured)  # type: ignore[type-var]
-    volume = replace(subject, measured=measured, truth=None, ultrasound=None)
-    return replace(volume, view=subject.view | {"frame": 0}).at("frame")
-
-
 def _whole_regions(subject: Subject) -> dict[str, pd.DataFrame]:
-    tables = {"Whole regions": _as_volume(subject).table()}
+    tables = {"Whole regions": as_volume(replace(subject, truth=None), in_view=True).table()}
     if subject.oxygen is not None:
         tables["sO₂ of whole regions"] = _whole_oxygen(subject.oxygen, subject.image)
     return tables
@@ -121,8 +110,10 @@ def _whole_oxygen(oxygen: pd.DataFrame, frames: xr.DataArray) -> pd.DataFrame:
 def subject_images(subject: Subject) -> Iterator[tuple[str, Figure]]:
     """The plane in view. A volume, or a scan at several positions, is shown as projections."""
     yield from _images(subject.at().loaded())
-    if _has_slices(subject):
-        yield next(_images(_as_volume(subject).at().loaded()))
+    if has_frames_along_z(subject.image):
+        drawn = replace(subject, labels=subject.labels if has_extent_in_z(subject) else None)
+        volume = as_volume(replace(drawn, truth=None), in_view=True, every_slice=True)
+        yield next(_images(volume.at().loaded()))
 
 
 def _images(subject: Subject) -> Iterator[tuple[str, Figure]]:

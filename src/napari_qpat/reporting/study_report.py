@@ -129,7 +129,7 @@ def _counts(study: Study) -> dict[str, Any] | None:
         return None
     keys = [name for name in ("group", "visit") if name in study.table]
     scans = study.table.drop_duplicates("scan").assign(study=study.folder.name)
-    counts = scans.groupby(keys or ["study"], sort=False).agg(
+    counts = scans.groupby(keys or ["study"], sort=False, observed=True).agg(
         animals=("animal", "nunique"), scans=("scan", "size")
     )
     return table_cells(counts.reset_index())
@@ -183,8 +183,8 @@ def _processing(study: Study, example: Subject, recipe: Recipe) -> str:
     if (maps := study.folder / dynamics.FOLDER / f"{example.name}.nc").exists():
         step = read_provenance(anatomy(maps)).dynamics
         sentences.append(analysis.dynamics(step) if step and "dynamics" in recipe.steps else "")
-    if study.corrected:
-        scans = counted(len(study.corrected), "scan")
+    if study.measured_as_corrected:
+        scans = counted(len(study.measured_as_corrected), "scan")
         sentences.append(f"The regions of {scans} were corrected on review.")
     if study.failed:
         names = some(one.scan for one in study.failed)

@@ -35,20 +35,28 @@ def by_slice(subject: Subject) -> Subject:
     return replace(whole, measured=measured, labels=frames(whole.labels), truth=frames(whole.truth))
 
 
-def as_volume(subject: Subject, in_view: bool = False) -> Subject:
+def has_extent_in_z(subject: Subject) -> bool:
+    """Whether its regions say which slices they lie in. One drawing for all frames does not."""
+    labels = subject.labels
+    if labels is None or {"z", "position"} & set(labels.coords):
+        return True
+    return is_volume(labels) or "frame" in match_stack(labels, subject.image, "labels").dims
+
+
+def as_volume(subject: Subject, in_view: bool = False, every_slice: bool = False) -> Subject:
     """As a volume, with only the slices that its regions' sizes depend on.
 
     Those are the slices from the first that is drawn on to the last, and one more at each end.
-    With `in_view` it is only the frame in view, or of slices the repeat in view.
+    With `in_view` it is only the frame in view, or of slices the repeat in view. A picture needs
+    `every_slice`.
     """
     subject = replace(subject, ultrasound=None)
     if is_volume(subject.image):
         subject = subject.at("frame") if in_view else subject
-        return _selected(
-            subject, z=_round_the_drawn(drawn_along("z", subject.labels, subject.image))
-        )
+        is_drawn = drawn_along("z", subject.labels, subject.image) | every_slice
+        return _selected(subject, z=_round_the_drawn(is_drawn))
     slices = frames_by_position(subject.image)
-    is_drawn = drawn_along("frame", subject.labels, subject.image)
+    is_drawn = drawn_along("frame", subject.labels, subject.image) | every_slice
     repeats = slice(None)
     if in_view:
         frame = subject.view.get("frame", 0)

@@ -30,7 +30,7 @@ class ComparisonSettings(Settings):
     where: dict[str, Any] = setting({}, "Only rows with")
     """Only the rows with these values, as in name=liver,name=kidney,wavelength_nm=800."""
     exclude: tuple[Any, ...] = setting((), "Leave out", Display(unset="animals or scans, by name"))
-    """Animals or scans to leave out, by their names."""
+    """Animals or scans to leave out, by name; if that is unclear, as animal=4, scan=4 or sham/4."""
     by: tuple[str, ...] = setting((), "Apart for each", Display(unset="as in sex"))
     """More columns whose values are compared apart, as tissues and wavelengths are."""
     average: tuple[str, ...] = setting((), "Average over")

@@ -119,6 +119,8 @@ def read_measurements(path: str | Path, value: str, names: Collection[str] = ())
         raise FileError(f"{table.path} needs a header that names each column once; correct it.")
     columns = {}
     for place, name in enumerate(headings):
+        if name in ("", "unnamed_0") and place == 0:  # the numbers that pandas and R give the rows
+            continue
         cells = pd.Series(map(_as_typed, table.text(place)), list(table.rows), object)
         stated = cells[~cells.str.lower().isin(_NO_NUMBER)]
         if name in (*_NAMING_COLUMNS, *names):
