@@ -29,7 +29,7 @@ def test_from_a_design_to_a_p_value(run, out, tmp_path):
         assert set(each["animal"]) == {"01", "NA", "1e3", "4", "5"}
     assert "would be lost" in run("compare", out, "mean", "--out", out / "study.csv", status=2)
     pooled = run("compare", out, "mean", "--between", "visits", "--group", "none")
-    assert "(n = 5)" in pooled
+    assert "(day14 − day7; n = 5)" in pooled
 
 
 def test_a_correction_and_its_undoing(run, out):

@@ -325,4 +325,4 @@ def test_comparing_a_table_spares_the_study_and_passes_over_row_numbers(folder):
             commands.compare(study=table, value="mean", out=study.folder / "scans.csv")
     pd.concat([study.table] * 2, ignore_index=True).to_csv(folder / "mine.csv")
     rows = qpat.compare_groups(read_rows(folder / "mine.csv", "mean", ComparisonSettings()), "mean")
-    assert rows["mean_first"][0] == pytest.approx(5.5)
+    assert rows["mean_first"][0] == pytest.approx(np.mean([5.4, 6.1]))

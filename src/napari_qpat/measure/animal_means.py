@@ -169,7 +169,7 @@ def _with_places_settled(rows: pd.DataFrame, settings: ComparisonSettings) -> pd
                 )
             rows[column] = numbers.astype(float)
     for column in (one for one in POSITIONS if one in rows):
-        naming = [one for one in {*_design_columns(settings), "scan"} - {column} if one in rows]
+        naming = [one for one in rows if one in {*_design_columns(settings), "scan"} - {column}]
         rows[column] = _grouped(rows, naming)[column].transform(_joined_positions)
         if column in (*settings.by, *_design_columns(settings)):
             rows[column] = _joined_positions(rows[column])

@@ -341,7 +341,8 @@ def statistics_text(comparisons: list[Comparison]) -> str:
             sentences.append(
                 f"Measurements of {name} that {reason} were left out ({count} of {total})."
             )
-        test = f"{_TESTS[comparison.between]}, two-sided ({_tested(comparison)})"
+        which = f"{name}: " if any(one.value != comparison.value for one in comparisons) else ""
+        test = f"{_TESTS[comparison.between]}, two-sided ({which}{_tested(comparison)})"
         if (count := rows["p_value"].count()) > 1:
             test += f", with p-values adjusted by Holm's method for {count} comparisons of {name}"
         sentences.append(f"{test}.")
