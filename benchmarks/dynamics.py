@@ -33,11 +33,15 @@ CASES = {
 """Each one's change, in standard deviations of a frame's noise, and the noise's correlation."""
 
 
-def accuracy(change, correlation):
+def noisy(change, correlation):
     white = RNG.normal(size=(200, 50, 50))
     noise = lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], white, axis=0)[50:]
     stack = qpat.as_image(20 + change[:, None, None] + noise, 0.1)
-    maps = qpat.dynamics(stack.assign_coords(time=("frame", TIME)), BASELINE)
+    return stack.assign_coords(time=("frame", TIME))
+
+
+def accuracy(change, correlation):
+    maps = qpat.dynamics(noisy(change, correlation), BASELINE)
     row = {"responds": float((maps.response != 0).mean())}
     if change[0] != 0 or not change.any():
         return row
@@ -50,6 +54,16 @@ def accuracy(change, correlation):
         if len(misses := abs(misses[np.isfinite(misses)])):
             row[name] = f"{np.mean(misses < 1):.0%}, {np.mean(misses < 2):.0%}"
     return row
+
+
+def regions(baseline_frames):
+    """Each pixel is a region here, so that no neighbour tells of its noise."""
+    labels, baseline = 1 + np.arange(2500).reshape(50, 50), (0, TIME[baseline_frames - 1])
+    for name in ("noise, correlated by 0.5", "noise, correlated by 0.8", "a bolus of 10"):
+        stack = noisy(*CASES[name])
+        table = qpat.dynamics_table(stack, labels, baseline, keep_moved=True)
+        share = (table["response"].abs() == 1).mean()
+        print(f"Regions with {baseline_frames} baseline frames, {name}: {share:.1%} respond")
 
 
 def speed(frames, side):
@@ -71,5 +85,7 @@ if __name__ == "__main__":
     rows = {name: accuracy(*case) for name, case in CASES.items()}
     print("The share of pixels that respond, and those within one and two error bars of the truth:")
     print(pd.DataFrame(rows).T.fillna("").to_string())
+    regions(5)
+    regions(10)
     speed(150, 256)
     speed(3000, 256)

@@ -7,6 +7,8 @@ import xarray as xr
 
 import napari_qpat as qpat
 from napari_qpat.data.tissues import tissue_attrs
+from napari_qpat.pipeline.dynamics import with_dynamics
+from napari_qpat.settings.dynamics import DynamicsSettings
 
 TIME = 5.0 * np.arange(40)
 ARTERY, VEIN = np.array([0.155, 0.314, 0.567]), np.array([0.558, 0.571, 0.468])
@@ -54,8 +56,22 @@ def test_the_recipe_of_the_maps_makes_them_again(challenge, tmp_path, variable):
     xr.testing.assert_allclose(qpat.read_images(tmp_path / "out/dynamics/mouse.nc").auc, maps.auc)
     assert len(study.table) == 2 * 30 * 3
     assert set(study.table["response_unit"]) == {maps.peak_change.units}
+    assert (study.table[["duration_s", "frames_used"]] == [95, 30]).all(axis=None)
     areas = study.table.groupby("label")["auc"].mean()
     assert areas.tolist() == pytest.approx([float(maps.auc[0, 0]), 0], abs=1e-3)
+
+
+def test_one_poor_match_reaches_all_of_a_courses_rows(challenge, tmp_path):
+    labels = xr.ones_like(challenge.isel(wavelength=0, drop=True), int)
+    labels = labels.assign_attrs(quantity="labels").assign_coords(
+        match=("frame", np.where(TIME == 100, 0.2, 0.9))
+    )
+    settings = DynamicsSettings(baseline_s=(0, 50))
+    table = qpat.tissue_table(challenge, labels)
+    table = with_dynamics(table, tmp_path / "a.nc", challenge.to_dataset(), labels, settings)
+    assert table["response_review"].all()
+    assert set(table["frames_used"]) == {39}
+    assert set(table.loc[table["review"], "time_s"]) == {100}
 
 
 def test_a_recipe_needs_its_baseline():

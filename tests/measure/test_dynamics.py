@@ -185,6 +185,7 @@ def test_a_sample_that_shifts_for_good_does_not_respond(pixels):
         result = followed(frames, patch)
     assert (result.maps.response != 0).mean() < 0.01
     assert result.table["duration_s"].item() == pytest.approx(TIME[89] - 40)
+    assert f"only {TIME[89] - 40:g} of" in result.table["note"].item()
 
 
 def test_the_share_of_a_region_that_responds():
@@ -209,6 +210,129 @@ def test_frames_that_followed_labels_match_poorly_are_left_out_and_flagged():
     (row,) = qpat.dynamics_table(frames, labels, BASELINE).to_dict("records")
     assert row["review"]
     assert row["peak_change"] == pytest.approx(5, rel=0.01)
+
+
+def row_of(frames, labels=None, baseline=BASELINE, **settings):
+    (row,) = qpat.dynamics_table(frames, labels, baseline, **settings).to_dict("records")
+    return row
+
+
+@pytest.mark.parametrize("cause", ["match", "blank", "shift"])
+@pytest.mark.parametrize(
+    ("peak_s", "lost_s"),
+    [(30, (58, 85)), (6, (43, 50)), (6, (40, 70))],
+    ids=["a wide peak", "a narrow peak", "all of it"],
+)
+def test_lost_frames_that_hide_the_response_leave_no_peak_or_area(cause, peak_s, lost_s):
+    frames, patch = body(bolus(0.3, peak_s))
+    is_lost = (lost_s[0] < TIME) & (lost_s[1] > TIME)
+    labels = stack(np.broadcast_to(patch, frames.shape), "labels")
+    if cause == "match":
+        labels = labels.assign_coords(match=("frame", np.where(is_lost, 0.2, 0.9)))
+    else:
+        frames[is_lost] = np.nan if cause == "blank" else np.roll(frames[is_lost], 3, axis=2)
+    row = row_of(stack(frames), labels)
+    assert np.isnan([row["peak_change"], row["auc"], row["mean_change"]]).all()
+    assert row["response"] != 0
+    assert row["frames_used"] == np.count_nonzero(~is_lost)
+    assert "Frames are missing" in row["note"]
+
+
+def test_a_breath_at_a_wide_peak_is_bridged():
+    frames = uniform(bolus(10, 30), 0.05, 4)
+    frames[np.searchsorted(TIME, 70) + np.arange(-1, 1)] = np.nan
+    row = row_of(frames)
+    assert row["peak_change"] == pytest.approx(10, rel=0.01)
+    assert row["auc"] == pytest.approx(bolus_area(10, 30), rel=0.01)
+
+
+def test_the_areas_error_bar_allows_for_a_pause():
+    time = np.r_[0:41:2.0, 180:280:2.0]
+    row = row_of(uniform(1.0 * (time > 41), 0.01, 4, time=time))
+    assert abs(row["auc"] - (278 - 41)) < 2 * row["auc_uncertainty"] < 100
+    assert np.isnan(row["time_to_half_s"])
+
+
+def test_a_course_that_ends_before_until_s_has_no_area():
+    frames = uniform(gas(5), 0.1, 4)
+    with pytest.warns(qpat.InputWarning, match="well before until_s"):
+        assert qpat.dynamics(frames, BASELINE, until_s=600).auc.isnull().all()
+    moved, patch = body(gas(0.3))
+    moved[90:] = np.roll(moved[90:], 2, axis=2)
+    with pytest.warns(qpat.InputWarning):
+        row = row_of(stack(moved), patch, until_s=250)
+    assert np.isnan([row["auc"], row["mean_change"]]).all()
+    assert "until_s" in row["note"]
+    for until in (100, TIME[-1] + 2):
+        area = row_of(frames, until_s=until)["auc"]
+        assert area == pytest.approx(5 * (until - 40 - 15), abs=15)
+
+
+def test_a_region_that_slides_has_its_mean_and_no_responding_share():
+    frames, patch = body(0 * TIME)
+    drawn = np.repeat(patch[None], len(TIME), 0)
+    assert row_of(stack(frames), stack(drawn, "labels"))["responding_share"] < 0.02
+    for values in (frames, drawn):
+        values[90:] = np.roll(values[90:], 3, axis=2)
+    row = row_of(stack(frames), stack(drawn, "labels"), keep_moved=True)
+    assert row["response"] == 0
+    assert np.isnan([row[f"{name}_share"] for name in ("responding", "rising", "falling")]).all()
+    assert "labels move" in row["note"]
+
+
+SPARSE = {
+    "bursts": np.concatenate([start + np.arange(31.0, 41) for start in (0, 600, 1800, 3600)]),
+    "single frames": np.r_[0:41:10.0, 40 + 60 * np.array([1, 5, 10, 15, 30, 45, 60, 90, 120])],
+    "even": np.arange(-20.0, 1800, 10),
+}
+
+
+@pytest.mark.parametrize("time", SPARSE.values(), ids=SPARSE)
+def test_a_response_long_after_a_short_baseline_is_never_called_none(time):
+    since, baseline = np.maximum(time - 40, 0), (-20, 40)
+    washout = 80 * (np.exp(-since / 1200) - np.exp(-since / 300))
+    row = row_of(uniform(washout, 1, 20, time=time), baseline=baseline)
+    assert (row["response"], row["responding_share"]) == pytest.approx((1, 1), abs=0.02)
+    assert row["peak_change"] == pytest.approx(washout.max(), rel=0.02)
+
+    uptake = uniform(40 * (1 - np.exp(-since / 900)), 1, 20, time=time)
+    maps = qpat.dynamics(uptake, baseline)
+    assert (maps.response == 0).mean() < 0.01
+    assert maps.auc.notnull().all()
+    row = row_of(uptake, baseline=baseline)
+    assert not row["responding_share"] < 0.98
+    assert row["reliable_share"] == 1
+
+    for drift in (0, 1):
+        maps = qpat.dynamics(uniform(drift * time / 100, 1, time=time), baseline)
+        assert (abs(maps.response) == 1).mean() < 0.02
+
+
+def test_a_peak_among_few_frames_is_not_taken_for_their_noise():
+    time = np.array([10, 20, 30, 40, 70, 300, 600, 1200, 1800, 3600.0])
+    change = np.array([0, 0, 0, 0, 300, 40, 20, 10, 5, 0])
+    assert (qpat.dynamics(uniform(change, 0.4, time=time), BASELINE).response == 0).mean() < 0.01
+
+
+def test_a_bolus_that_clears_between_slow_frames_is_no_misfire():
+    time = np.arange(-80.0, 520, 30)
+    row = row_of(
+        uniform(60 * (time > 40) * np.exp((70 - time) / 15), 1, time=time), None, (-80, 40)
+    )
+    assert row["peak_change"] == pytest.approx(60, rel=0.01)
+    row = row_of(uniform(60.0 * (time == 70), 1, time=time), None, (-80, 40))
+    assert np.isnan([row["response"], row["peak_change"], row["auc"]]).all()
+    assert "a bolus from a misfire" in row["note"]
+
+
+@pytest.mark.parametrize("frames", [5, 10])
+def test_correlated_noise_does_not_respond_after_a_short_baseline(frames):
+    time = 3.0 * np.arange(100)
+    noise, baseline = uniform(0 * time, 1, 24, 0.6, time), (0, time[frames - 1])
+    table = qpat.dynamics_table(noise, np.arange(24**2).reshape(24, 24), baseline, keep_moved=True)
+    assert (table["response"] != 0).mean() < 0.015
+    assert (abs(table["auc"]) < 2 * table["auc_uncertainty"]).mean() > 0.93
+    assert (qpat.dynamics(noise, baseline, keep_moved=True).response != 0).mean() < 0.015
 
 
 def test_pixels_that_come_and_go_do_not_move_a_regions_mean():

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import napari_qpat as qpat
 from napari_qpat.data.history import read_provenance, with_provenance
@@ -106,6 +107,14 @@ def test_unmixing_and_dynamics(scan):
     ]
     assert [fact for fact in facts if fact not in text] == []
     assert text.index("delay and sum") < text.index("unmixed") < text.index("baseline")
+
+
+def test_followed_regions_own_up_to_the_frames_they_lose(scan):
+    maps = qpat.dynamics(qpat.das(scan, GRID), (0, 9), keep_moved=True)
+    text = described(maps, xr.DataArray(np.ones(GRID.shape)).assign_coords(match=0.5))
+    assert "No frame was excluded" not in text
+    assert "flagged for review were left out" in text
+    assert text.count("registration") == 1
 
 
 def test_a_change_after_the_last_step_is_owned_up_to(scan):

@@ -177,6 +177,25 @@ def test_frames_are_chosen_and_named(tmp_path):
     assert not (tmp_path / "b.svg").exists()
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        [0, 0.02, 0.04],
+        np.array([0, 20, 40], "m8[ms]"),
+        np.datetime64("2026-01-01") + np.array([0, 20, 40], "m8[ms]"),
+    ],
+)
+def test_quick_frames_have_times_that_differ_and_dates_count_from_the_first(tmp_path, times):
+    qpat.write_figure(ramp(times), tmp_path / "a.svg", frames="0, 1, 2")
+    assert {"0.00 s", "0.02 s", "0.04 s"} <= set(texts(tmp_path / "a.svg"))
+
+
+def test_no_value_has_one_colour_in_a_whole_figure(tmp_path):
+    images = [square(0.5, (24, 32), name) for name in ("pressure", "saturation", "change", "delay")]
+    qpat.write_figure([one.where(one.x > 2) for one in images], tmp_path / "a.svg")
+    assert texts(tmp_path / "a.svg").count("no value") == 1
+
+
 def played(path):
     """The grey in the middle of a movie, and for how many seconds each stays."""
     if path.suffix == ".gif":

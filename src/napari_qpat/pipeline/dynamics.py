@@ -13,6 +13,7 @@ from ..settings.dynamics import DynamicsSettings
 FOLDER = "dynamics"
 """Beside a batch's results. It holds each scan's maps, under the scan's name."""
 _SHARES = ("responding_share", "rising_share", "falling_share")
+_EXTENT = ("duration_s", "frames_used")
 
 
 def with_dynamics(
@@ -22,8 +23,9 @@ def with_dynamics(
     found = measure_dynamics(images, settings, labels, with_regions=True)
     write_images(found.maps, result.parent / FOLDER / result.name)
     places = [name for name in ("label", "position_mm", "wavelength_nm") if name in found.table]
-    responses = found.table[[*places, *MAPS, *_SHARES, "unit", "note"]]
-    responses = responses.rename(columns={"unit": "response_unit", "note": "response_note"})
+    remarks = {name: f"response_{name}" for name in ("review", "unit", "note")}
+    responses = found.table.filter([*places, *MAPS, *_SHARES, *_EXTENT, *remarks])
+    responses = responses.rename(columns=remarks)
     rows = found.courses[[*places, "frame", "change"]].merge(responses, on=places)
     keys = [name for name in ("label", "frame", "wavelength_nm") if name in rows and name in table]
     return table.merge(rows.drop(columns=list({*places} - {*keys})), how="left", on=keys)

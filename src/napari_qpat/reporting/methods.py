@@ -162,25 +162,24 @@ def _unmixing_of_tissues(subject: Subject, unmixing: UnmixSettings) -> str:
 
 def _measurement(subjects: Sequence[Subject]) -> list[str]:
     first, sentences = subjects[0], []
-    if MATCH in getattr(first.labels, "coords", ()):
+    followed = MATCH in getattr(first.labels, "coords", ())
+    if followed and all(step.name != "follow" for step in read_provenance(first.image).steps):
         sentences.append(analysis.FOLLOWED)
     if first.labels is not None and read_provenance(first.image).dynamics:
-        sentences.append(
-            "Each labelled region was analysed in the same way from its mean in each frame, and "
-            "its responding fraction is that of its measured pixels."
-        )
+        sentences.append(analysis.dynamics_of_regions(followed))
     elif first.labels is not None:
         sentences.append("Statistics were taken over each labelled region.")
     if any("uncertainty" in getattr(one.measured, "data_vars", ()) for one in subjects):
         sentences.append(
-            "Pixels marked unreliable were left out. Error bars are one standard deviation of a "
-            "region's mean, in which the error that its pixels share does not average away."
+            "Pixels marked unreliable were left out. The uncertainty of a region's mean within one "
+            "scan is one standard deviation, in which the error that its pixels share does not "
+            "average away."
         )
     is_so2 = first.image.attrs.get("quantity") == "saturation"
     if is_so2 and "uncertainty" in result_variables(first.measured):
         sentences.append(
-            "Error bars are one standard deviation. That of a region's mean is the mean of its "
-            "pixels' own, since they share their error."
+            "The uncertainty of sO₂ within one scan is one standard deviation. That of a region's "
+            "mean is the mean of its pixels' own, since they share their error."
         )
     if first.oxygen is not None and is_under_skin(read_provenance(first.image).estimation):
         sentences.append("The uncorrected sO₂ of each vessel is that of its rim's envelope.")

@@ -15,16 +15,39 @@ from ...runtime.progress import track
 from ...runtime.threads import slices
 from ...settings.dynamics import DynamicsSettings
 from ..table import Measured, main_variable, result_variables
-from . import movement, response
+from . import correlation, gaps, movement, response
 from .courses import BLOCK_VALUES, Course, find_courses, read_frames, stored_values, with_times
 
 _NEIGHBOURHOOD = 7
 """Pixels along a side of the patch over which the noise's correlation is pooled."""
 _INDEPENDENT = 9
 """About so many of those pixels have noise of their own."""
+_SHORT_BASELINE = 15
+"""Fewer frames hide the correlation, however many pixels are pooled."""
 _SHOW_MOVEMENT = ("amplitude", "thb")
 """Beside sO₂ or an amount, these show the anatomy."""
 _NOT_NUMBERS = ("labels", "mask")
+
+
+@dataclass(frozen=True)
+class Timing:
+    """When the frames of a course were taken, from the baseline's end."""
+
+    since: np.ndarray
+    """The times of the frames that count."""
+    taken: np.ndarray
+    """Those of all frames after the baseline, up to the last that counts."""
+    early_end: str
+    """Why the course ends early, in words, if it does."""
+    has_area: bool
+    """Not if it ends well before the time that was asked for."""
+
+    def measure(self, values: np.ndarray, correlations: np.ndarray) -> dict[str, np.ndarray]:
+        """`response.RESULTS` for the frames that count, as ``(frame, course)``."""
+        found = response.measure_courses(values, self.since, self.taken, correlations)
+        for name in () if self.has_area else response.AREAS:
+            found[name][:] = np.nan
+        return found
 
 
 @dataclass(frozen=True)
@@ -37,8 +60,7 @@ class Analysis:
     spoiled: np.ndarray
     used: np.ndarray
     """The indices of the frames that count."""
-    since: np.ndarray
-    """Their times, from the baseline's end."""
+    timing: Timing
     pixels: dict[str, np.ndarray]
     """Each of `response.RESULTS`."""
     scale_error: np.ndarray
@@ -132,26 +154,53 @@ class TimeSeries:
             )
         return spoiled | shifted
 
+    def _timing(self, course: Course, used: np.ndarray) -> Timing:
+        times, end, until = course.times, self.baseline_s[1], self.settings.until_s
+        last, left_out = times[used[-1]], times[used[-1] + 1 :]
+        has_later_frames = len(left_out) > 0
+        left_out = left_out[left_out <= self._until_s]
+        early_end, has_area = "", True
+        if len(left_out) and left_out[-1] - last > gaps.LONG_SHARE * (left_out[-1] - end):
+            early_end = (
+                f"The sample had moved in the frames after {last:g} s, so only {last - end:g} of "
+                f"{left_out[-1] - end:g} s were measured."
+            )
+        if until is not None and (len(left_out) or not has_later_frames):
+            allowed = max(gaps.LONG_SHARE * (until - end), np.median(np.diff(times)))
+            has_area = bool(until - last <= allowed)
+        if not has_area:
+            early_end = (
+                f"The usable frames{self._place(course)} end at {last:g} s, well before until_s "
+                f"({until:g} s), so there is no area or mean change; choose an earlier until_s."
+            )
+            warn(early_end)
+        taken = times[(times > end) & (times <= last)]
+        return Timing(times[used] - end, taken - end, early_end, has_area)
+
     def _analyse(
         self, course: Course, values: Any, spoiled: np.ndarray, used: np.ndarray
     ) -> Analysis:
-        since = course.times[used] - self.baseline_s[1]
+        timing = self._timing(course, used)
+        since = timing.since
         before = used[since <= 0]
         blocks = slices(values.shape[1], max(BLOCK_VALUES // len(course.frames), 1))
 
         def read(frames: np.ndarray, block: slice) -> np.ndarray:
             return values[frames[0] : frames[-1] + 1, block][frames - frames[0]]
 
-        own = [response.serial_correlation(read(before, one), since[since <= 0]) for one in blocks]
-        correlation = _pooled(np.concatenate(own).reshape(self.shape)).ravel()
-        correlation += 1 / np.sqrt(_INDEPENDENT * len(before))  # its own error, to be safe
+        own = [correlation.in_baseline(read(before, one), since[since <= 0]) for one in blocks]
+        alike = _pooled(np.concatenate(own).reshape(self.shape)).ravel()
+        alike += 1 / np.sqrt(_INDEPENDENT * len(before))  # its own error, to be safe
+        if len(before) < _SHORT_BASELINE:
+            own = [correlation.in_whole_course(read(used, one), since) for one in blocks]
+            alike = np.maximum(alike, _pooled(np.concatenate(own).reshape(self.shape)).ravel())
         pixels = {name: np.empty(values.shape[1], np.float32) for name in response.RESULTS}
         for block in track("Following pixels", blocks):
-            found = response.measure_courses(read(used, block), since, correlation[block])
+            found = timing.measure(read(used, block), alike[block])
             for name, results in found.items():
                 pixels[name][block] = results
         return Analysis(
-            course, values, spoiled, used, since, pixels, self._scale_error(course, before[-1])
+            course, values, spoiled, used, timing, pixels, self._scale_error(course, before[-1])
         )
 
     def _scale_error(self, course: Course, frame: int) -> np.ndarray:
@@ -173,10 +222,10 @@ def with_scale_error(found: dict[str, np.ndarray], share: np.ndarray) -> dict[st
     }
 
 
-def _pooled(correlation: np.ndarray) -> np.ndarray:
+def _pooled(own: np.ndarray) -> np.ndarray:
     """The mean over each pixel's neighbours that have one."""
-    known = np.isfinite(correlation)
-    sums = uniform_filter(np.where(known, correlation, 0), _NEIGHBOURHOOD)
+    known = np.isfinite(own)
+    sums = uniform_filter(np.where(known, own, 0), _NEIGHBOURHOOD)
     shares = uniform_filter(known.astype(float), _NEIGHBOURHOOD)
     return np.divide(sums, shares, out=np.zeros_like(sums), where=known)
 

@@ -7,22 +7,39 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ...data.images import STACK_DIMS
 from ...data.overlays import align_to
 from ...data.tissues import Tissue, attached_tissues, tissue_name
 from ...runtime.progress import track
 from ..review import with_review
 from ..table import LEAST_OXYGEN_SHARE, everywhere, plane_columns, split_regions
-from . import response
+from . import correlation, response
 from .analysis import Analysis, with_scale_error
 
 _LEAST_NET_SHARE = 0.5
 """A region's signed values cancel if their mean is less than this share of their mean size."""
+_MOST_UNDECIDED = 0.05
+"""A region has no responding share if more of its measured pixels have no verdict."""
+_MOVES, _GROWS = 0.5, 0.1
+"""A region has left its pixels if its centre moves by so many, or its size changes by this part."""
 _NOTES = {
     "blank": "Too few of its pixels have values in enough frames.",
     "none": "Its mean does not change beyond its noise and drift, so it has no peak.",
     "rising": "It is still changing at the end, so it has no peak yet.",
     "plateau": "It levels off and stays, so its peak has no time.",
+    "pause": "It passed half its peak in a pause between frames, so that has no time.",
+    "moves": "Its labels move or match poorly, so no pixel keeps to one piece of tissue, and it "
+    "has no responding share.",
+    "undecided": "Too many of its pixels cannot be told from a drift, or lack frames that matter, "
+    "so it has no responding share.",
     "cancels": "Its signed pressure mostly cancels; follow the envelope or the absorber instead.",
+}
+_DOUBTS = {
+    response.GAP: "Frames are missing where the response may be, so it has no peak or area.",
+    response.LONE_FRAME: "One frame stands out, and the frames are too far apart to tell a bolus "
+    "from a misfire, so it has no peak or area.",
+    response.DRIFT: "It changes, but the baseline is too short to tell that from a drift, so it "
+    "has no verdict or peak; record a longer baseline.",
 }
 
 
@@ -42,17 +59,18 @@ class Regions:
 
     def measure(self, analysis: Analysis) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A row for each region of a course, and one for each region in each frame."""
-        drawn = self._drawn(analysis, analysis.used[analysis.since <= 0][-1])
-        means = self._means(analysis, list(drawn))
-        review = {}
+        since = analysis.timing.since
+        drawn = self._drawn(analysis, analysis.used[since <= 0][-1])
+        means, is_astray = self._means(analysis, drawn)
+        review, lost = {}, 0
         if self._is_lost is not None:
             is_lost = self._is_lost[analysis.course.frames]
-            means[is_lost], review = np.nan, {"review": bool(is_lost[analysis.used].any())}
-        values, since = means[analysis.used], analysis.since
-        before = since <= 0
-        correlation = response.serial_correlation(values[before], since[before])
-        correlation += 1 / np.sqrt(np.count_nonzero(before))  # its own error, to be safe
-        found = response.measure_courses(values, since, correlation)
+            means[is_lost], is_astray[is_lost] = np.nan, True
+            lost = int(is_lost[analysis.used].sum())
+            review = {"review": bool(lost)}
+        moves = is_astray[analysis.used].sum(0) >= response.FEWEST_FRAMES
+        values = means[analysis.used]
+        found = analysis.timing.measure(values, _correlation(values, since))
         scale_errors = np.array([_finite_mean(analysis.scale_error[one]) for one in drawn.values()])
         found = with_scale_error(found, scale_errors)
         place = self._place(analysis, 0)
@@ -63,8 +81,26 @@ class Regions:
                 {"name": tissue_name(label, self.tissues)} if self.tissues else {}
             )
             row = {name: results[number] for name, results in found.items()}
-            row |= self._shares(analysis, pixels)
-            rows.append(named | place | row | review | self._remarks(analysis, pixels, row))
+            shares, of_shares = self._shares(analysis, pixels, moves[number])
+            with_value = int(np.isfinite(values[:, number]).sum())
+            used = int(np.nan_to_num(row["frames_used"], nan=with_value))
+            notes = [
+                _why_blank(row),
+                f"Its labels match poorly in {lost} of the frames, which were left out."
+                * bool(lost),
+                f"Lone outlying frames were dropped ({with_value - used})." * (used < with_value),
+                analysis.timing.early_end,
+                of_shares,
+                _NOTES["cancels"] * self._cancels(analysis, pixels),
+            ]
+            remarks = {
+                "duration_s": since[-1],
+                "frames_used": used,
+                "unit": self._image.attrs.get("units", ""),
+                "note": " ".join(filter(None, notes)),
+            }
+            del row["frames_used"], row["doubt"]
+            rows.append(named | place | row | shares | review | remarks)
             course = {
                 "frame": self._image["frame"].values[analysis.course.frames],
                 "time_s": analysis.course.times,
@@ -83,56 +119,85 @@ class Regions:
         course = analysis.course
         return dict(split_regions(self._labels[(course.frames[frame], *course.wavelength)]))
 
-    def _means(self, analysis: Analysis, labels: list[int]) -> np.ndarray:
-        """``(frame, region)``. A pixel that lacks a value in a frame changes as the others do."""
+    def _means(
+        self, analysis: Analysis, at_rest: dict[int, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each ``(frame, region)``'s mean, and whether the region has left its pixels `at_rest`.
+
+        A pixel that lacks a value in a frame changes as the others do.
+        """
         baseline = analysis.pixels["baseline"]
         is_measured, is_same_drawing = np.isfinite(baseline), self._labels.strides[0] == 0
-        means = np.full((len(analysis.course.frames), len(labels)), np.nan)
+        means = np.full((len(analysis.course.frames), len(at_rest)), np.nan)
+        is_astray = np.zeros(means.shape, bool)
         for frame in track("Following regions", range(len(means))):
             if frame == 0 or not is_same_drawing:
                 drawn = self._drawn(analysis, frame)
-                regions = [drawn.get(label, np.empty(0, int)) for label in labels]
+                regions = [drawn.get(label, np.empty(0, int)) for label in at_rest]
+                is_astray[frame] = list(map(self._has_moved, regions, at_rest.values()))
                 measured = [pixels[is_measured[pixels]] for pixels in regions]
                 levels = [_finite_mean(baseline[pixels]) for pixels in measured]
             change = analysis.values[frame] - baseline
             for number, pixels in enumerate(measured):
                 if len(pixels) > self._least_share * len(regions[number]):
                     means[frame, number] = levels[number] + _finite_mean(change[pixels])
-        return means
+        return means, is_astray
 
-    def _shares(self, analysis: Analysis, pixels: np.ndarray) -> dict[str, float]:
-        signs = analysis.pixels["response"][pixels]
+    def _has_moved(self, pixels: np.ndarray, at_rest: np.ndarray) -> bool:
+        if abs(len(pixels) / len(at_rest) - 1) > _GROWS:
+            return True
+        shape = [size for dim, size in self._image.sizes.items() if dim not in STACK_DIMS]
+        now, then = (np.mean(np.unravel_index(one, shape), 1) for one in (pixels, at_rest))
+        return bool(np.linalg.norm(now - then) >= _MOVES)
+
+    def _shares(
+        self, analysis: Analysis, pixels: np.ndarray, moves: bool
+    ) -> tuple[dict[str, float], str]:
+        """With the reason why they are blank. A pixel's course stays in its place in the image."""
+        signs = analysis.pixels["response"][
+            pixels[np.isfinite(analysis.pixels["baseline"][pixels])]
+        ]
+        reliable, note = len(signs) / len(pixels), ""
+        if moves:
+            note = _NOTES["moves"]
+        elif np.count_nonzero(np.isnan(signs)) > _MOST_UNDECIDED * len(signs):
+            note = _NOTES["undecided"]
         signs = signs[np.isfinite(signs)]
-        reliable = len(signs) / len(pixels)
         responding = {"responding": signs != 0, "rising": signs > 0, "falling": signs < 0}
         shares = {
-            f"{name}_share": chosen.mean() if reliable > self._least_share else np.nan
+            f"{name}_share": chosen.mean() if reliable > self._least_share and not note else np.nan
             for name, chosen in responding.items()
         }
-        return shares | {"reliable_share": reliable}
+        return shares | {"reliable_share": reliable}, note
 
-    def _remarks(
-        self, analysis: Analysis, pixels: np.ndarray, row: dict[str, float]
-    ) -> dict[str, Any]:
+    def _cancels(self, analysis: Analysis, pixels: np.ndarray) -> bool:
         levels = analysis.pixels["baseline"][pixels]
         is_signed = self._image.attrs.get("quantity") in ("pressure", "modulated")
-        notes = []
-        if np.isnan(row["response"]):
-            notes.append("blank")
-        elif row["response"] == 0:
-            notes.append("none")
-        elif np.isnan(row["peak_change"]):
-            notes.append("rising")
-        elif np.isnan(row["time_to_peak_s"]):
-            notes.append("plateau")
-        if is_signed and abs(np.nansum(levels)) < _LEAST_NET_SHARE * np.nansum(abs(levels)):
-            notes.append("cancels")
-        return {
-            "duration_s": analysis.since[-1],
-            "frames_used": len(analysis.used),
-            "unit": self._image.attrs.get("units", ""),
-            "note": " ".join(_NOTES[note] for note in notes),
-        }
+        return is_signed and bool(
+            abs(np.nansum(levels)) < _LEAST_NET_SHARE * np.nansum(abs(levels))
+        )
+
+
+def _correlation(values: np.ndarray, since: np.ndarray) -> np.ndarray:
+    """The greater of two estimates, each with its own error added to be safe."""
+    before = since <= 0
+    return np.fmax(
+        correlation.in_baseline(values[before], since[before]) + 1 / np.sqrt(before.sum()),
+        correlation.in_whole_course(values, since) + 1 / np.sqrt(len(since)),
+    )
+
+
+def _why_blank(row: dict[str, Any]) -> str:
+    if row["doubt"] in _DOUBTS:
+        return _DOUBTS[row["doubt"]]
+    if np.isnan(row["response"]):
+        return _NOTES["blank"]
+    if row["response"] == 0:
+        return _NOTES["none"]
+    if np.isnan(row["peak_change"]):
+        return _NOTES["rising"]
+    times = {"plateau": row["time_to_peak_s"], "pause": row["time_to_half_s"]}
+    return " ".join(_NOTES[name] for name, time in times.items() if np.isnan(time))
 
 
 def _finite_mean(values: np.ndarray) -> float:

@@ -12,6 +12,8 @@ from scipy import stats
 
 from ...runtime.jit import kernel
 from ...runtime.threads import parallel_for, slices
+from .correlation import MOST_CORRELATION, off_line
+from .gaps import has_long_gap, hidden_above_peak, is_in_pause, shortest_pause, variance_of_pauses
 
 FEWEST_FRAMES = 3
 """Of a baseline, and after it. Fewer show no scatter about a trend."""
@@ -22,10 +24,13 @@ FALSE_ALARMS = 0.01
 RESULTS = (
     *("baseline", "response", "mean_change", "mean_change_uncertainty"),
     *("peak_change", "peak_change_uncertainty", "time_to_peak_s", "time_to_peak_uncertainty_s"),
-    *("time_to_half_s", "auc", "auc_uncertainty"),
+    *("time_to_half_s", "auc", "auc_uncertainty", "frames_used", "doubt"),
 )
+AREAS = ("mean_change", "mean_change_uncertainty", "auc", "auc_uncertainty")
+NO_DOUBT, GAP, LONE_FRAME, DRIFT = range(4)
+"""The `doubt` for which results are blank: lost frames may hide the response, a lone frame may be
+all of it, or it may be a drift."""
 _RESULT_COUNT = len(RESULTS)
-_MOST_CORRELATION = 0.9
 _LEAST_SHOWN = 0.3
 """The least share of the noise's variance that is taken to show between neighbouring frames."""
 _WIDER = math.sqrt(2)
@@ -38,12 +43,23 @@ _ROUNDING = 1e-6
 """The least noise, as a share of the largest value: that of single precision, with room."""
 _FEWEST_TURNS = 3
 """A smooth response turns once or twice. More turns are noise."""
+_MANY_TURNS, _OVER_BASELINE = 8, 5.0
+"""Fewer turns may mostly be the response's, and count up to this times the baseline's noise."""
+_RETURNS = 3.0
+"""In standard deviations: how far a course has to fall from its peak to have come back."""
 _BEYOND_TREND = 2.8
 """In standard deviations: how far a response has to outrun the trend that led up to it."""
 _SELECTED = 1.25
 """A window's mean errs this much more for being the one chosen. It is from simulations."""
 _SPIKE = 5.0
 """In standard deviations: a lone frame that stands out by more is a glitch, such as a misfire."""
+_TRACE = 0.05
+"""A frame is not lone if a neighbour shows this share of it, and that is beyond the noise."""
+_BOLUS_S = 20.0
+"""A bolus can come and go between frames that are so far apart, and show only in one between."""
+_LONGEST_LEVER = 8.0
+"""In standard deviations of a frame. A baseline whose line is less sure than this by the end is
+too short to show a drift."""
 _SURE_SLOPE = 3.0
 """In its standard deviations: a baseline's slope beyond this widens the error bars."""
 _PLATEAU_MARGIN = 3.0
@@ -53,25 +69,13 @@ _LEVELLED = 0.08
 _COURSES_PER_JOB = 2048
 
 
-def serial_correlation(baselines: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """How alike the noise of successive frames is, in each ``(frame, course)``; NaN if unknown."""
-    finite = np.isfinite(baselines)
-    count = finite.sum(0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        since = (times[:, None] - (times @ finite) / count) * finite
-        values = np.where(finite, baselines, 0).astype(float)
-        values = (values - values.sum(0) / count) * finite
-        scatter = values - since * (since * values).sum(0) / (since**2).sum(0)
-        found = (scatter[1:] * scatter[:-1]).sum(0) / (scatter**2).sum(0)
-        return found + (2 + 5 * found) / count  # what taking off the line removes from it
-
-
 def measure_courses(
-    values: np.ndarray, times: np.ndarray, correlation: np.ndarray
+    values: np.ndarray, times: np.ndarray, taken: np.ndarray, correlation: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Each of `RESULTS` for each course.
 
     `values` are ``(frame, course)`` in the order of `times`, which count from the baseline's end.
+    `taken` are the times after the baseline up to the last of those, with the frames left out.
     """
     before = np.count_nonzero(times <= 0)
     after = len(times) - before
@@ -79,12 +83,15 @@ def measure_courses(
     # The scatter at a course's turns is worth about a third as many frames as it has.
     freedom = max(before - 2, len(times) // 3)
     thresholds = stats.t.isf(FALSE_ALARMS / (_LOOKS * after / widths), freedom)
-    correlation = np.clip(np.nan_to_num(correlation), 0, _MOST_CORRELATION)
+    correlation = np.clip(np.nan_to_num(correlation), 0, MOST_CORRELATION)
+    pause = shortest_pause(np.append(times[:before], taken))
     found = np.full((values.shape[1], _RESULT_COUNT), np.nan)
 
     def measure(part: slice) -> None:
         courses = np.ascontiguousarray(values[:, part].T, float)
-        _measure_all(courses, times, correlation[part], widths, thresholds, found[part])
+        _measure_all(
+            courses, times, taken, pause, correlation[part], widths, thresholds, found[part]
+        )
 
     parallel_for(measure, slices(values.shape[1], _COURSES_PER_JOB))
     return dict(zip(RESULTS, found.T, strict=True))
@@ -94,6 +101,8 @@ def measure_courses(
 def _measure_all(
     courses: np.ndarray,
     times: np.ndarray,
+    taken: np.ndarray,
+    pause: float,
     correlation: np.ndarray,
     widths: np.ndarray,
     thresholds: np.ndarray,
@@ -107,10 +116,19 @@ def _measure_all(
         values, own_times = course[has_value], times[has_value]
         jitter = _jitter(values, own_times)
         kept = ~_lone_spikes(values, jitter)
+        lone = _possible_bolus(values, own_times, kept)
         values, own_times = values[kept], own_times[kept]
         if FEWEST_FRAMES <= np.count_nonzero(own_times <= 0) <= len(values) - FEWEST_FRAMES:
             found[number] = _measure(
-                values, own_times, times[-1], jitter, correlation[number], widths, thresholds
+                values,
+                own_times,
+                taken,
+                pause,
+                lone,
+                jitter,
+                correlation[number],
+                widths,
+                thresholds,
             )
 
 
@@ -129,11 +147,11 @@ def _jitter(values: np.ndarray, times: np.ndarray) -> float:
     misses, turns = np.empty(len(values)), 0
     for i in range(1, len(values) - 1):
         if (values[i] - values[i - 1]) * (values[i] - values[i + 1]) > 0:
-            share = (times[i] - times[i - 1]) / (times[i + 1] - times[i - 1])
-            between = (1 - share) * values[i - 1] + share * values[i + 1]
-            misses[turns] = abs(values[i] - between) / math.sqrt(1 + share**2 + (1 - share) ** 2)
+            misses[turns] = off_line(values, times, i - 1, i, i + 1)
             turns += 1
     typical = float(np.median(misses[:turns])) if turns >= _FEWEST_TURNS else 0.0
+    if turns < _MANY_TURNS and values[times <= 0].std() > 0:
+        typical = min(typical, _OVER_BASELINE * values[times <= 0].std())
     return max(typical, _ROUNDING * np.abs(values).max())
 
 
@@ -147,7 +165,32 @@ def _lone_spikes(values: np.ndarray, jitter: float) -> np.ndarray:
             if other != i:
                 low, high = min(low, values[other]), max(high, values[other])
         spikes[i] = abs(values[i] - (low + high) / 2) > max(_SPIKE * jitter, 3 * (high - low))
+        if spikes[i] and 2 <= i < len(values) - 2:
+            around = np.sign(values[i] - low) * values[i - 2 : i + 3]
+            spikes[i] = not (_lingers(around, jitter) or _lingers(around[::-1], jitter))
     return spikes
+
+
+@kernel
+def _lingers(around: np.ndarray, jitter: float) -> bool:
+    """Whether the highest of five frames, in their middle, shows in the next, as a bolus does.
+
+    A slope that runs through them goes on rising after that.
+    """
+    trace = around[3] - max(around[0], min(around[1], around[4]))
+    is_clear = trace > max(_SPIKE * jitter, _TRACE * (around[2] - around[0]))
+    return bool(is_clear and around[4] - around[3] < trace / 8)
+
+
+@kernel
+def _possible_bolus(values: np.ndarray, times: np.ndarray, kept: np.ndarray) -> float:
+    """The greatest change in a lone frame that lies too far from others to be called a glitch."""
+    greatest = 0.0
+    for i in range(1, len(values)):
+        between = times[min(i + 1, len(times) - 1)] - times[i - 1]
+        if not kept[i] and times[i] > 0 and between >= _BOLUS_S:
+            greatest = max(greatest, abs(values[i] - np.median(values[times <= 0])))
+    return greatest
 
 
 @kernel
@@ -217,6 +260,33 @@ def _is_bent(sums: np.ndarray, before: int, widths: np.ndarray, least: np.ndarra
 
 
 @kernel
+def _differs(
+    sums: np.ndarray, before: int, sign: float, widths: np.ndarray, least: np.ndarray
+) -> bool:
+    """Whether some window lies beyond the baseline, whatever the cause."""
+    for index, width in enumerate(widths):
+        for start in range(before, len(sums) - width, max(width // 4, 1)):
+            if sign * _mean(sums, start, start + width) > least[index]:
+                return True
+    return False
+
+
+@kernel
+def _comes_back(
+    sums: np.ndarray,
+    sign: float,
+    window: tuple[float, int, int],
+    widths: np.ndarray,
+    errors: np.ndarray,
+    margin: float,
+) -> bool:
+    """Whether a course is surely lower at some time after its `_surest_window`."""
+    bound, start, index = window
+    lowest_bound, _, _ = _surest_window(sums, start + widths[index], -sign, widths, errors)
+    return bool(-lowest_bound < bound - margin * errors[index])
+
+
+@kernel
 def _departs(
     sums: np.ndarray,
     before: int,
@@ -272,14 +342,16 @@ def _time_to_half(shares: np.ndarray, times: np.ndarray) -> float:
 def _measure(
     values: np.ndarray,
     times: np.ndarray,
-    end: float,
+    taken: np.ndarray,
+    pause: float,
+    lone: float,
     jitter: float,
     correlation: float,
     widths: np.ndarray,
     thresholds: np.ndarray,
 ) -> tuple[float, ...]:
-    """`RESULTS` for one course with no gaps."""
-    count, before = len(values), np.count_nonzero(times <= 0)
+    """`RESULTS` for the frames that one course has. `lone` is its `_possible_bolus`."""
+    count, before, end = len(values), np.count_nonzero(times <= 0), taken[-1]
     baseline = values[:before].mean()
     change = values - baseline
     sums = _running_sums(change, times)
@@ -298,36 +370,58 @@ def _measure(
         noise**2 * independent * (weights**2).sum()
         + of_baseline * weights.sum() ** 2
         + (drift * (weights * (times[before:] - baseline_time)).sum()) ** 2
+        + variance_of_pauses(change, times, pause)
     )
 
     response, bound, start, index = 0.0, -np.inf, 0, 0
     least = np.where(widths < _FEWEST_TESTED, np.inf, thresholds * np.sqrt(errors**2 + of_baseline))
     is_bent = _is_bent(sums, before, widths, least)
+    cannot_show_drift = end - baseline_time > _LONGEST_LEVER * math.sqrt(spread)
+    # Where a return decides the verdict, it has to allow for how well the noise is known.
+    margin = thresholds[-1] if cannot_show_drift else _RETURNS
+    comes_back, doubt = False, NO_DOUBT
     for sign in (1.0, -1.0):
-        if is_bent and _departs(sums, before, sign, widths, least, noise, correlation):
-            window = _surest_window(sums[0], before, sign, widths, errors)
+        if not _differs(sums[0], before, sign, widths, least):
+            continue
+        window = _surest_window(sums[0], before, sign, widths, errors)
+        returns = _comes_back(sums[0], sign, window, widths, errors, margin)  # as no drift does
+        is_no_drift = cannot_show_drift and returns
+        if is_bent and (
+            is_no_drift or _departs(sums, before, sign, widths, least, noise, correlation)
+        ):
             if window[0] > bound:
-                response, (bound, start, index) = sign, window
+                response, comes_back, (bound, start, index) = sign, returns, window
+        elif cannot_show_drift:
+            doubt = DRIFT
     peak = peak_error = peak_time = time_error = half_time = np.nan
+    hidden = 0.0
     if response:
-        stop = start + widths[index]
-        lowest_bound, _, _ = _surest_window(sums[0], stop, -response, widths, errors)
-        comes_back = -lowest_bound < bound - 3 * errors[index]
+        stop, doubt = start + widths[index], NO_DOUBT
         if not comes_back:  # so the peak is a plateau that lasts to the end
             means = np.array([_mean(sums[0], count - min(w, count), count) for w in widths])
             index = int(np.argmax(response * means - _PLATEAU_MARGIN * errors))
             start, stop = int(max(count - widths[index], before)), count
         highest, when = _mean(sums[0], start, stop), _mean(sums[1], start, stop)
+        if comes_back:
+            shares = change / highest
+            hidden = hidden_above_peak(shares, times, taken, noise / abs(highest), start, stop)
         if comes_back or _has_levelled(sums[0], times, highest, noise, correlation):
             drifted = drift * (when - baseline_time)
-            peak, peak_error = (
-                highest,
-                math.sqrt((_SELECTED * errors[index]) ** 2 + of_baseline + drifted**2),
-            )
+            variance = (_SELECTED * errors[index]) ** 2 + of_baseline + drifted**2
+            peak, peak_error = highest, math.sqrt(variance + (hidden * highest) ** 2)
             half_time = _time_to_half(change[before:stop] / highest, times[before:stop])
+            half_time = np.nan if is_in_pause(half_time, times, pause) else half_time
         if comes_back:
             duration = (times[stop] + times[stop - 1] - times[start] - times[start - 1]) / 2
             peak_time, time_error = when, duration / math.sqrt(12)
+    if lone > np.abs(change).max() + _SPIKE * noise:
+        doubt = LONE_FRAME
+    elif math.isinf(hidden) or has_long_gap(times[before:], taken):
+        doubt = GAP
+    if doubt in (GAP, LONE_FRAME):
+        peak = peak_error = peak_time = time_error = half_time = area = area_error = np.nan
+    if doubt and not response:
+        response = np.nan
     return (
         baseline,
         response,
@@ -340,6 +434,8 @@ def _measure(
         half_time,
         area,
         area_error,
+        float(count),
+        float(doubt),
     )
 
 

@@ -150,8 +150,9 @@ def measure_dynamics(
     tables, spoiled, frames = [], 0, 0
     for analysis in series.analyses():
         course = analysis.course
-        for name, values in with_scale_error(analysis.pixels, analysis.scale_error).items():
-            maps[name][course.position, *course.wavelength] = values.reshape(series.shape)
+        found = with_scale_error(analysis.pixels, analysis.scale_error)
+        for name, values in maps.items():
+            values[course.position, *course.wavelength] = found[name].reshape(series.shape)
         spoiled, frames = spoiled + analysis.spoiled.sum(), frames + len(course.frames)
         if regions:
             tables.append(regions.measure(analysis))

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize, PowerNorm, to_rgb
+from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 from scipy.ndimage import find_objects
@@ -18,18 +18,7 @@ from ..display import contrast_limits
 from ..figures import plane_extent
 from .tiles import Look, Tile
 
-_BLANKS = ("#d0d0d0", "#202020", "#9db8cc", "#5c7a5c")
-"""The colours for a pixel with no value. The first that is none of the colour map's is taken."""
-_UNLIKE = 0.25
-"""The least distance in RGB, from 0 to 1, at which two colours are told apart."""
 _OUTLINE_PT = 0.6
-
-
-def blank_colour(look: Look) -> str:
-    """The colour of what is withheld, which no value has."""
-    colours = look.colormap(np.linspace(0, 1, 256))[:, :3]
-    distances = [np.linalg.norm(colours - to_rgb(one), axis=1).min() for one in _BLANKS]
-    return _BLANKS[int(np.argmax(np.minimum(distances, _UNLIKE)))]
 
 
 def _placed(matrix: np.ndarray) -> Affine2D:
@@ -66,7 +55,7 @@ def draw_tile(axes: Axes, tile: Tile, look: Look) -> None:
         beneath = axes.imshow(picture, "gray", grey, extent=plane_extent(picture), **placed)
         beneath.set_clip_box(TransformedBbox(field_of(tile), axes.transData))
     else:
-        colormap = colormap.with_extremes(bad=blank_colour(look))
+        colormap = colormap.with_extremes(bad=look.blank)
     colours = colormap(_norm(look)(np.ma.masked_invalid(tile.image.values)))
     colours[..., 3] *= look.opacity
     axes.imshow(colours, extent=plane_extent(tile.image), **placed)

@@ -86,11 +86,10 @@ def save_movie(shown: Sequence[Shown], path: str | Path, settings: MovieSettings
             f"{skipped} of {len(ticks)} frames pass too quickly to be shown; a greater duration_s "
             "shows more of them."
         )
-    decimals = int(np.clip(math.ceil(-math.log10(np.diff(moments).min())), 1, 3))
 
     def tiles(index: int) -> list[Tile]:
         found = [
-            tiles_at(one, n, {**one.subject.view, axis: index}, settings, decimals)
+            tiles_at(one, n, {**one.subject.view, axis: index}, settings)
             for n, one in enumerate(shown)
         ]
         return with_scales([tile for own in found for tile in own], settings)

@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from ...data.tissues import tissue_colour, tissue_name
 from ...errors import InputError
 from ..figures import draw_scale_bar
-from .drawing import blank_colour, draw_colour_bar, draw_tile, field_of
+from .drawing import draw_colour_bar, draw_tile, field_of
 from .tiles import Look, Tile
 
 MM_PER_INCH = 25.4
@@ -157,7 +157,7 @@ class Sheet:
                 name = tissue_name(int(label), tile.tissues)
                 tissues[name, tissue_colour(int(label), tile.tissues)] = None
             if tile.ultrasound is None and np.isnan(tile.image.values).any():
-                blanks[blank_colour(self._looks[tile.scale])] = None
+                blanks[self._looks[tile.scale].blank] = None
         named = tissues if len(tissues) <= _MOST_NAMED else {}
         entries: list[tuple[str, Any]] = [
             (name, Line2D([], [], color=colour)) for name, colour in named

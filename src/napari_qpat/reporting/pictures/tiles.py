@@ -1,18 +1,21 @@
 """The planes that a figure shows, each with its title, its overlays and its colours."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import product
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
-from matplotlib.colors import Colormap, ListedColormap
+from matplotlib.colors import Colormap, ListedColormap, to_rgba_array
 from numpy.typing import ArrayLike
 
 from ...data.history import read_provenance
 from ...data.images import SAME_WAVELENGTH_NM, pixel_size
 from ...data.overlays import align_to
+from ...data.positions import frames_by_position
 from ...data.quantity_names import quantity_name
 from ...data.tissues import Tissues, attached_tissues
 from ...data.ultrasound import find_ultrasound, is_ultrasound
@@ -35,6 +38,15 @@ from ..subjects import Subject
 
 Images = Measured | Sequence[Measured] | Mapping[str, Measured]
 """One image or result, several, or several by their titles."""
+_Timed = TypeVar("_Timed", bound=Measured)
+_MOST_DECIMALS = 6
+_BLANKS = (
+    *("#d0d0d0", "#202020", "#9db8cc", "#5c7a5c"),
+    *("#" + "".join(rgb) for rgb in product(("66", "99", "cc", "33"), repeat=3)),
+)
+"""The colours for a pixel with no value. The first that is in no colour map is taken."""
+_UNLIKE = 0.25
+"""The least distance in RGB, from 0 to 1, at which two colours are told apart."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,8 @@ class Look:
     limits: tuple[float, float]
     gamma: float = 1.0
     opacity: float = 1.0
+    blank: str = _BLANKS[0]
+    """The colour of what is withheld."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,7 @@ def as_shown(images: Images, labels: ArrayLike | None) -> list[Shown]:
     titled = images.items() if isinstance(images, Mapping) else [("", one) for one in images]
     shown = []
     for title, one in titled:
+        one = _in_seconds(one) if isinstance(one, Measured) else one
         pictures = find_ultrasound(one) if isinstance(one, xr.Dataset) else None
         parts: list[Measured] = [one]
         if isinstance(one, xr.Dataset) and not main_variable(one):
@@ -99,9 +114,20 @@ def as_shown(images: Images, labels: ArrayLike | None) -> list[Shown]:
     return shown
 
 
+def _in_seconds(images: _Timed) -> _Timed:
+    """With times that are numbers. Dates count from the earliest."""
+    if "time" not in images.coords or (kind := images["time"].dtype.kind) in "iuf":
+        return images
+    if kind not in "Mm":
+        raise InputError("The stack's times are neither numbers nor dates; give them in s.")
+    times = images["time"] - images["time"].min() if kind == "M" else images["time"]
+    seconds = (times.dims, times.values / np.timedelta64(1, "s"), {"units": "s"})
+    return cast(_Timed, images.assign_coords(time=seconds))
+
+
 def _as_image(labels: Any, image: xr.DataArray) -> xr.DataArray | None:
     if labels is None or isinstance(labels, xr.DataArray):
-        return labels
+        return None if labels is None else _in_seconds(labels)
     return xr.DataArray(align_to(labels, image, "labels"), image.coords, image.dims)
 
 
@@ -125,12 +151,9 @@ def wavelength_index(subject: Subject, wavelength_nm: float) -> int:
 
 
 def tiles_at(
-    shown: Shown, number: int, view: Mapping[str, int], settings: LookSettings, decimals: int = 1
+    shown: Shown, number: int, view: Mapping[str, int], settings: LookSettings
 ) -> list[Tile]:
-    """One frame and wavelength of the image with this number: its plane, or a volume's projections.
-
-    The time is given with so many `decimals`.
-    """
+    """One frame and wavelength of the image with this number: its plane, or its projections."""
     subject = replace(shown.subject, view={**shown.subject.view, **view})
     whole, subject = subject.image, subject.at("frame", "wavelength")
     parts = result_variables(subject.measured)
@@ -144,7 +167,7 @@ def tiles_at(
     image, labels = _cropped(image, labels, settings, subject.name)
     tile = Tile(
         title=subject.name,
-        place=_place(image, whole, view, decimals),
+        place=_place(image, whole, view),
         image=image,
         scale=_scale(image, number),
         look=shown.look,
@@ -192,7 +215,7 @@ def _projected(tile: Tile, along: str) -> Tile:
     )
 
 
-def _place(plane: xr.DataArray, whole: xr.DataArray, view: Mapping[str, int], decimals: int) -> str:
+def _place(plane: xr.DataArray, whole: xr.DataArray, view: Mapping[str, int]) -> str:
     """A plane's wavelength, and whatever else tells it from the stack's others."""
 
     def varies(name: str) -> bool:
@@ -200,14 +223,23 @@ def _place(plane: xr.DataArray, whole: xr.DataArray, view: Mapping[str, int], de
 
     words = []
     if varies("time"):
+        decimals = _decimals(whole["time"].values)
         words.append(f"{float(plane['time']):.{decimals}f} {plane['time'].attrs.get('units', 's')}")
     if varies("position"):
-        words.append(f"at {round(float(plane['position']), 2):g} mm")
+        places = [whole["position"].values[frames[0]] for frames in frames_by_position(whole)]
+        words.append(f"at {round(float(plane['position']), max(_decimals(places), 2)):g} mm")
     if not words and whole.sizes.get("frame", 1) > 1:
         words.append(f"frame {whole['frame'].values[view.get('frame', 0)]}")
     if "wavelength" in plane.coords:
         words.append(f"{float(plane['wavelength']):g} nm")
     return ", ".join(words)
+
+
+def _decimals(values: ArrayLike) -> int:
+    """As many as tell these values apart, and at least one."""
+    steps = np.diff(np.unique(np.round(values, _MOST_DECIMALS)))  # type: ignore[arg-type]
+    least = steps[np.isfinite(steps)].min(initial=1).round(_MOST_DECIMALS)
+    return int(np.clip(math.ceil(-math.log10(least)), 1, _MOST_DECIMALS))
 
 
 def _scale(image: xr.DataArray, number: int) -> tuple[Any, ...]:
@@ -249,7 +281,15 @@ def choose_looks(tiles: list[Tile], settings: LookSettings) -> dict[tuple[Any, .
             limits=settings.limits or (min(lows), max(highs)),
             colormap=colormaps[settings.colormap] if settings.colormap else own[0].colormap,
         )
-    return looks
+    blank = _blank_colour(list(looks.values()))
+    return {scale: replace(look, blank=blank) for scale, look in looks.items()}
+
+
+def _blank_colour(looks: list[Look]) -> str:
+    """One for a whole figure, which no value has."""
+    colours = np.concatenate([look.colormap(np.linspace(0, 1, 256)) for look in looks])[:, :3]
+    distances = np.linalg.norm(to_rgba_array(_BLANKS)[:, None, :3] - colours, axis=2).min(1)
+    return _BLANKS[int(np.argmax(np.minimum(distances, _UNLIKE)))]
 
 
 def _usual(tile: Tile) -> Look:

@@ -81,7 +81,7 @@ def dynamics(step: DynamicsStep) -> str:
     until = "" if settings["until_s"] is None else f", until {settings['until_s']:g} s"
     interval = settings["frame_interval_s"]
     if settings["keep_moved"]:
-        moved = "No frame was excluded for movement."
+        moved = "The images were not screened for breathing or other movement."
     else:
         moved = (
             "Images in which breathing or another movement had displaced the sample were detected "
@@ -98,9 +98,23 @@ def dynamics(step: DynamicsStep) -> str:
         "A pixel was counted as responding if its mean over three or more consecutive frames "
         "departed both from the baseline and from a steady drift (p < 0.01, allowing for the "
         "number of such windows and for autocorrelated noise), and outran the preceding trend.",
+        "Where the baseline was too short to show a drift, a change that returned counted too, and "
+        "any other that did not outrun the trend was left undecided.",
         "Its peak was the mean over the window with the greatest lower confidence bound; no peak "
         "was given to a response that was still growing at the end, and no time to peak to one "
         "that did not return.",
+        "No peak or area was given where missing frames could have hidden the response.",
+    )
+
+
+def dynamics_of_regions(followed: bool) -> str:
+    """What a table of dynamics holds, with labels that may have `followed` the animal."""
+    return joined(
+        "The values of each labelled region were found in the same way from its mean in each "
+        "frame, and its responding fraction is that of its measured pixels.",
+        followed
+        * "Frames flagged for review were left out of that mean, and a region that moved was "
+        "given no responding fraction.",
     )
 
 
