@@ -9,11 +9,31 @@ import numpy as np
 
 from ...runtime.jit import kernel
 from ..geometry import CELL
-from .lanes import WIDTH, Lanes, gather, larger, load, pick, sqrt, store, whole
+from .lanes import (
+    WIDTH,
+    Lanes,
+    add_pair,
+    can_shuffle,
+    interpolate,
+    larger,
+    load,
+    pick,
+    sqrt,
+    store,
+    store_pairs,
+    store_whole,
+    whole,
+)
 
 TILE = 4
 BLOCK = 32
 """Pixels a side of a block, whose sums stay in the first-level cache."""
+
+CAN_SHUFFLE = can_shuffle()
+
+Gaps = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""For each element and gap between samples, all that was sent into it and, as the imaginary part,
+the later sample's share of that; then room for some pixels' such pairs, and for their gaps."""
 
 _LANE = np.arange(WIDTH, dtype=np.float32)
 ROW, COLUMN = np.divmod(_LANE, np.float32(TILE))
@@ -93,26 +113,24 @@ def gather_blocks(
                     filled += WIDTH
             place = 0
             for tile in range(0, filled, WIDTH):
-                early = whole(load(delays, tile))
-                share = load(delays, tile) - early
-                rest = 1 - share
-                if weights is not None:
-                    share, rest = share * load(gains, tile), rest * load(gains, tile)
-                start = element * frames * samples
-                if narrow:
+                start, at = element * frames * samples, load(delays, tile)
+                if CAN_SHUFFLE and narrow:
                     lowest = _lowest(delays, tile)
-                    start, early = start + lowest, early - lowest
+                    start, early = start + lowest, whole(at) - lowest
+                    share = at - whole(at)
+                    rest = 1 - share
+                    if weights is not None:
+                        share, rest = share * load(gains, tile), rest * load(gains, tile)
                     for _ in range(frames):
-                        heard, next_heard = (
-                            pick(traces, start, early),
-                            pick(traces, start, early + 1),
-                        )
-                        store(sums, place, load(sums, place) + rest * heard + share * next_heard)
+                        total = load(sums, place) + rest * pick(traces, start, early)
+                        store(sums, place, total + share * pick(traces, start + 1, early))
                         start, place = start + samples, place + WIDTH
                 else:
                     for _ in range(frames):
-                        total = load(sums, place) + rest * gather(traces, start, early)
-                        store(sums, place, total + share * gather(traces, start + 1, early))
+                        heard = interpolate(traces, start, at)
+                        if weights is not None:
+                            heard = heard * load(gains, tile)
+                        store(sums, place, load(sums, place) + heard)
                         start, place = start + samples, place + WIDTH
         _unpack(sums, images, top, left)
 
@@ -182,14 +200,39 @@ def add_hats(ramps: np.ndarray, lowest: np.ndarray, traces: np.ndarray) -> None:
 
 
 @kernel
-def add_one_by_one(delays: np.ndarray, sent: np.ndarray, run: int, traces: np.ndarray) -> None:
-    """Share what is sent between the samples around its delay. Each element has a `run` of it."""
-    for element in range(len(traces)):
-        for pixel in range(element * run, (element + 1) * run):
-            early = np.uintp(delays[pixel])
-            share = sent[pixel] * (delays[pixel] - np.float32(early))
-            traces[element, early] += sent[pixel] - share
-            traces[element, early + np.uintp(1)] += share
+def empty_gaps(traces: np.ndarray, run: int, wanted: bool) -> Gaps:
+    """For `add_one_by_one`, with a `run` of pixels for each element."""
+    count = len(traces) * run if wanted else 0
+    sums = np.zeros((len(traces) if wanted else 0, traces.shape[1]), np.complex64)
+    return sums, np.empty(count, np.complex64), np.empty(count, np.int32)
+
+
+@kernel
+def add_one_by_one(delays: np.ndarray, sent: np.ndarray, gaps: Gaps) -> None:
+    """Add what each pixel sends to the gap between the two samples around its delay."""
+    sums, pairs, earlier = gaps
+    for at in range(0, len(pairs), WIDTH):
+        delay, value = load(delays, at), load(sent, at)
+        store_whole(earlier, at, delay)
+        store_pairs(pairs, at, value, value * (delay - whole(delay)))
+    elements, samples = sums.shape
+    run = len(pairs) // elements
+    # Elements take turns, since neighbouring pixels would wait for each other's sums.
+    for first in range(0, run, TILE):
+        for element in range(elements):
+            for offset in range(TILE):
+                pixel = element * run + first + offset
+                add_pair(sums, element * samples + earlier[np.uintp(pixel)], pairs, pixel)
+
+
+@kernel
+def share_gaps(gaps: Gaps, traces: np.ndarray) -> None:
+    """Add what the gaps hold to the samples on either side."""
+    sums = gaps[0]
+    for element in range(len(sums)):
+        for sample in range(1, sums.shape[1]):
+            own, before = sums[element, sample], sums[element, sample - 1]
+            traces[element, sample] += own.real - own.imag + before.imag
 
 
 @kernel
@@ -209,6 +252,8 @@ def scatter_tiles(
     elements = len(traces)
     delays, sent = aligned_zeros(elements * WIDTH), aligned_zeros(elements * WIDTH)
     ramps, lowest = aligned_zeros(elements * WIDTH), np.zeros(elements, np.int32)
+    by_ramps = CAN_SHUFFLE and narrow
+    gaps = empty_gaps(traces, WIDTH, not by_ramps)
     for tile in range(len(corners)):
         row, column = corners[tile, 0], corners[tile, 1]
         for element in range(elements):
@@ -218,8 +263,8 @@ def scatter_tiles(
             if weights is not None:
                 pixels = pixels * _between_nodes(weights, element, row, column)
             store(sent, element * WIDTH, pixels)
-        if not narrow:
-            add_one_by_one(delays, sent, WIDTH, traces)
+        if not by_ramps:
+            add_one_by_one(delays, sent, gaps)
             continue
         for element in range(elements):
             at = element * WIDTH
@@ -228,3 +273,4 @@ def scatter_tiles(
         for element in range(elements):
             store(ramps, element * WIDTH, tile_ramps(delays, sent, element * WIDTH))
         add_hats(ramps, lowest, traces)
+    share_gaps(gaps, traces)

@@ -118,6 +118,29 @@ def store(builder: Any, array: Any, start: Any, values: Any) -> None:
     builder.store(values, _at(builder, array, start, _FLOATS), align=4)
 
 
+@_instruction(types.none, types.Array, types.intp, _LANES)
+def store_whole(builder: Any, array: Any, start: Any, values: Any) -> None:
+    """`store` into an array of int32, rounded toward zero."""
+    builder.store(builder.fptosi(values, _INTS), _at(builder, array, start, _INTS), align=4)
+
+
+@_instruction(types.none, types.Array, types.intp, _LANES, _LANES)
+def store_pairs(builder: Any, array: Any, start: Any, real: Any, imaginary: Any) -> None:
+    """`store` into an array of complex64."""
+    order = (lane + part for lane in range(WIDTH) for part in (0, WIDTH))
+    pairs = _shuffle(builder, real, imaginary, order)
+    builder.store(pairs, _at(builder, array, start, pairs.type), align=4)
+
+
+@_instruction(types.none, types.Array, types.intp, types.Array, types.intp)
+def add_pair(builder: Any, sums: Any, place: Any, pairs: Any, index: Any) -> None:
+    """``sums.flat[place] += pairs.flat[index]`` for complex64, both parts in one addition."""
+    kind = ir.VectorType(_FLOAT, 2)
+    total, pair = _at(builder, sums, place, kind), _at(builder, pairs, index, kind)
+    added = builder.fadd(builder.load(total, align=4), builder.load(pair, align=4))
+    builder.store(added, total, align=4)
+
+
 @_instruction(_LANES, _LANES)
 def every(builder: Any, value: Any) -> Any:
     """A number in every lane."""

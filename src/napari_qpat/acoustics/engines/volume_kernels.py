@@ -9,12 +9,22 @@ import numpy as np
 
 from ...runtime.jit import kernel
 from ..geometry import DIRECTIVITY_STEPS, LEAST_DELAY, NARROW
-from .kernels import COLUMN, ROW, TILE, add_hats, add_one_by_one, aligned_zeros, tile_ramps
+from .kernels import (
+    CAN_SHUFFLE,
+    COLUMN,
+    ROW,
+    TILE,
+    add_hats,
+    add_one_by_one,
+    aligned_zeros,
+    empty_gaps,
+    share_gaps,
+    tile_ramps,
+)
 from .lanes import (
     WIDTH,
     Lanes,
     by_sign,
-    can_shuffle,
     every,
     interpolate,
     larger,
@@ -35,8 +45,7 @@ _BRICK = TILE * WIDTH
 _TO_MIDDLE = np.float32((TILE - 1) / 2)
 _TO_BLOCK_CORNER = np.float32(BLOCK * 3**0.5 / 2)
 """In voxels, from a block's middle."""
-_CAN_SHUFFLE = can_shuffle()
-_MOST_RUNS = 3 if _CAN_SHUFFLE else 1
+_MOST_RUNS = 3 if CAN_SHUFFLE else 1
 """Beyond so many runs, each voxel fetches its own samples."""
 _SCATTER_NARROW = 2.48
 """Up to this many samples per voxel, a brick's delays span under 13, which `add_hats` needs."""
@@ -45,7 +54,7 @@ _SCATTER_NARROW = 2.48
 @kernel
 def _shuffled(array: np.ndarray, start: int, at: Lanes) -> Lanes:
     """Interpolate linearly at places from 0 to under 16 after `start`."""
-    if not _CAN_SHUFFLE:
+    if not CAN_SHUFFLE:
         return interpolate(array, start, at)
     before = pick(array, start, at)
     return before + (at - whole(at)) * (pick(array, start + 1, at) - before)
@@ -248,7 +257,8 @@ def scatter_bricks(
     elements = len(traces)
     delays, sent = aligned_zeros(elements * _BRICK), aligned_zeros(elements * _BRICK)
     ramps, lowest = aligned_zeros(elements * WIDTH), np.zeros(elements, np.intp)
-    narrow, to_middle = _CAN_SHUFFLE and pitch <= _SCATTER_NARROW, _TO_MIDDLE * pitch
+    narrow, to_middle = CAN_SHUFFLE and pitch <= _SCATTER_NARROW, _TO_MIDDLE * pitch
+    gaps = empty_gaps(traces, _BRICK, not narrow)
     for brick in range(len(corners)):
         for element in range(elements):
             x = corners[brick, 0] * pitch - places[element, 0]
@@ -269,7 +279,7 @@ def scatter_bricks(
                 store(delays, element * _BRICK + layer * WIDTH, distances[layer] - origin)
                 store(sent, element * _BRICK + layer * WIDTH, voxels * weights[layer])
         if not narrow:
-            add_one_by_one(delays, sent, _BRICK, traces)
+            add_one_by_one(delays, sent, gaps)
             continue
         for element in range(elements):
             at = element * _BRICK
@@ -278,3 +288,4 @@ def scatter_bricks(
                 total = total + tile_ramps(delays, sent, at + layer * WIDTH)
             store(ramps, element * WIDTH, total)
         add_hats(ramps, lowest, traces)
+    share_gaps(gaps, traces)
