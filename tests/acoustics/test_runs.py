@@ -85,8 +85,7 @@ def test_a_few_runs_reach_the_image_of_many_plain_iterations(body, penalty):
         image = qpat.fista(body, GRID, **penalty)
     settled = qpat.fista(body, GRID, 200, **penalty)
     assert np.linalg.norm(image - settled) < 0.03 * np.linalg.norm(settled)
-    done = [report.done for report in reports if report.task == "FISTA"]
-    assert len(done) < 15 < done[-1]
+    assert sum(report.task == "FISTA" for report in reports) < 15
 
 
 def test_a_frame_does_not_depend_on_those_made_before_it(body):

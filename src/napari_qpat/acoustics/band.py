@@ -7,7 +7,7 @@ that a 5 MHz probe hears a five-hundredth at 0.5 MHz, where a real one may hear 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from ..data.probe import Probe
 
@@ -45,7 +45,7 @@ class PowerSpectrum:
         """From ``(pulse, element, sample)`` traces."""
         samples = traces.shape[-1]
         taper = np.hanning(samples + 2)[1:-1].astype(np.float32)
-        power = (abs(np.fft.rfft(traces * taper)) ** 2).mean((0, 1)) / (taper**2).sum()
+        power = (abs(fft.rfft(traces * taper)) ** 2).mean((0, 1)) / (taper**2).sum()
         smoothed = ndimage.gaussian_filter1d(power, len(power) / _SMOOTHING_PARTS)
         frequency, highest_mhz = np.fft.rfftfreq(samples, 1 / rate_mhz), highest_mhz or rate_mhz / 2
         recorded = power[: round(len(power) * 2 * highest_mhz / rate_mhz)]

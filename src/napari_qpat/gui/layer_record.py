@@ -16,6 +16,8 @@ from ..measure.table import main_variable
 from .stacked_frames import StackedFrames
 
 KEY = "qpat"
+LIVE_KEY = "qpat_live"
+"""In the metadata of a layer that follows the sliders. Saved, it would show one plane at all."""
 UNFINISHED_KEY = "qpat_unfinished"
 """Marks, in its metadata, a layer that shows work in progress. It is only to be looked at."""
 LAYER_AXES = ("z", *STACK_DIMS, "y", "x")

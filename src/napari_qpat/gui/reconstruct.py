@@ -32,13 +32,14 @@ from ..reporting import summary
 from ..runtime.progress import Progress
 from ..settings.base import Settings, whole_numbers
 from ..settings.field import GridSettings
-from ..settings.reconstruction import DasSettings
+from ..settings.reconstruction import DasSettings, FistaSettings
 from . import hooks, layers, placement
 from .calibrations import CalibrationChoice
 from .curve import Curve
 from .fields import Menu
 from .forms import SettingsForm, make_field
 from .layer_record import UNFINISHED_KEY, layer_provenance
+from .live_fista import LiveFista
 from .number_field import Number
 from .ownership import ONE_SLICE_KEY
 from .panel import Panel
@@ -94,6 +95,7 @@ class ReconstructPanel(Panel):
         self.options.insert_before("correct_energy", self.probe)
         self.all_frames = CheckBox(text="All frames")
         self.curve = Curve("Residual")
+        self.live = LiveFista(self, self._layer_for_fista, lambda: self._job(FistaSettings))
         self._preview_fields = (
             {"spacing_mm": self.spacing}
             | self.z_edges
@@ -153,6 +155,7 @@ class ReconstructPanel(Panel):
         self.form.addRow(self.facts)
         self.form.addRow(row(signals, described, self._ultrasound_button, self._array_button))
         self.form.add_field(self.method)
+        self.form.add_field(self.live.box)
         self.form.addRow("Sound speed (m/s)", row(self.speed, focus))
         self.form.addRow("Inside the outline", self.sample_speed)
         self.form.add_field(self.spacing)
@@ -169,6 +172,7 @@ class ReconstructPanel(Panel):
         self.foot.addRow(row(self.all_frames, self.keep))
         self.foot.addRow(main_button("Reconstruct", act(self.run)))
         self.foot.addRow(self.curve)
+        self.layout().addWidget(self.live.runner)
         self.add_device_hint()
 
     def saved_fields(self) -> dict[str, Any]:
@@ -275,12 +279,23 @@ class ReconstructPanel(Panel):
             self.speed.start_at(scan.speed_of_sound)
             self.sample_speed.start_at(in_sample or scan.speed_of_sound)
         self._describe()
+        self._offer_live_fista()
 
     def _show_sample_speed(self) -> None:
         self.form.show_row(self.sample_speed, bool(self._outline_mm()))
 
     def _method_chosen(self) -> None:
         self.options.show_for(METHODS[self.method.value])
+        self._offer_live_fista()
+
+    def _layer_for_fista(self) -> Any:
+        """The scan's layer, if FISTA of one plane is chosen."""
+        return self.scan.layer if self.method.value == "fista" and not self._is_3d() else None
+
+    def _offer_live_fista(self) -> None:
+        for widget in (self.live.box.native, self.live.runner):
+            widget.setVisible(self._layer_for_fista() is not None)
+        self.live.begin_anew()
 
     def _probe_chosen(self) -> None:
         layer = self.scan.required(NO_SCAN)
@@ -401,6 +416,7 @@ class ReconstructPanel(Panel):
                 self._array.show_array(facing_grid(scan.probe, grid), grid)
             self.runner.say(message)
             self._describe()
+            self.live.renew()
 
         self.runner.start(work, show, queue=True)
 

@@ -14,7 +14,7 @@ from ..data.tissues import attached_tissues
 from ..io.reading import DamageError, decoding, entry
 from ..io.workspace import SUFFIX, can_store, read_workspace
 from .earlier_stacks import stack_earlier_work
-from .layer_record import KEY, LayerRecord, read_record
+from .layer_record import KEY, LIVE_KEY, LayerRecord, read_record
 from .layer_state import (
     KINDS,
     apply_settings,
@@ -46,7 +46,7 @@ def capture_workspace(
     The first is what `write_workspace` takes.
     """
     left_out: list[str] = []
-    saved = (_saved(layer, left_out) for layer in layers)
+    saved = (_saved(layer, left_out) for layer in layers if LIVE_KEY not in layer.metadata)
     return {"layers": list(filter(None, saved)), "panels": panels or {}}, left_out
 
 

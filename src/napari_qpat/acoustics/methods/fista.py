@@ -28,6 +28,9 @@ from .stack import Solver, grid_coords, grid_dims, reconstruct_stack, sound_spee
 _MOST_ITERATIONS = 300
 _CONVERGED = 2e-3
 """The change in one iteration, as a share of the image."""
+_QUICK_PIXELS = 2**18
+"""Images up to this size are made side by side, one on each core, so that Stop has to wait for
+them. Larger ones share the cores."""
 _MOST_EXAMPLES = 6
 """At most this many pulses, spread through the scan, set the weights for all."""
 _WEAKEST = 0.2
@@ -137,9 +140,9 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
         states = _scheme(model, step, penalty, settings)
 
     def solve(pulses: range) -> np.ndarray:
-        for state in states(model.data(signals.read_one(pulses[0]))):
+        for done, state in enumerate(states(model.data(signals.read_one(pulses[0]))), 1):
             so_far = partial(preview, state.image)
-            report_progress(Progress("FISTA", state.iterations, most, state.residual, so_far))
+            report_progress(Progress("FISTA", done, most, state.residual, so_far))
             has_converged = settings.iterations is None and state.change < _CONVERGED
             if has_converged or state.iterations >= most:
                 break
@@ -151,7 +154,11 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
             values = engine.get(image)
         return xr.DataArray(values, grid_coords(grid), grid_dims(grid), attrs=attrs)
 
-    return Solver(solve, "pressure", device, uses_response=True, exclusive=engine.exclusive)
+    is_quick = settings.iterations is None and not grid.is_volume and grid.size <= _QUICK_PIXELS
+    parallel = engine.parallel if is_quick else 1
+    return Solver(
+        solve, "pressure", device, parallel=parallel, uses_response=True, exclusive=engine.exclusive
+    )
 
 
 def _scheme(
