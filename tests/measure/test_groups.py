@@ -313,6 +313,9 @@ def test_responses_that_were_followed_for_other_times_are_not_compared(table):
     with pytest.raises(qpat.InputError, match="Compare mean_change"):
         qpat.compare_groups(frames, "change")
     assert only(qpat.compare_groups(frames, "change", where="frame=1"))["n_first"] == 4
+    two = frames[frames["frame"] < 2]
+    with pytest.raises(qpat.InputError, match="shorter in s_drug0, s_drug1, s_drug2"):
+        qpat.compare_groups(two.assign(spoiled=two.eval("group == 'drug' and frame == 1")), "so2")
 
 
 def test_a_course_is_one_value_however_many_frames_repeat_it(table):

@@ -407,17 +407,18 @@ def _note_doubts(rows: pd.DataFrame, column: str) -> None:
 
 def _require_one_duration(rows: pd.DataFrame, apart: list[str], value: str) -> None:
     """An area grows with the time that it is taken over, whatever the response."""
+    rows = rows.dropna(subset=VALUE)
     scans = rows.get("scan", rows[ANIMAL])
     if DURATION in rows and table_columns.depends_on_duration(value):
         durations = pd.to_numeric(rows[DURATION], errors="coerce").astype(float)
-        remedy = "Give dynamics an until_s that every scan reaches, and run it again"
+        remedy = "Run dynamics with an until_s of at most the baseline's end plus the shortest"
     elif _is_mean_over_a_challenge(rows, value):
         of_each = _grouped(rows.assign(scan=scans), list({*apart, GROUP, VISIT, "scan"}))["time_s"]
         durations = of_each.transform("max") - of_each.transform("min")
         remedy = "Compare mean_change, with an until_s that every scan reaches; or choose frames"
     else:
         return
-    for _, part in _grouped(rows.dropna(subset=VALUE), apart):
+    for _, part in _grouped(rows, apart):
         times, names = durations[part.index], scans[part.index]
         if (is_short := (1 + _SAME_DURATION) * times < times.max()).any():
             raise InputError(
