@@ -178,11 +178,13 @@ def _processing(study: Study, example: Subject, recipe: Recipe) -> str:
             f"All {finished} scans were processed alike; what may differ between them, such as the "
             f"speed of sound, is given for {example.name}."
         )
-    if "follow" in recipe.steps:
+    if "follow" in recipe.steps and analysis.FOLLOWED not in sentences[0]:
         sentences.append("The regions were carried to each frame by image registration.")
     if (maps := study.folder / dynamics.FOLDER / f"{example.name}.nc").exists():
         step = read_provenance(anatomy(maps)).dynamics
-        sentences.append(analysis.dynamics(step) if step and "dynamics" in recipe.steps else "")
+        if step and "dynamics" in recipe.steps:
+            sentences.append(analysis.dynamics(step))
+            sentences.append(analysis.dynamics_of_regions("follow" in recipe.steps))
     if study.measured_as_corrected:
         scans = counted(len(study.measured_as_corrected), "scan")
         sentences.append(f"The regions of {scans} were corrected on review.")
