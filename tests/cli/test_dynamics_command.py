@@ -74,6 +74,29 @@ def test_one_poor_match_reaches_all_of_a_courses_rows(challenge, tmp_path):
     assert set(table.loc[table["review"], "time_s"]) == {100}
 
 
+def test_a_studys_methods_tell_of_its_regions_and_of_following_once(tmp_path):
+    texture = np.random.default_rng(0).random((32, 32))
+    frames = qpat.as_image(np.repeat(texture[None], 8, 0), 0.5).assign_coords(
+        time=("frame", TIME[:8])
+    )
+    qpat.write_images(frames, tmp_path / "still.nc")
+    qpat.write_images(
+        qpat.as_image(np.pad(np.ones((8, 8), int), 12), 0.5, "labels"), tmp_path / "l.nc"
+    )
+    steps = ["images", {"follow": {"frame": 0}}, {"dynamics": {"baseline_s": [0, 15]}}, "measure"]
+    qpat.run_recipe(
+        {"version": 2, "steps": steps},
+        tmp_path / "still.nc",
+        tmp_path / "out",
+        labels=tmp_path / "l.nc",
+    )
+    qpat.report_study(tmp_path / "out", tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert text.count("The regions were carried") == 1
+    assert "from its mean in each frame" in text
+    assert "flagged for review were left out" in text
+
+
 def test_a_recipe_needs_its_baseline():
     with pytest.raises(qpat.InputError, match="dynamics has no baseline"):
         qpat.read_recipe({"version": 2, "steps": ["das", "dynamics"]})

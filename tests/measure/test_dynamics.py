@@ -246,6 +246,12 @@ def test_a_breath_at_a_wide_peak_is_bridged():
     assert row["auc"] == pytest.approx(bolus_area(10, 30), rel=0.01)
 
 
+def test_a_breath_as_the_gas_is_changed_back_hides_no_peak():
+    frames = uniform(gas(10) * np.exp(-np.maximum(TIME - 160, 0) / 5), 0.05, 4)
+    frames[np.searchsorted(TIME, 160) - 1] = np.nan
+    assert row_of(frames)["peak_change"] == pytest.approx(10, rel=0.01)
+
+
 def test_the_areas_error_bar_allows_for_a_pause():
     time = np.r_[0:41:2.0, 180:280:2.0]
     row = row_of(uniform(1.0 * (time > 41), 0.01, 4, time=time))

@@ -21,6 +21,8 @@ _HEADS_ABOVE = 0.2
 """A peak is hidden if a flank heads above it by this share. A round top then lacks over 5%."""
 _OF_ITS_WIDTH = 0.25
 """Or if a gap at it is this share of the time for which the course is over half as high."""
+_FLAT = 0.05
+"""A flank within this share of the peak is a flat top, as before a gas is changed back."""
 
 
 @kernel
@@ -63,12 +65,12 @@ def hidden_above_peak(
         gap = times[i] - max(times[i - 1], 0)
         if lost > 1 and start <= i <= stop and gap > _OF_ITS_WIDTH * width:
             return np.inf
-        for flank, outward in ((i - 1, -gap), (i, gap)):
-            further = min(int(np.searchsorted(times, times[flank] + outward)), len(times) - 1)
-            if outward < 0:
-                further = max(min(further, flank - 1), 0)
-            in_the_middle = shares[flank] + (shares[flank] - shares[further]) / 2
-            above = max(above, in_the_middle - 1 - _CHANCE * noise)
+        earlier = max(min(int(np.searchsorted(times, times[i - 1] - gap)), i - 2), 0)
+        later = min(int(np.searchsorted(times, times[i] + gap)), len(times) - 1)
+        flanks = shares[i - 1 : i + 1]
+        climbs = flanks - np.array([shares[earlier], shares[later]])
+        if not ((np.abs(flanks - 1) < _FLAT) & (np.abs(climbs) < _FLAT)).any():
+            above = max(above, (flanks + climbs / 2).max() - 1 - _CHANCE * noise)
     return np.inf if above > _HEADS_ABOVE else above / 4  # as a parabola's top does
 
 

@@ -3,6 +3,7 @@
 The peak is the mean over a window of consecutive frames. Of all windows, that one is taken whose
 mean is surely the highest: a single frame where there is no noise, and a wide one on a noisy
 plateau. Noise is taken to be correlated from one frame to the next, as an AR(1) process.
+What lost frames leave open is judged in `gaps`.
 """
 
 import math
