@@ -48,7 +48,7 @@ def reached_slices(overlay: object, volume: xr.DataArray, name: str) -> np.ndarr
         return np.ones(volume.sizes["z"], bool)
     everywhere = overlay.copy(deep=False, data=np.broadcast_to(True, overlay.shape))
     placed = match_slices(everywhere, volume, name, 0)[..., 0, 0]
-    return placed.values.reshape(-1, volume.sizes["z"]).any(0)
+    return placed.values.reshape(-1, volume.sizes["z"]).max(0)
 
 
 def _with_position(one_slice: xr.DataArray) -> xr.DataArray:

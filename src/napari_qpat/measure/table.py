@@ -207,7 +207,8 @@ class _Slabs:
 
     def mean_slice(self, voxels: np.ndarray) -> int:
         """How many a slice has. The next shows much the same, so errors average only within one."""
-        return len(voxels) // (np.count_nonzero(np.bincount(voxels // self._in_slice)) or 1)
+        slices = int(np.count_nonzero(np.bincount(voxels // self._in_slice)))
+        return len(voxels) // (slices or 1)
 
     def extent(self, voxels: np.ndarray, index: tuple[int, ...]) -> dict[str, Any]:
         """The columns of a region's size, in the frame and wavelength of this index."""

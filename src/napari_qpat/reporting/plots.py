@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from ..data.images import STACK_DIMS
 from ..data.tissues import Tissues
 from ..errors import InputError
 from ..io.tables import spreadsheets
@@ -52,7 +53,7 @@ def profile_plot(subjects: Sequence[Subject], start_mm: ArrayLike, end_mm: Array
 
     def along(subject: Subject) -> pd.DataFrame:
         y, x, _ = np.linalg.solve(subject.to_world, np.vstack([ends.T[::-1], np.ones(2)]))
-        table = line_profile(subject.at(*subject.view).loaded().measured, *np.transpose([x, y]))
+        table = line_profile(subject.at(*STACK_DIMS, "z").loaded().measured, *np.transpose([x, y]))
         world = np.linspace([0, *ends[0]], [np.hypot(*(ends[1] - ends[0])), *ends[1]], len(table))
         table[["distance_mm", "x_mm", "y_mm"]] = world
         return table
