@@ -79,6 +79,7 @@ def test_a_dragged_baseline_gives_a_table_and_maps(viewer, bolus, follow, qtbot,
     assert panel.view.table["time_to_peak_s"][0] == pytest.approx(120 - end)
     viewer.dims.set_point(0, 4)
     follow(panel)
+    assert panel.chart.selector.ax.get_title() == "4 mm"
     assert panel.view.table["peak_change"][0] == pytest.approx(2 * np.exp(-1 / 9), abs=0.01)
 
     for colormap, stays in (("gray", True), ("coolwarm", False)):

@@ -7,7 +7,7 @@ from matplotlib.widgets import SpanSelector
 from qtpy.QtCore import Signal
 
 from ..data.tissues import Tissues
-from ..reporting.responses import draw_courses
+from ..reporting.responses import describe_place, draw_courses
 from .chart import Chart
 from .widgets import ACCENT
 
@@ -26,10 +26,10 @@ class CourseChart(Chart):
         self.first_s = 0.0
 
     def show_courses(self, courses: pd.DataFrame, title: str, tissues: Tissues) -> None:
-        """Draw each tissue's `mean` against `time_s`."""
+        """Draw each tissue's `mean` against `time_s`, under their position and wavelength."""
         if self.selector is not None:
             self.selector.disconnect_events()
-        axes = self.cleared("course", "time (s)", title)
+        axes = self.cleared("course", "time (s)", title, describe_place(courses))
         draw_courses(axes, courses, "mean", tissues)
         if legend := axes.get_legend():
             legend.get_frame().set(facecolor=self._paper, edgecolor="none")

@@ -29,6 +29,12 @@ def draw_courses(axes: Axes, courses: pd.DataFrame, column: str, tissues: Tissue
     draw_legend(axes, entries)
 
 
+def describe_place(courses: pd.DataFrame) -> str:
+    """The position and the wavelength of one set of courses, as far as they are stated."""
+    stated = (name for name in _PLACES if name in courses)
+    return ", ".join(f"{courses[name].iloc[0]:g} {_PLACES[name]}" for name in stated)
+
+
 def response_plot(found: "Dynamics", tissues: Tissues) -> Plot:
     """A set of axes for each position and wavelength, with the baseline shaded."""
     courses, unit = found.courses, found.table["unit"].iloc[0]
@@ -38,13 +44,12 @@ def response_plot(found: "Dynamics", tissues: Tissues) -> Plot:
     def draw(figure: Figure) -> None:
         figure.set_figheight(max(figure.get_figheight(), 1.8 * len(groups)))
         column = figure.subplots(len(groups), sharex=True, squeeze=False)[:, 0]
-        for axes, (place, rows) in zip(column, groups, strict=True):
+        for axes, (_, rows) in zip(column, groups, strict=True):
             axes.axvspan(*found.baseline_s, color="0.9", linewidth=0)
             axes.axhline(0, color="0.6", linewidth=0.8)
             draw_courses(axes, rows, "change", tissues)
             axes.set_ylabel(with_unit("change", unit), parse_math=False)
-            named = zip(places, place, strict=True)
-            axes.set_title(", ".join(f"{value:g} {_PLACES[name]}" for name, value in named))
+            axes.set_title(describe_place(rows[places]))
         column[-1].set_xlabel("time (s)")
 
     caption = "Each tissue's change from its baseline, which is shaded. Ticks mark spoiled frames."
