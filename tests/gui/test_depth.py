@@ -283,7 +283,13 @@ def test_a_stroke_outdates_only_the_fit_of_its_own_slice(window):
 
 def test_a_stroke_is_measured_at_its_own_pose_where_poses_are_not_z(window, mice):
     poses = {"positions_mm": [0, 0, 1, 1], "positions_are_z": False}
-    window.open(qpat.Scan(mice[0].rf[[0, 0, 1, 1]], mice[0].probe, 10, **poses))
+    base = window.open(qpat.Scan(mice[0].rf[[0, 0, 1, 1]], mice[0].probe, 10, **poses))
+    by_pose = layers.to_image(base)[::2, 0].drop_vars("frame")
+    by_pose = xr.ones_like(by_pose, int).cumsum("frame").assign_attrs(quantity="labels")
+    imported = window.show(by_pose, "one drawing for each pose")
+    for frame, label in enumerate([1, 1, 2, 2]):
+        assert window.go_to(frame)["label"].tolist() == [drawn_at(window.viewer, imported)]
+        assert drawn_at(window.viewer, imported) == label
     labels = window.measure.new_labels()
     window.viewer.dims.set_point(0, 1)
     labels.paint(labels.world_to_data((1, 0, 0, 0)), 2)

@@ -14,7 +14,7 @@ from ..data.frame_order import frame_indices
 from ..data.images import has_spacing, pixels_to_mm
 from ..data.origin import foreign_origin, has_default_origin, share_an_origin
 from ..data.overlays import align_to, in_coordinates_of
-from ..data.positions import frames_by_position
+from ..data.positions import are_along_z, frames_by_position
 from ..data.tissues import attached_tissues
 from ..data.volumes import NO_FRAME, is_volume
 from ..errors import InputError
@@ -157,6 +157,8 @@ def land(layer: Any, base: Any) -> bool:
 def land_along_z(layer: Any, base: Any) -> None:
     """Show each frame of an overlay at the slice of a scan on which it is measured."""
     stacking = Stacking.of_layer(base)
+    if stacking is None and is_labels(layer):
+        _repeat_at_each_pose(layer, base)
     if stacking is None or count_positions(read_record(base)) < 2:
         return
     overlay, image = to_image(layer), to_image(base)
@@ -175,6 +177,30 @@ def land_along_z(layer: Any, base: Any) -> None:
     if not lies_there and len(np.unique(frames)) == overlay.sizes["frame"]:
         pixels = overlay.data if overlay.ndim == 4 else overlay.data[:, None]
         _stack(layer, pixels, read_record(layer), wanted)
+
+
+def _repeat_at_each_pose(layer: Any, base: Any) -> None:
+    """Poses that are not z share the slider of frames, so each frame needs its pose's drawing."""
+    record, poses = read_record(layer), read_record(base).coords.get("position")
+    if poses is None or are_along_z(poses) or "position" not in record.coords:
+        return
+    if layer.ndim != 4 or "frame" in record.coords or not 1 < len(layer.data) < poses.size:
+        return
+    try:
+        frames = frame_indices(to_image(layer), to_image(base), layer.name)
+    except InputError:  # whatever uses the layer will say why
+        return
+    if len(np.unique(frames)) == len(layer.data):
+        own = record.coords.items()
+        coords = {name: one.isel(frame=frames, missing_dims="ignore") for name, one in own}
+        update_record(layer, coords=coords)
+        layer.data = layer.data[frames]
+        _forget_edits(layer)
+
+
+def _forget_edits(layer: Any) -> None:
+    """An undo would write to another slice. napari has no public way to forget the edits."""
+    getattr(layer, "__wrapped__", layer)._reset_history()
 
 
 def _has_steps_of(layer: Any, base: Any) -> bool:
@@ -211,8 +237,7 @@ def _stack(layer: Any, frames: Any, record: LayerRecord, stacking: Stacking) -> 
     replace_data(layer, *stacking.apply(frames, options))
     has_same_steps &= before is None or np.array_equal(before, stacking.table)
     if is_labels(layer) and not has_same_steps:
-        # An undo would write to another slice. napari has no public way to forget the edits.
-        getattr(layer, "__wrapped__", layer)._reset_history()
+        _forget_edits(layer)
 
 
 def land_again(layer: Any, base: Any) -> bool:
