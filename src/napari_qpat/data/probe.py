@@ -1,7 +1,7 @@
 """An array of ultrasound elements: where they are, where they face and what they hear."""
 
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -516,7 +516,7 @@ class Probe:
     @cached_property
     def shape(self) -> probe_shape.Shape:
         """What the elements lie on: its `kind` is line, arc, flat, bowl, cylinder or irregular."""
-        return probe_shape.find_shape(self.positions_mm)
+        return _shape_of(self)
 
     @property
     def center_mm(self) -> np.ndarray:
@@ -627,6 +627,12 @@ class Probe:
 def is_handheld(probe: Probe) -> bool:
     """Whether a probe looks at its sample from one side: a line, or at most half a ring."""
     return probe.is_planar and bool(np.linalg.norm(probe.directions.mean(0)) > _LEAST_FORWARD)
+
+
+@lru_cache(maxsize=1)
+def _shape_of(probe: Probe) -> probe_shape.Shape:
+    """Kept for an equal probe, since finding it is a noticeable part of a quick frame."""
+    return probe_shape.find_shape(probe.positions_mm)
 
 
 def _unused_axes(positions_mm: np.ndarray) -> list[int]:

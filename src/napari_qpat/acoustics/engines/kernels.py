@@ -123,7 +123,7 @@ def gather_blocks(
                         share, rest = share * load(gains, tile), rest * load(gains, tile)
                     for _ in range(frames):
                         total = load(sums, place) + rest * pick(traces, start, early)
-                        store(sums, place, total + share * pick(traces, start + 1, early))
+                        store(sums, place, total + share * pick(traces, start, early + 1))
                         start, place = start + samples, place + WIDTH
                 else:
                     for _ in range(frames):
