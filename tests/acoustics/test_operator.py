@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.ndimage import map_coordinates
 from torch_devices import TORCH_DEVICES
 from truths import ARC, LINE, RING, around, blob_scan, blob_signals, ncc
 
@@ -81,6 +82,34 @@ def test_kernels_interpolate_exactly_with_elements_inside_the_grid(spacing, rng)
     assert np.allclose(engine.scatter(image)[::9], np.einsum("eyxs,yx->es", hats, image), atol=2e-3)
 
 
+@pytest.mark.parametrize("frames", [6, 14, 16, 35])
+@pytest.mark.parametrize("spacing", [0.09, 0.4])
+def test_many_frames_are_summed_as_each_is_alone(spacing, frames, rng):
+    """With weights, a second speed, and sizes that fill no tile, block or group of elements."""
+    probe = qpat.Probe(*rng.uniform(-10, 45, (2, 7)) * spacing, facing_deg=np.zeros(7))
+    grid = qpat.Grid((0, 37 * spacing), (0, 67 * spacing), spacing)
+    speeds = SoundSpeedModel(1500, 1540, ((1, 1), (3, 1), (3, 4), (1, 4)))
+    rays = trace_rays(probe, grid, TimeAxis(40, 0, 1000), speeds, lambda _, cosine: 2 + cosine)
+    assert rays.narrow == (spacing < 0.1)
+    engine = choice.NumbaEngine(rays)
+    traces = rng.standard_normal((7, frames, rays.window), np.float32)
+    images = engine.gather(traces)
+
+    pixels = np.indices(grid.shape)
+    expected = np.zeros(grid.shape)
+    for element in range(7):
+        extra, weight = (
+            map_coordinates(table[element], pixels / CELL, order=1)
+            for table in (rays.extra, rays.weights)
+        )
+        distance = np.hypot(grid.x - probe.x_mm[element], grid.y[:, None] - probe.y_mm[element])
+        delay = distance * 40 / 1.5 + extra - rays.offset
+        expected += weight * np.interp(delay, range(rays.window), traces[element, -1])
+    assert np.allclose(images[-1], expected, atol=5e-3)
+    alone = [engine.gather(traces[:, [frame]])[0] for frame in range(frames)]
+    assert np.array_equal(images, alone)
+
+
 @pytest.mark.skipif(
     os.uname().machine != "x86_64" if hasattr(os, "uname") else True, reason="x86 only"
 )
@@ -93,6 +122,7 @@ def test_kernels_on_older_processors(features, tmp_path):
     }
     tests = [
         f"{__file__}::test_kernels_interpolate_exactly_with_elements_inside_the_grid[0.1068]",
+        f"{__file__}::test_many_frames_are_summed_as_each_is_alone[0.09-14]",
         *(
             f"{Path(__file__).with_name('test_volume_operator.py')}::"
             f"test_kernels_interpolate_exactly_with_elements_inside_the_volume[{per_voxel}-130]"
@@ -111,7 +141,7 @@ def test_kernels_on_older_processors(features, tmp_path):
         *tests,
     ]
     run = subprocess.run(command, env=os.environ | cpu, capture_output=True, text=True)
-    assert "3 passed" in run.stdout, run.stdout
+    assert "4 passed" in run.stdout, run.stdout
 
 
 @pytest.mark.parametrize("memory", [None, 2e6])

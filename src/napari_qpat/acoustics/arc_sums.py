@@ -2,7 +2,7 @@
 
 A fit needs dozens of images that share their rays, and needs their faint high frequencies free of
 the strong low ones' aliases. So this kernel takes an image to each lane of a vector, and spreads a
-pixel over four samples by a cubic spline, where `engines.kernels` takes a pixel to each lane.
+pixel over four samples by a cubic spline, where `engines.scattering` takes a pixel to each lane.
 """
 
 from functools import partial
@@ -13,8 +13,8 @@ from ..data.grid import Grid
 from ..data.probe import Probe
 from ..runtime.jit import kernel
 from ..runtime.threads import parallel_for, slices
-from .engines.kernels import aligned_zeros
 from .engines.lanes import WIDTH, load, store
+from .engines.tiles import aligned_zeros
 from .geometry import SoundSpeedModel
 
 _BEARINGS = 512

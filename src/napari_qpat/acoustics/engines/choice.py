@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import product
 from typing import Any, Protocol
 
@@ -11,7 +12,8 @@ import scipy.fft
 from ...runtime.device import choose_kernel_device
 from ...runtime.threads import cores, parallel_for, slices
 from ..geometry import Rays
-from . import kernels, volume_kernels
+from . import gathering, scattering, volume_kernels
+from .lanes import WIDTH
 
 Array = Any
 """A numpy array or a torch tensor, as the engine has it."""
@@ -67,9 +69,9 @@ class NumbaEngine:
     """The CPU."""
 
     device = "cpu"
-    batch = 8
-    _pack = staticmethod(kernels.pack_tiles)
-    _scatter = staticmethod(kernels.scatter_tiles)
+    batch = WIDTH
+    _pack = staticmethod(scattering.pack_tiles)
+    _scatter = staticmethod(scattering.scatter_tiles)
 
     def __init__(self, rays: Rays) -> None:
         self.rays = rays
@@ -120,8 +122,12 @@ class NumbaEngine:
         return images
 
     def _gather_into(self, images: np.ndarray, windows: np.ndarray) -> None:
-        geometry, tops = self._geometry(slice(None)), range(0, self.rays.shape[0], kernels.BLOCK)
-        parallel_for(lambda top: kernels.gather_blocks(windows, *geometry, top, images), tops)
+        geometry, tops = self._geometry(slice(None)), range(0, self.rays.shape[0], gathering.BLOCK)
+        for part in slices(len(images), WIDTH):
+            gather, traces = gathering.gather_tiles, np.ascontiguousarray(windows[:, part])
+            if gathering.is_quicker_by_frames(traces.shape[1], self.rays.narrow):
+                gather, traces = gathering.gather_frames, gathering.frames_last(traces)
+            parallel_for(partial(gather, traces, *geometry, images[part]), tops)
 
     def scatter(self, image: np.ndarray) -> np.ndarray:
         if image.shape != self.rays.shape:
@@ -138,6 +144,7 @@ class NumbaEngine:
 class NumbaVolumeEngine(NumbaEngine):
     """The CPU, with the kernels for volumes."""
 
+    batch = 8
     _pack = staticmethod(volume_kernels.pack_bricks)
     _scatter = staticmethod(volume_kernels.scatter_bricks)
 

@@ -22,6 +22,8 @@ Lanes = Any
 
 _FLOAT, _INT, _PAIR = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
+_INTERLEAVED = [lane + part for lane in range(WIDTH) for part in (0, WIDTH)]
+"""The lanes of two vectors in turn."""
 
 
 class _LanesType(types.Type):
@@ -78,6 +80,11 @@ def can_shuffle() -> bool:
     return "+avx2" in _features()
 
 
+def has_wide_vectors() -> bool:
+    """Whether one register holds all 16 lanes."""
+    return "+avx512f" in _features()
+
+
 def _repeat(builder: Any, value: Any) -> Any:
     one = builder.insert_element(_FLOATS(ir.Undefined), value, _INT(0))
     return builder.shuffle_vector(one, one, _INTS(None))
@@ -127,8 +134,7 @@ def store_whole(builder: Any, array: Any, start: Any, values: Any) -> None:
 @_instruction(types.none, types.Array, types.intp, _LANES, _LANES)
 def store_pairs(builder: Any, array: Any, start: Any, real: Any, imaginary: Any) -> None:
     """`store` into an array of complex64."""
-    order = (lane + part for lane in range(WIDTH) for part in (0, WIDTH))
-    pairs = _shuffle(builder, real, imaginary, order)
+    pairs = _shuffle(builder, real, imaginary, _INTERLEAVED)
     builder.store(pairs, _at(builder, array, start, pairs.type), align=4)
 
 
@@ -139,6 +145,28 @@ def add_pair(builder: Any, sums: Any, place: Any, pairs: Any, index: Any) -> Non
     total, pair = _at(builder, sums, place, kind), _at(builder, pairs, index, kind)
     added = builder.fadd(builder.load(total, align=4), builder.load(pair, align=4))
     builder.store(added, total, align=4)
+
+
+@_instruction(types.none, types.Array, types.intp, types.Array, types.intp, types.intp, types.intp)
+def transpose(
+    builder: Any, out: Any, place: Any, array: Any, start: Any, step: Any, rows: Any
+) -> None:
+    """Store 16 × 16 items, transposed, at ``out.flat[place]``.
+
+    Their rows begin `step` apart from ``array.flat[start]``. Beyond `rows`, the last is repeated.
+    """
+    last, vectors = builder.sub(rows, rows.type(1)), []
+    for row in map(rows.type, range(WIDTH)):
+        row = builder.select(builder.icmp_signed("<", row, last), row, last)
+        first = builder.add(start, builder.mul(row, step))
+        vectors.append(builder.load(_at(builder, array, first, _FLOATS), align=4))
+    for _ in range(WIDTH.bit_length() - 1):  # each round moves one bit from the row to the column
+        pairs = zip(vectors[: WIDTH // 2], vectors[WIDTH // 2 :], strict=True)
+        halves = _INTERLEAVED[:WIDTH], _INTERLEAVED[WIDTH:]
+        vectors = [_shuffle(builder, *pair, half) for pair in pairs for half in halves]
+    for row, vector in enumerate(vectors):
+        first = builder.add(place, place.type(row * WIDTH))
+        builder.store(vector, _at(builder, out, first, _FLOATS), align=4)
 
 
 @_instruction(_LANES, _LANES)
@@ -194,7 +222,8 @@ def interpolate(builder: Any, array: Any, start: Any, places: Any) -> Any:
     items = builder.bitcast(pairs, ir.VectorType(_FLOAT, 2 * WIDTH))
     before, after = (_shuffle(builder, items, items, range(one, 2 * WIDTH, 2)) for one in (0, 1))
     share = builder.fsub(places, builder.sitofp(indices, _FLOATS))
-    return builder.fadd(before, builder.fmul(share, builder.fsub(after, before)))
+    rise = builder.fmul(share, builder.fsub(after, before), flags=["contract"])
+    return builder.fadd(before, rise, flags=["contract"])
 
 
 @_instruction(_LANES, types.Array, types.intp, _LANES)
@@ -204,7 +233,7 @@ def pick(builder: Any, array: Any, start: Any, places: Any) -> Any:
         return _gather(builder, array, start, places)
     window = builder.load(_at(builder, array, start, _FLOATS), align=4)
     indices = builder.fptosi(places, _INTS)
-    if "+avx512f" in _features():
+    if has_wide_vectors():
         return _call(builder, "llvm.x86.avx512.permvar.sf.512", window, indices)
     halves, picked = (range(8), range(8, 16)), []
     for half in halves:

@@ -9,18 +9,6 @@ import numpy as np
 
 from ...runtime.jit import kernel
 from ..geometry import DIRECTIVITY_STEPS, LEAST_DELAY, NARROW
-from .kernels import (
-    CAN_SHUFFLE,
-    COLUMN,
-    ROW,
-    TILE,
-    add_hats,
-    add_one_by_one,
-    aligned_zeros,
-    empty_gaps,
-    share_gaps,
-    tile_ramps,
-)
 from .lanes import (
     WIDTH,
     Lanes,
@@ -35,6 +23,8 @@ from .lanes import (
     store,
     whole,
 )
+from .scattering import add_hats, add_one_by_one, empty_gaps, share_gaps, tile_ramps
+from .tiles import BEFORE_MIDDLE, CAN_SHUFFLE, COLUMN, ROW, TILE, aligned_zeros
 
 BLOCK = 16
 """Voxels a side of a block, whose sums stay in the first-level cache."""
@@ -266,7 +256,7 @@ def scatter_bricks(
             z = corners[brick, 2] * pitch - places[element, 2]
             if narrow:
                 middle = np.sqrt((x + to_middle) ** 2 + (y + to_middle) ** 2 + (z + to_middle) ** 2)
-                lowest[element] = np.intp(middle - first - np.float32(6.5))
+                lowest[element] = np.intp(middle - first - BEFORE_MIDDLE)
             origin = first + np.float32(lowest[element])
             dx, dy = x + load(COLUMN, 0) * pitch, y + load(ROW, 0) * pitch
             distances = _distances(dx, dy, z, pitch)

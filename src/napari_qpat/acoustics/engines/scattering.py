@@ -1,20 +1,12 @@
-"""The CPU kernels: gather along the rays, and scatter along the same rays.
-
-Both walk the image in tiles of 4 × 4 pixels, one to a vector, and interpolate linearly in time.
-`geometry.Rays` explains the arguments that they share. Unsigned indices spare numba its test for
-negative ones.
-"""
+"""The CPU kernel that scatters a plane's pixels along their rays: the transpose of gathering."""
 
 import numpy as np
 
 from ...runtime.jit import kernel
-from ..geometry import CELL
 from .lanes import (
     WIDTH,
     Lanes,
     add_pair,
-    can_shuffle,
-    interpolate,
     larger,
     load,
     pick,
@@ -24,33 +16,25 @@ from .lanes import (
     store_whole,
     whole,
 )
-
-TILE = 4
-BLOCK = 32
-"""Pixels a side of a block, whose sums stay in the first-level cache."""
-
-CAN_SHUFFLE = can_shuffle()
+from .tiles import (
+    BEFORE_MIDDLE,
+    CAN_SHUFFLE,
+    COLUMN,
+    LANE,
+    ROW,
+    TILE,
+    aligned_zeros,
+    at_middle,
+    between_nodes,
+    nodes_around,
+)
 
 Gaps = tuple[np.ndarray, np.ndarray, np.ndarray]
 """For each element and gap between samples, all that was sent into it and, as the imaginary part,
 the later sample's share of that; then room for some pixels' such pairs, and for their gaps."""
 
-_LANE = np.arange(WIDTH, dtype=np.float32)
-ROW, COLUMN = np.divmod(_LANE, np.float32(TILE))
-_BEFORE, _AFTER = np.maximum(_LANE - 1, 0), np.minimum(_LANE + 1, WIDTH - 1)
-_NOT_LAST = (_LANE < WIDTH - 1).astype(np.float32)
-
-
-@kernel
-def _between_nodes(table: np.ndarray, element: int, row: int, column: int) -> Lanes:
-    """Interpolate a table over the tile whose first pixel is (row, column)."""
-    e, one = np.uintp(element), np.uintp(1)
-    i, j = np.uintp(row) // np.uintp(CELL), np.uintp(column) // np.uintp(CELL)
-    down = (load(ROW, 0) + (row & (CELL - 1))) * (1 / CELL)
-    across = (load(COLUMN, 0) + (column & (CELL - 1))) * (1 / CELL)
-    upper = table[e, i, j] + across * (table[e, i, j + one] - table[e, i, j])
-    lower = table[e, i + one, j] + across * (table[e, i + one, j + one] - table[e, i + one, j])
-    return upper + down * (lower - upper)
+_BEFORE, _AFTER = np.maximum(LANE - 1, 0), np.minimum(LANE + 1, WIDTH - 1)
+_NOT_LAST = (LANE < WIDTH - 1).astype(np.float32)
 
 
 @kernel
@@ -62,90 +46,8 @@ def _delays(
     dx = (load(COLUMN, 0) + column) * pitch - x
     distance = sqrt(dx * dx + dy * dy)
     if extra is not None:
-        return distance + _between_nodes(extra, element, row, column)
+        return distance + between_nodes(nodes_around(extra, element, row, column), row, column)
     return distance
-
-
-@kernel
-def _lowest(delays: np.ndarray, start: int) -> np.int32:
-    """The first of the 16 samples that a narrow tile hears, from its two middle pixels."""
-    middle = delays[np.uintp(start + 5)] + delays[np.uintp(start + 10)]
-    return np.int32(np.float32(0.5) * middle - np.float32(6.5))
-
-
-@kernel
-def aligned_zeros(count: int) -> np.ndarray:
-    """Zeros that begin on a vector's boundary in memory."""
-    spare = np.zeros(count + WIDTH, np.float32)
-    start = -np.intp(spare.ctypes.data // 4) % WIDTH
-    return spare[start : start + count]
-
-
-@kernel
-def gather_blocks(
-    traces: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    pitch: float,
-    first: float,
-    weights: np.ndarray | None,
-    extra: np.ndarray | None,
-    narrow: bool,
-    top: int,
-    images: np.ndarray,
-) -> None:
-    """Sum ``(element, frame, sample)`` traces into the row of blocks that starts at `top`."""
-    elements, frames, samples = traces.shape
-    rows, columns = images.shape[1:]
-    sums = aligned_zeros(BLOCK * BLOCK * frames)
-    delays, gains = aligned_zeros(BLOCK * BLOCK), aligned_zeros(BLOCK * BLOCK)
-    for left in range(0, columns, BLOCK):
-        sums[:] = 0
-        for element in range(elements):
-            # Two short loops keep more tiles in flight than one long one.
-            ex, ey, filled = x[element], y[element], 0
-            for row in range(top, min(top + BLOCK, rows), TILE):
-                for column in range(left, min(left + BLOCK, columns), TILE):
-                    delay = _delays(ex, ey, pitch, extra, element, row, column)
-                    store(delays, filled, delay - first)
-                    if weights is not None:
-                        store(gains, filled, _between_nodes(weights, element, row, column))
-                    filled += WIDTH
-            place = 0
-            for tile in range(0, filled, WIDTH):
-                start, at = element * frames * samples, load(delays, tile)
-                if CAN_SHUFFLE and narrow:
-                    lowest = _lowest(delays, tile)
-                    start, early = start + lowest, whole(at) - lowest
-                    share = at - whole(at)
-                    rest = 1 - share
-                    if weights is not None:
-                        share, rest = share * load(gains, tile), rest * load(gains, tile)
-                    for _ in range(frames):
-                        total = load(sums, place) + rest * pick(traces, start, early)
-                        store(sums, place, total + share * pick(traces, start, early + 1))
-                        start, place = start + samples, place + WIDTH
-                else:
-                    for _ in range(frames):
-                        heard = interpolate(traces, start, at)
-                        if weights is not None:
-                            heard = heard * load(gains, tile)
-                        store(sums, place, load(sums, place) + heard)
-                        start, place = start + samples, place + WIDTH
-        _unpack(sums, images, top, left)
-
-
-@kernel
-def _unpack(sums: np.ndarray, images: np.ndarray, top: int, left: int) -> None:
-    frames, rows, columns = images.shape
-    width = min(BLOCK, columns - left)
-    tiles, step = (width + TILE - 1) // TILE, frames * WIDTH
-    for frame in range(frames):
-        for i in range(min(BLOCK, rows - top)):
-            start = (i // TILE) * tiles * step + frame * WIDTH + (i % TILE) * TILE
-            for j in range(width):
-                value = sums[np.uintp(start + (j >> 2) * step + (j & 3))]
-                images[np.uintp(frame), np.uintp(top + i), np.uintp(left + j)] = value
 
 
 @kernel
@@ -170,10 +72,10 @@ def pack_tiles(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @kernel
 def _ramps(delays: np.ndarray, sent: np.ndarray, start: int) -> Lanes:
     """Σ sent · max(lane, delay) over four pixels."""
-    total = load(_LANE, 0) * 0
+    total = load(LANE, 0) * 0
     for pixel in range(TILE):
         index = np.uintp(start + pixel)
-        total = total + sent[index] * larger(load(_LANE, 0), delays[index])
+        total = total + sent[index] * larger(load(LANE, 0), delays[index])
     return total
 
 
@@ -248,7 +150,7 @@ def scatter_tiles(
     narrow: bool,
     traces: np.ndarray,
 ) -> None:
-    """Add packed tiles to a few elements' traces: the transpose of `gather_blocks`."""
+    """Add packed tiles to a few elements' traces: the transpose of `gathering.gather_tiles`."""
     elements = len(traces)
     delays, sent = aligned_zeros(elements * WIDTH), aligned_zeros(elements * WIDTH)
     ramps, lowest = aligned_zeros(elements * WIDTH), np.zeros(elements, np.int32)
@@ -261,14 +163,15 @@ def scatter_tiles(
             store(delays, element * WIDTH, delay - first)
             pixels = load(values, tile * WIDTH)
             if weights is not None:
-                pixels = pixels * _between_nodes(weights, element, row, column)
+                nodes = nodes_around(weights, element, row, column)
+                pixels = pixels * between_nodes(nodes, row, column)
             store(sent, element * WIDTH, pixels)
         if not by_ramps:
             add_one_by_one(delays, sent, gaps)
             continue
         for element in range(elements):
             at = element * WIDTH
-            lowest[element] = _lowest(delays, at)
+            lowest[element] = np.int32(at_middle(delays, at) - BEFORE_MIDDLE)
             store(delays, at, load(delays, at) - lowest[element])
         for element in range(elements):
             store(ramps, element * WIDTH, tile_ramps(delays, sent, element * WIDTH))
