@@ -8,6 +8,7 @@ portable LLVM. The functions work only inside numba code, and check no bounds.
 
 import operator
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -71,6 +72,7 @@ def _instruction(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], An
     return decorate
 
 
+@cache
 def _features() -> list[str]:
     return cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
