@@ -138,6 +138,23 @@ def test_a_slanting_vessel_is_followed_and_other_drawings_are_spared():
     np.testing.assert_array_equal(filled == 2, drawn == 2)
 
 
+@pytest.mark.parametrize("x_mm", [0, 1.6, 2.8], ids=["deep", "under the skin", "bulging"])
+@pytest.mark.parametrize("body_slices", [[0, 20], [0, 6, 9, 11, 14, 20], range(21)])
+def test_a_tumour_keeps_its_volume_in_the_body_round_it(x_mm, body_slices, recwarn):
+    tumour = ball(EVEN, 2.1, (0, 0, x_mm)).astype(bool)
+    body = np.hypot(*np.meshgrid(AXIS, AXIS)) < 3.5
+    drawn = np.zeros(tumour.shape, int)
+    drawn[list(body_slices)] = body
+    for index in (6, 9, 11, 14):
+        drawn[index][tumour[index]] = 2
+    filled = qpat.fill_between_slices(solid(drawn, EVEN)).values
+    assert np.sum((filled == 2) ^ tumour) < 0.05 * tumour.sum()
+    assert np.sum((filled == 1) ^ (body & ~tumour)) < 0.02 * body.sum() * len(EVEN)
+    notes = [str(one.message) for one in recwarn]
+    assert len(notes) == (len(body_slices) == len(EVEN))
+    assert all("tissue 2 runs through tissue 1" in note for note in notes)
+
+
 def test_frames_in_time_are_not_filled():
     with pytest.raises(qpat.InputError, match="positions"):
         qpat.fill_between_slices(qpat.as_image(np.ones((3, 4, 4), int), 0.1))

@@ -15,10 +15,7 @@ from .layer_record import has_depth
 from .listener import LayerListener
 from .tissue_fields import NO_LABELS
 
-_TIP = (
-    "Draw each tissue on its first slice, its last, and a few between. This fills the rest, and "
-    "changes nothing that is drawn."
-)
+_TIP = "Draw each tissue on its first slice, its last, and a few between. This fills the rest."
 _NOTHING = "Nothing to fill: draw a tissue on two slices or more, with blank ones between them."
 
 
@@ -56,7 +53,7 @@ class FillButton(QPushButton):
             if not is_new.any():
                 raise InputError(_NOTHING)
             now = layers.to_image(layer).values  # the user may have painted on
-            layers.edit_labels(layer, np.where(is_new & (now == 0), filled, now))
+            layers.edit_labels(layer, np.where(is_new & (now == drawn.values), filled, now))
             count = np.count_nonzero(is_new.any(axis=(-2, -1)))
             self._runner.say(
                 f"Filled {count} slice(s). Where one is wrong: undo, draw it, and fill again."

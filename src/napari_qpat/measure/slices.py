@@ -1,6 +1,9 @@
 """Filling a region between the slices on which it was drawn."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -9,14 +12,17 @@ from scipy.interpolate import PchipInterpolator
 
 from ..data.images import has_spacing, pixel_size
 from ..data.overlays import align_to
+from ..data.tissues import attached_tissues, tissue_name
 from ..data.volumes import is_volume, slice_positions, stack_slices, unstack_slices
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..runtime.limits import require_memory, within_memory
 from ..runtime.progress import track
 
 _FEWER = "crop the labels, or keep fewer frames"
 _MARGIN_SHARE = 0.25
 """Of the box round a region's drawings. A shape between them may bulge so far beyond it."""
+_TOUCHING_SHARE = 0.1
+"""Of a filled region's area in a slice. A neighbour that is drawn there covers less of it."""
 
 
 @within_memory("Filling", _FEWER)
@@ -25,7 +31,10 @@ def fill_between_slices(labels: xr.DataArray, label: int | None = None) -> xr.Da
 
     The outline changes from one drawing into the next, and the area follows a smooth curve through
     those of all the drawings. Nothing is added beyond the first or the last, so draw both ends.
-    Nothing that is drawn is changed. Parts that are not joined need labels of their own.
+    Parts that are not joined need labels of their own.
+
+    A drawing stays as it is, unless a region runs through a larger one that is drawn on several
+    slices, as a tumour does through the body. It then takes its own pixels, with a note.
 
     Parameters
     ----------
@@ -51,12 +60,16 @@ def fill_between_slices(labels: xr.DataArray, label: int | None = None) -> xr.Da
     volume = stack_slices(labels)
     z_mm = slice_positions(volume, "labels")
     pixel_mm = pixel_size(volume, "labels") if has_spacing(volume) else (1, 1)
-    require_memory(2 * volume.nbytes + 4 * np.prod(volume.shape[-3:]), "Filling", _FEWER)
+    require_memory(3 * volume.nbytes + 4 * np.prod(volume.shape[-3:]), "Filling", _FEWER)
     values = np.nan_to_num(volume.values)
     if values.dtype.kind == "f" and np.any(values % 1):
         raise InputError("The labels are not all whole numbers; give one number for each tissue.")
+    enclosed: set[tuple[int, int]] = set()
     for index in track("Filling", list(np.ndindex(values.shape[:-3]))):
-        _fill(values[index], z_mm, pixel_mm, label)
+        enclosed |= _fill(values[index], z_mm, pixel_mm, label)
+    for pair in sorted(enclosed):
+        inner, outer = (tissue_name(int(one), attached_tissues(labels)) for one in pair)
+        warn(f"Between its drawings, {inner} runs through {outer}, and was cut out of that.")
     filled = volume.copy(data=values)
     if is_volume(labels):
         return filled
@@ -78,29 +91,70 @@ def on_all_slices(labels: xr.DataArray, image: xr.DataArray) -> xr.DataArray:
 
 def _fill(
     labels: np.ndarray, z_mm: np.ndarray, pixel_mm: tuple[float, float], only: int | None
-) -> None:
-    """Fill ``(z, y, x)`` in place. A voxel goes to the region that it lies deepest in."""
-    slices_of: dict[int, list[int]] = {}
-    for index in np.flatnonzero(labels.any(axis=(1, 2))).tolist():
-        for label in np.unique(labels[index][labels[index] != 0]).tolist():
-            slices_of.setdefault(label, []).append(index)
-    depths = np.where(labels != 0, np.float32(np.inf), np.float32(-np.inf))
+) -> set[tuple[int, int]]:
+    """Fill ``(z, y, x)`` in place. Gives each label that was filled into another, with that one.
+
+    Where filled regions overlap, the smaller shows, as a tumour does in the body round it.
+    """
+    drawn, enclosed = labels.copy(), set()
+    slices_of: dict[int, list[int]] = defaultdict(list)
+    for index in np.flatnonzero(drawn.any(axis=(1, 2))).tolist():
+        for label in np.unique(drawn[index][drawn[index] != 0]).tolist():
+            slices_of[label].append(index)
+    sections = [
+        section
+        for label, indices in slices_of.items()
+        if only in (None, label)
+        for section in _sections_between(drawn, label, indices, z_mm, pixel_mm)
+    ]
+    for section in sorted(sections, key=lambda one: -one.pixels):
+        around = _labels_round(section, drawn[section.index])
+        around = [other for other in around if len(slices_of[other]) > 1]
+        is_free = np.isin(drawn[section.index][section.box], [0, *around])
+        labels[section.index][section.box][section.inside & is_free] = section.label
+        enclosed |= {(section.label, other) for other in around}
+    return enclosed
+
+
+class _Section(NamedTuple):
+    """A region in a slice on which it was not drawn."""
+
+    label: int
+    index: int
+    box: tuple[slice, ...]
+    inside: np.ndarray
+    """Which pixels of that box it covers."""
+    pixels: int
+
+
+def _sections_between(
+    drawn: np.ndarray,
+    label: int,
+    indices: list[int],
+    z_mm: np.ndarray,
+    pixel_mm: tuple[float, float],
+) -> Iterator[_Section]:
+    """`indices` are those of the slices that have the label."""
+    gaps = [(first, last) for first, last in pairwise(indices) if last - first > 1]
+    if not gaps:
+        return
+    box = _box_round(drawn[indices] == label)
+    shapes = {index: drawn[index][box] == label for index in indices}
     rising_mm = z_mm * np.sign(z_mm[-1] - z_mm[0])
-    for label, drawn in slices_of.items():
-        if only not in (None, label) or drawn[-1] - drawn[0] < len(drawn):
-            continue
-        box = _box_round(labels[drawn] == label)
-        shapes = {index: labels[index][box] == label for index in drawn}
-        pixels_at = PchipInterpolator(rising_mm[drawn], [one.sum() for one in shapes.values()])
-        for first, last in pairwise(drawn):
-            if last - first == 1:
-                continue
-            morph = _Morph(shapes[first], shapes[last], pixel_mm)
-            for index in range(first + 1, last):
-                share = (z_mm[index] - z_mm[first]) / (z_mm[last] - z_mm[first])
-                depth = morph.depth(share, round(float(pixels_at(rising_mm[index]))))
-                wins = (depth >= 0) & (depth > depths[index][box])
-                labels[index][box][wins], depths[index][box][wins] = label, depth[wins]
+    pixels_at = PchipInterpolator(rising_mm[indices], [one.sum() for one in shapes.values()])
+    for first, last in gaps:
+        morph = _Morph(shapes[first], shapes[last], pixel_mm)
+        for index in range(first + 1, last):
+            share = (z_mm[index] - z_mm[first]) / (z_mm[last] - z_mm[first])
+            pixels = round(float(pixels_at(rising_mm[index])))
+            yield _Section(label, index, box, morph.shape(share, pixels), pixels)
+
+
+def _labels_round(section: _Section, drawn: np.ndarray) -> list[int]:
+    """The larger regions of a drawn slice that a section reaches into, and does not only touch."""
+    others, shared = np.unique(drawn[section.box][section.inside], return_counts=True)
+    reached = others[(others != 0) & (shared > _TOUCHING_SHARE * section.pixels)]
+    return [other for other in reached.tolist() if np.sum(drawn == other) > section.pixels]
 
 
 def _box_round(shapes: np.ndarray) -> tuple[slice, ...]:
@@ -122,17 +176,16 @@ class _Morph:
         if ndimage.label(first)[1] == ndimage.label(last)[1]:
             self._move = np.subtract(ndimage.center_of_mass(last), ndimage.center_of_mass(first))
 
-    def depth(self, share: float, pixels: int) -> np.ndarray:
-        """How far each pixel lies inside the shape of this many pixels, `share` of the way."""
+    def shape(self, share: float, pixels: int) -> np.ndarray:
+        """The shape of this many pixels, `share` of the way from the first to the last."""
         first, last = (
             ndimage.shift(distance, part * self._move, order=1, mode="nearest")
             for distance, part in zip(self._distances, (share, share - 1), strict=True)
         )
         blend = (1 - share) * first + share * last
-        inside = np.argpartition(blend, -pixels, axis=None)[-pixels:]
-        depth = np.full(blend.shape, -1.0)
-        depth.flat[inside] = blend.flat[inside] - blend.flat[inside].min()
-        return depth
+        inside = np.zeros(blend.shape, bool)
+        inside.flat[np.argpartition(blend, -pixels, axis=None)[-pixels:]] = True
+        return inside
 
 
 def _signed_distance(shape: np.ndarray, pixel_mm: tuple[float, float]) -> np.ndarray:
