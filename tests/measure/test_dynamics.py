@@ -480,3 +480,24 @@ def test_the_maps_reopen_with_their_units_and_history(tmp_path, suffix):
         assert (again[name].units, again[name].quantity) == (image.units, image.quantity)
         assert read_provenance(again[name]).dynamics.settings["baseline_s"] == [0, 40]
     assert (again.auc.units, again.peak_change.units) == ("s", "1")
+
+
+@pytest.mark.parametrize("change", [gas(20), bolus(20, 25)], ids=["gas", "bolus"])
+@pytest.mark.parametrize("end_s", [55, 70, 100])
+def test_a_baseline_that_ends_after_the_challenge_does_not_deny_the_response(change, end_s):
+    images = uniform(change, noise=1, size=12)
+    with pytest.warns(qpat.InputWarning, match="changes within the baseline"):
+        (row,) = qpat.dynamics_table(images, None, (0, end_s)).to_dict("records")
+    assert row["response"] != 0
+    assert np.isnan(row["responding_share"])
+    assert "end the baseline before the challenge" in row["note"]
+    assert "baseline" not in qpat.dynamics_table(images, None, BASELINE)["note"].item()
+
+
+def test_a_region_that_the_last_frame_of_the_baseline_lacks_keeps_its_row():
+    images, labels = uniform(gas(2), size=4), np.ones((len(TIME), 4, 4), int)
+    labels[:, 2:] = 2
+    labels[np.flatnonzero(TIME <= 40)[-1], 2:] = 0
+    table = qpat.dynamics_table(images, labels, BASELINE)
+    assert table["label"].tolist() == [1, 2]
+    assert np.allclose(table["peak_change"], 2, rtol=0.01)

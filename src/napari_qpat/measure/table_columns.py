@@ -16,10 +16,10 @@ DURATION = "duration_s"
 _OF_THE_IMAGE = ("mean", "median", "std", "truth")
 _CHANGES = ("baseline", "change", "mean_change", "peak_change", "auc")
 """These are in the unit of the map that was followed, which need not be that of `mean`."""
-_SHARES = ("responding_share", "rising_share", "falling_share")
-_FEATURES = ("mean_change", "peak_change", "auc", "time_to_peak_s", "time_to_half_s", *_SHARES)
+SHARES = ("responding_share", "rising_share", "falling_share")
+_FEATURES = ("mean_change", "peak_change", "auc", "time_to_peak_s", "time_to_half_s", *SHARES)
 _OF_A_RESPONSE = (*_CHANGES, *_FEATURES, "response", DURATION, "frames_used")
-_OF_THE_WHOLE_TIME = ("auc", "mean_change", "response", *_SHARES)
+_OF_THE_WHOLE_TIME = ("auc", "mean_change", "response", *SHARES)
 _RESULTS = (
     *(*_OF_THE_IMAGE, "area_mm2", "volume_mm3", "reliable_share", "match"),
     *("mre", "psnr_db", "ncc", "sssim"),

@@ -13,6 +13,7 @@ from ...data.tissues import Tissue, attached_tissues, tissue_name
 from ...runtime.progress import track
 from ..review import with_review
 from ..table import LEAST_OXYGEN_SHARE, everywhere, plane_columns, split_regions
+from ..table_columns import SHARES
 from . import correlation, response
 from .analysis import Analysis, with_scale_error
 
@@ -32,6 +33,8 @@ _NOTES = {
     "has no responding share.",
     "undecided": "Too many of its pixels cannot be told from a drift, or lack frames that matter, "
     "so it has no responding share.",
+    "early": "It changes within the baseline, which hides a response or makes it too small; end "
+    "the baseline before the challenge.",
     "cancels": "Its signed pressure mostly cancels; follow the envelope or the absorber instead.",
 }
 _DOUBTS = {
@@ -51,6 +54,7 @@ class Regions:
         if labels is None:
             labels, self.tissues = everywhere(image), {1: Tissue(name="all")}
         self._labels = align_to(labels, image, "labels")
+        self._is_one_drawing = self._labels.strides[0] == 0
         frames = with_review(pd.DataFrame({"frame": image["frame"].values}), labels, image)
         self._is_lost = frames["review"].to_numpy() if "review" in frames else None
         """For labels that followed the animal, the frames that they matched poorly."""
@@ -60,7 +64,7 @@ class Regions:
     def measure(self, analysis: Analysis) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A row for each region of a course, and one for each region in each frame."""
         since = analysis.timing.since
-        drawn = self._drawn(analysis, analysis.used[since <= 0][-1])
+        drawn = self._at_rest(analysis)
         means, is_astray = self._means(analysis, drawn)
         review, lost = {}, 0
         if self._is_lost is not None:
@@ -70,7 +74,10 @@ class Regions:
             review = {"review": bool(lost)}
         moves = is_astray[analysis.used].sum(0) >= response.FEWEST_FRAMES
         values = means[analysis.used]
-        found = analysis.timing.measure(values, _correlation(values, since))
+        correlations = _correlation(values, since)
+        found = analysis.timing.measure(values, correlations)
+        is_early = response.responds_in_baseline(values, since, correlations)
+        found["response"][is_early & (found["response"] == 0)] = np.nan
         scale_errors = np.array([_finite_mean(analysis.scale_error[one]) for one in drawn.values()])
         found = with_scale_error(found, scale_errors)
         place = self._place(analysis, 0)
@@ -81,11 +88,11 @@ class Regions:
                 {"name": tissue_name(label, self.tissues)} if self.tissues else {}
             )
             row = {name: results[number] for name, results in found.items()}
-            shares, of_shares = self._shares(analysis, pixels, moves[number])
+            shares, of_shares = self._shares(analysis, pixels, moves[number], is_early[number])
             with_value = int(np.isfinite(values[:, number]).sum())
             used = int(np.nan_to_num(row["frames_used"], nan=with_value))
             notes = [
-                _why_blank(row),
+                _why_blank(row, is_early[number]),
                 f"Its labels match poorly in {lost} of the frames, which were left out."
                 * bool(lost),
                 f"Lone outlying frames were dropped ({with_value - used})." * (used < with_value),
@@ -119,6 +126,15 @@ class Regions:
         course = analysis.course
         return dict(split_regions(self._labels[(course.frames[frame], *course.wavelength)]))
 
+    def _at_rest(self, analysis: Analysis) -> dict[int, np.ndarray]:
+        """Each region at the baseline's end, or if it is not drawn there, in the nearest frame."""
+        since = analysis.timing.since
+        nearest_first = analysis.used[np.argsort(abs(since - since[since <= 0][-1]))]
+        regions: dict[int, np.ndarray] = {}
+        for frame in nearest_first[:1] if self._is_one_drawing else nearest_first:
+            regions = self._drawn(analysis, frame) | regions
+        return dict(sorted(regions.items()))
+
     def _means(
         self, analysis: Analysis, at_rest: dict[int, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -127,11 +143,11 @@ class Regions:
         A pixel that lacks a value in a frame changes as the others do.
         """
         baseline = analysis.pixels["baseline"]
-        is_measured, is_same_drawing = np.isfinite(baseline), self._labels.strides[0] == 0
+        is_measured = np.isfinite(baseline)
         means = np.full((len(analysis.course.frames), len(at_rest)), np.nan)
         is_astray = np.zeros(means.shape, bool)
         for frame in track("Following regions", range(len(means))):
-            if frame == 0 or not is_same_drawing:
+            if frame == 0 or not self._is_one_drawing:
                 drawn = self._drawn(analysis, frame)
                 regions = [drawn.get(label, np.empty(0, int)) for label in at_rest]
                 is_astray[frame] = list(map(self._has_moved, regions, at_rest.values()))
@@ -151,22 +167,23 @@ class Regions:
         return bool(np.linalg.norm(now - then) >= _MOVES)
 
     def _shares(
-        self, analysis: Analysis, pixels: np.ndarray, moves: bool
+        self, analysis: Analysis, pixels: np.ndarray, moves: bool, is_early: bool
     ) -> tuple[dict[str, float], str]:
         """With the reason why they are blank. A pixel's course stays in its place in the image."""
         signs = analysis.pixels["response"][
             pixels[np.isfinite(analysis.pixels["baseline"][pixels])]
         ]
         reliable, note = len(signs) / len(pixels), ""
-        if moves:
+        if is_early:
+            note = _NOTES["early"]
+        elif moves:
             note = _NOTES["moves"]
         elif np.count_nonzero(np.isnan(signs)) > _MOST_UNDECIDED * len(signs):
             note = _NOTES["undecided"]
         signs = signs[np.isfinite(signs)]
-        responding = {"responding": signs != 0, "rising": signs > 0, "falling": signs < 0}
         shares = {
-            f"{name}_share": chosen.mean() if reliable > self._least_share and not note else np.nan
-            for name, chosen in responding.items()
+            name: chosen.mean() if reliable > self._least_share and not note else np.nan
+            for name, chosen in zip(SHARES, (signs != 0, signs > 0, signs < 0), strict=True)
         }
         return shares | {"reliable_share": reliable}, note
 
@@ -187,11 +204,11 @@ def _correlation(values: np.ndarray, since: np.ndarray) -> np.ndarray:
     )
 
 
-def _why_blank(row: dict[str, Any]) -> str:
+def _why_blank(row: dict[str, Any], is_early: bool) -> str:
     if row["doubt"] in _DOUBTS:
         return _DOUBTS[row["doubt"]]
     if np.isnan(row["response"]):
-        return _NOTES["blank"]
+        return "" if is_early else _NOTES["blank"]
     if row["response"] == 0:
         return _NOTES["none"]
     if np.isnan(row["peak_change"]):

@@ -67,6 +67,8 @@ _PLATEAU_MARGIN = 3.0
 """In standard deviations: a plateau's level is that of the window whose mean less this is best."""
 _LEVELLED = 0.08
 """A course still rises if its last quarter exceeds the one before by this share of its peak."""
+_EARLY_PARTS, _FEWEST_EARLY = (1 / 2, 1 / 4), 5
+"""The rest of a baseline is tested against its first part: these shares, or so many frames."""
 _COURSES_PER_JOB = 2048
 
 
@@ -96,6 +98,23 @@ def measure_courses(
 
     parallel_for(measure, slices(values.shape[1], _COURSES_PER_JOB))
     return dict(zip(RESULTS, found.T, strict=True))
+
+
+def responds_in_baseline(
+    values: np.ndarray, times: np.ndarray, correlation: np.ndarray
+) -> np.ndarray:
+    """Which courses change before the baseline ends, as when the challenge began earlier.
+
+    Such a change passes for the baseline's noise or trend, and so hides the whole response.
+    """
+    values, times = values[times <= 0], times[times <= 0]
+    responds = np.zeros(values.shape[1], bool)
+    for count in {max(round(part * len(times)), _FEWEST_EARLY) for part in _EARLY_PARTS}:
+        if len(times) - count >= FEWEST_FRAMES:
+            since = times - times[count - 1]
+            found = measure_courses(values, since, since[count:], correlation)
+            responds |= abs(found["response"]) == 1
+    return responds
 
 
 @kernel
