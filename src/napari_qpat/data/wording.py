@@ -1,4 +1,4 @@
-"""Lists of names in messages, and the order in which people expect names."""
+"""Lists of names and counts in messages, and the order in which people expect names."""
 
 import re
 from collections.abc import Iterable
@@ -12,6 +12,11 @@ def some(names: Iterable[Any]) -> str:
     listed = list(dict.fromkeys(map(str, names)))
     more = len(listed) - _MOST_NAMED
     return ", ".join(listed[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def with_count(note: str, count: int, total: int, things: str) -> str:
+    """A note, with how many of some frames or slices it holds for, unless that is all of them."""
+    return note if count == total else f"{note.removesuffix('.')} (in {count} of {total} {things})."
 
 
 def natural_order(name: str) -> list[Any]:

@@ -108,9 +108,14 @@ def _normalised(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-30)
 
 
+def greatest_along_z(volume: xr.DataArray) -> xr.DataArray:
+    """The maximum projection, with -inf for no value. A lazy volume is read a block at a time."""
+    return volume.fillna(-np.inf).max("z", keep_attrs=True)
+
+
 def with_spoiled(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFrame:
     """Add the column `spoiled` to a table of a stack. Without wavelengths, any spoils a frame."""
-    spoiled = spoiled_frames(image.max("z", keep_attrs=True) if is_volume(image) else image)
+    spoiled = spoiled_frames(greatest_along_z(image) if is_volume(image) else image)
     keys = {"frame": "frame"}
     if "wavelength" in spoiled.dims:
         if found := {"wavelength", "wavelength_nm"} & set(table):

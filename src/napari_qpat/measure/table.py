@@ -50,6 +50,8 @@ _OXYGEN_VARIABLES = {"estimate": "so2", "uncertainty": "so2_uncertainty", "mask"
 """Those of a map of sO₂ from the signals. All the pixels of a vessel share their whole error."""
 LEAST_OXYGEN_SHARE = 0.15
 """A region with an sO₂ in fewer of its pixels has only its neighbours' edges, and gets no mean."""
+LEAST_NET_SHARE = 0.5
+"""A region's signed values cancel if their mean is less than this share of their mean size."""
 
 Measured = xr.DataArray | xr.Dataset
 """An image, or a model's whole result."""

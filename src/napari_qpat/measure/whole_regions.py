@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..data.positions import SAME_POSITION_MM, number_positions, require_along_z
 from ..data.volumes import nearest_slices
+from ..data.wording import with_count
 from ..errors import InputError
 from .extents import COLUMNS, extent_columns, thicknesses
 
@@ -131,10 +132,6 @@ def _pooled(rows: pd.DataFrame, z_mm: np.ndarray, is_lacking: np.ndarray) -> dic
     if "review" in rows:
         whole |= {"match": rows["match"].min(), "review": rows["review"].any()}
     notes = rows.get("note", pd.Series()).fillna("").value_counts(sort=False)
-    said = [_with_count(note, count, len(rows)) for note, count in notes.items() if note]
+    said = [with_count(note, count, len(rows), "slices") for note, count in notes.items() if note]
     whole["note"] = " ".join([whole["note"], *said]).strip()
     return whole | {"reliable_share": min(shares, default=np.nan)}
-
-
-def _with_count(note: str, count: int, slices: int) -> str:
-    return note if count == slices else f"{note.removesuffix('.')} (in {count} of {slices} slices)."

@@ -8,12 +8,12 @@ import xarray as xr
 
 from ..io.images.files import write_images
 from ..measure.dynamics.results import MAPS, measure_dynamics
+from ..measure.table_columns import DURATION, SHARES
 from ..settings.dynamics import DynamicsSettings
 
 FOLDER = "dynamics"
 """Beside a batch's results. It holds each scan's maps, under the scan's name."""
-_SHARES = ("responding_share", "rising_share", "falling_share")
-_EXTENT = ("duration_s", "frames_used")
+_EXTENT = (DURATION, "frames_used")
 
 
 def with_dynamics(
@@ -24,7 +24,7 @@ def with_dynamics(
     write_images(found.maps, result.parent / FOLDER / result.name)
     places = [name for name in ("label", "position_mm", "wavelength_nm") if name in found.table]
     remarks = {name: f"response_{name}" for name in ("review", "unit", "note")}
-    responses = found.table.filter([*places, *MAPS, *_SHARES, *_EXTENT, *remarks])
+    responses = found.table.filter([*places, *MAPS, *SHARES, *_EXTENT, *remarks])
     responses = responses.rename(columns=remarks)
     rows = found.courses[[*places, "frame", "change"]].merge(responses, on=places)
     keys = [name for name in ("label", "frame", "wavelength_nm") if name in rows and name in table]

@@ -17,7 +17,7 @@ from ..data.volumes import is_volume
 from ..errors import collecting_warnings
 from ..io.images.choosing import read_one_image
 from ..io.images.files import read_images
-from ..measure.frames import with_spoiled
+from ..measure.frames import greatest_along_z, with_spoiled
 
 THUMBNAIL_PIXELS = 128
 _GREY_PERCENTILES = (1, 99.8)
@@ -37,12 +37,7 @@ def with_breaths_flagged(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFra
         return table
     if "frame" not in table or "spoiled" in table:
         return table
-    return with_spoiled(table, _projected(image) if is_volume(image) else image)
-
-
-def _projected(volume: xr.DataArray) -> xr.DataArray:
-    """The greatest value along z. A lazy volume is read a block at a time."""
-    return volume.fillna(-np.inf).max("z", keep_attrs=True)
+    return with_spoiled(table, image)
 
 
 def most_labelled_frame(labels: xr.DataArray | None, image: xr.DataArray) -> int:
@@ -66,7 +61,7 @@ def thumbnail(image: xr.DataArray, labels_file: Path | None) -> bytes:
             drawn = match_stack(labels, image, "labels").isel(at, missing_dims="ignore")
             regions = align_to(drawn, plane, "labels")
     if is_volume(plane):
-        plane, regions = _projected(plane), regions.max(0)
+        plane, regions = greatest_along_z(plane), regions.max(0)
     values = np.nan_to_num(plane.values.astype(np.float32), posinf=0, neginf=0)
     regions = regions.astype(np.int32)
     extent = np.multiply(values.shape, pixel_size(plane) if has_spacing(plane) else 1)

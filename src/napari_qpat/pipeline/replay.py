@@ -18,11 +18,9 @@ from ..io.images.files import all_images
 from ..io.probes import PRESETS
 from ..learning.card import model_path, shipped_models
 from .recipes import Recipe
-from .steps import STEPS, Stage
+from .steps import OF_THE_COMPUTER, STEPS, Stage
 
 _TIMING = ("sampling_rate_mhz", "speed_of_sound", "start_us")
-_OF_THIS_COMPUTER = ("device",)
-"""Settings that change no number, and might not suit the computer that runs the recipe."""
 
 
 def recipe_of(image: xr.DataArray | xr.Dataset, scan: Scan | None = None) -> Recipe:
@@ -83,7 +81,7 @@ def recipe_of(image: xr.DataArray | xr.Dataset, scan: Scan | None = None) -> Rec
     caveats = [step.caveat for step in provenance.steps if step.caveat]
     chosen: dict[str, dict[str, Any]] = {}
     for step in _steps_to_repeat(provenance):
-        settings = {k: v for k, v in step.settings.items() if k not in _OF_THIS_COMPUTER}
+        settings = {k: v for k, v in step.settings.items() if k not in OF_THE_COMPUTER}
         caveats += _check_files(step)
         if step.name == "read":
             settings = _read_settings(settings, provenance, scan)

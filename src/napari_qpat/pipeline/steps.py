@@ -20,6 +20,9 @@ from ..settings.signal_fit import QuantifySettings
 from ..settings.unmixing import UnmixSettings
 from ..settings.volumes import VolumeSettings
 
+OF_THE_COMPUTER = ("device",)
+"""Settings that change no number, and so belong in neither a recipe nor a paper."""
+
 
 class Stage(IntEnum):
     """The order of the work. A recipe has at most one step of each stage.

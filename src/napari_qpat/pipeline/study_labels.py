@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from ..data.history import read_provenance
+from ..data.history import first_plane_checksum, read_provenance
 from ..data.positions import SAME_POSITION_MM, number_positions
-from ..data.snapshot import identifying_checksum
 from ..data.tissues import Tissue, attached_tissues, tissue_attrs
 from ..errors import InputError, warn
 from ..io.images.choosing import read_one_image
@@ -131,8 +130,7 @@ class StudyLabels:
         given = self._recipe.settings("images")
         images = STEPS["images"].run(path, given.spacing_mm, given.stack)
         checksums = {
-            read_provenance(one).source_checksum
-            or identifying_checksum(np.asarray(one.data[at]) for at in np.ndindex(one.shape[:-2]))
+            read_provenance(one).source_checksum or first_plane_checksum(one)
             for one in images.data_vars.values()
         }
         return checksums, np.ravel(images["position"]) if "position" in images.coords else None

@@ -5,12 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from ..measure.table import independent_pixels
+from ..measure.table import LEAST_NET_SHARE, independent_pixels
 from .envelopes import Envelopes
 from .spectral_fit import MeasuredSpectra
-
-_LEAST_NET_SHARE = 0.5
-"""A region's pressure cancels if its mean is less than this share of its mean size."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class RegionSpectrum:
     @property
     def cancels(self) -> bool:
         """Whether its signed values mostly average away."""
-        return bool(self.mean.sum() < _LEAST_NET_SHARE * self.size)
+        return bool(self.mean.sum() < LEAST_NET_SHARE * self.size)
 
 
 def over_slices(slices: list[tuple[RegionSpectrum, float]]) -> RegionSpectrum:

@@ -17,6 +17,7 @@ from ..data.tissues import Tissues, attached_tissues, tissue_name
 from ..data.ultrasound import find_ultrasound, with_ultrasound
 from ..io.images.choosing import choose_image, read_one_image, split_variable
 from ..io.images.files import read_images
+from ..measure import extents
 from ..measure.table import Measured, main_variable, result_variables, tissue_table
 from ..pipeline.findings import Findings
 from ..pipeline.medium import with_tissues
@@ -24,7 +25,7 @@ from ..settings.unmixing import UnmixSettings
 
 _REMEMBERED_BYTES = 2**24
 """A lazy image up to this size is computed once, since the live table asks at every stroke."""
-_SIZES = ("area_mm2", "volume_mm3", "volume_uncertainty_mm3")
+_SIZES = ("area_mm2", *extents.COLUMNS)
 _TRUTHS: dict[Any, list[str]] = {
     "structure": ["structure", "photograph"],
     "saturation": ["saturation"],

@@ -12,13 +12,11 @@ from ...data.overlays import align_to
 from ...data.tissues import Tissue, attached_tissues, tissue_name
 from ...runtime.progress import track
 from ..review import with_review
-from ..table import LEAST_OXYGEN_SHARE, everywhere, plane_columns, split_regions
+from ..table import LEAST_NET_SHARE, LEAST_OXYGEN_SHARE, everywhere, plane_columns, split_regions
 from ..table_columns import SHARES
 from . import correlation, response
 from .analysis import Analysis, with_scale_error
 
-_LEAST_NET_SHARE = 0.5
-"""A region's signed values cancel if their mean is less than this share of their mean size."""
 _MOST_UNDECIDED = 0.05
 """A region has no responding share if more of its measured pixels have no verdict."""
 _MOVES, _GROWS = 0.5, 0.1
@@ -190,9 +188,7 @@ class Regions:
     def _cancels(self, analysis: Analysis, pixels: np.ndarray) -> bool:
         levels = analysis.pixels["baseline"][pixels]
         is_signed = self._image.attrs.get("quantity") in ("pressure", "modulated")
-        return is_signed and bool(
-            abs(np.nansum(levels)) < _LEAST_NET_SHARE * np.nansum(abs(levels))
-        )
+        return is_signed and bool(abs(np.nansum(levels)) < LEAST_NET_SHARE * np.nansum(abs(levels)))
 
 
 def _correlation(values: np.ndarray, since: np.ndarray) -> np.ndarray:

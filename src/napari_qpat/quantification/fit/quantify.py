@@ -15,6 +15,7 @@ from ...data.provenance import EstimationStep, Provenance
 from ...data.scan import Scan, require_scan
 from ...data.scanner import Scanner
 from ...data.tissues import Tissues
+from ...data.wording import with_count
 from ...errors import InputError, warn
 from ...io.scanners import as_scanner, scanner_to_dict
 from ...runtime.limits import within_memory
@@ -198,10 +199,7 @@ def _add_maps(
 
 def describe_cautions(cautions: Counter[str], frames: int) -> str:
     """One note, from how many of the frames each caution holds for."""
-    return " ".join(
-        text if count == frames else f"{text.removesuffix('.')} (in {count} of {frames} frames)."
-        for text, count in cautions.items()
-    )
+    return " ".join(with_count(text, count, frames, "frames") for text, count in cautions.items())
 
 
 def _describe(fitted: FittedFrame) -> dict[str, str | int]:

@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from ...data.provenance import Step
-from ...pipeline.steps import STEPS
+from ...pipeline.steps import OF_THE_COMPUTER, STEPS
 from ...settings.display import read_display
 
 _MOST_LISTED = 12
-_OF_THE_COMPUTER = ("device",)
 
 
 def listed(words: Iterable[str]) -> str:
@@ -53,7 +52,7 @@ def other_settings(step: Step, said: Collection[str]) -> str:
     kind, clauses = STEPS[step.name].settings, []
     defaults = kind().model_dump(mode="json")
     for name, value in step.settings.items():
-        if name in (*said, *_OF_THE_COMPUTER) or value == defaults.get(name, value):
+        if name in (*said, *OF_THE_COMPUTER) or value == defaults.get(name, value):
             continue
         field = kind.model_fields[name]
         text = f"{_value(value)} {read_display(field).unit}".strip()
