@@ -44,7 +44,7 @@ def write_labels(path, label=1, centre=(3.0, -2.0)):
 LEVELS = {
     "sham/01": (5.0, 5.2),
     "sham/NA": (6.0, 5.9),
-    "sham/1e3": (5.5, 5.9),
+    "sham/1e3": (5.5, 5.8),
     "drug/4": (5.4, 3.0),
     "drug/5": (6.1, 4.2),
 }

@@ -32,6 +32,8 @@ _SAME_DURATION = 0.05
 _MOST_NOTES = 5
 _OF_GEOMETRY = ("area_mm2", "volume_mm3", "depth_mm", "reliable_share")
 """These hold whether or not the region's pixels are reliable."""
+_OF_A_FRAME = {"spoiled": "were spoiled by breathing", "misfired": "came from a laser's misfire"}
+"""The flags that leave a frame out, and how the methods say so."""
 _OF_A_FIT = ("so2", "so2_uncorrected")
 """In a table that has both, they come from the signals, and hold where µa is withheld."""
 
@@ -336,8 +338,9 @@ def _usable_values(
         )
     reasons = {"had no value": ~np.isfinite(values)}
     is_of_a_course = table_columns.is_of_a_course(rows, value)
-    if "spoiled" in rows and not is_of_a_course:
-        reasons["were spoiled by breathing"] = _is_flagged(rows, "spoiled", True)
+    for column, reason in _OF_A_FRAME.items():
+        if column in rows and not is_of_a_course:
+            reasons[reason] = _is_flagged(rows, column, True)
     review = "response_review" if is_of_a_course and "response_review" in rows else "review"
     if review in rows:
         reasons["had regions that matched poorly"] = _is_flagged(rows, review, True)
@@ -389,9 +392,28 @@ def _with_wavelengths_settled(
     spectra = _grouped(rows, placing)
     if spectra[spectral].nunique().to_numpy().max() < 2 or spectra[value].nunique().max() > 1:
         return rows
+    if value not in _OF_GEOMETRY:
+        _note_other_spectra(rows, value)
     rows[_REASON] = spectra[_REASON].transform("first")  # one bad wavelength spoils the spectrum
     rows[VALUE] = rows[VALUE].where(rows[_REASON].isna())
     return rows.drop_duplicates(placing).drop(columns=spectral)
+
+
+def _note_other_spectra(rows: pd.DataFrame, value: str) -> None:
+    """The light colours each wavelength differently, so other ones give another sO₂."""
+    if odd := with_other_wavelengths(rows, "scan" if "scan" in rows else ANIMAL):
+        warn(
+            f"The wavelengths of {some(odd)} are not those of the others, which can shift {value} "
+            "by itself; exclude them, or unmix only the wavelengths that all have."
+        )
+
+
+def with_other_wavelengths(table: pd.DataFrame, column: str) -> list[Any]:
+    """The scans or animals that were not measured at the wavelengths that most of them were."""
+    if "wavelength_nm" not in table:
+        return []
+    spectra = table["wavelength_nm"].round().dropna().groupby(table[column]).agg(frozenset)
+    return list(spectra.index[spectra != _most_common(spectra)]) if len(spectra) else []
 
 
 def _note_doubts(rows: pd.DataFrame, column: str) -> None:

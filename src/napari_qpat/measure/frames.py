@@ -115,14 +115,18 @@ def greatest_along_z(volume: xr.DataArray) -> xr.DataArray:
 
 def with_spoiled(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFrame:
     """Add the column `spoiled` to a table of a stack. Without wavelengths, any spoils a frame."""
-    spoiled = spoiled_frames(greatest_along_z(image) if is_volume(image) else image)
+    return with_flags(table, spoiled_frames(greatest_along_z(image) if is_volume(image) else image))
+
+
+def with_flags(table: pd.DataFrame, planes: xr.DataArray) -> pd.DataFrame:
+    """Add a flag for each plane of a stack to its table, as a column with the flags' name."""
     keys = {"frame": "frame"}
-    if "wavelength" in spoiled.dims:
+    if "wavelength" in planes.dims:
         if found := {"wavelength", "wavelength_nm"} & set(table):
             keys["wavelength"] = found.pop()
         else:
-            spoiled = spoiled.any("wavelength")
-    flags = spoiled.to_series().rename_axis(list(keys.values()))
+            planes = planes.any("wavelength")
+    flags = planes.to_series().rename_axis(list(keys.values()))
     return table.join(flags[~flags.index.duplicated()], on=list(keys.values()))
 
 

@@ -108,10 +108,10 @@ def _fill(
         for section in _sections_between(drawn, label, indices, z_mm, pixel_mm)
     ]
     for section in sorted(sections, key=lambda one: -one.pixels):
-        around = _labels_round(section, drawn[section.index])
+        around = _labels_round(section, drawn[section.slice_index])
         around = [other for other in around if len(slices_of[other]) > 1]
-        is_free = np.isin(drawn[section.index][section.box], [0, *around])
-        labels[section.index][section.box][section.inside & is_free] = section.label
+        is_free = np.isin(drawn[section.slice_index][section.box], [0, *around])
+        labels[section.slice_index][section.box][section.inside & is_free] = section.label
         enclosed |= {(section.label, other) for other in around}
     return enclosed
 
@@ -120,7 +120,7 @@ class _Section(NamedTuple):
     """A region in a slice on which it was not drawn."""
 
     label: int
-    index: int
+    slice_index: int
     box: tuple[slice, ...]
     inside: np.ndarray
     """Which pixels of that box it covers."""

@@ -25,7 +25,7 @@ _RESULTS = (
     *("mre", "psnr_db", "ncc", "sssim"),
     *("so2", "so2_uncorrected", "so2_unmixed", "thb", "hbo2", "hb", "residual"),
 )
-_WORDS_AND_FLAGS = re.compile(r"name|(.*_)?(notes?|unit|review)|spoiled|reliable")
+_WORDS_AND_FLAGS = re.compile(r"name|(.*_)?(notes?|unit|review)|spoiled|misfired|reliable")
 _UNITS_IN_NAMES = {"_mm": "mm", "_mm2": "mm²", "_mm3": "mm³", "_s": "s", "_db": "dB"}
 
 

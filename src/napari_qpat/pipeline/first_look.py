@@ -1,6 +1,7 @@
-"""What a batch sees in a finished result: its spoiled frames, and a thumbnail with its labels."""
+"""What a batch sees in a finished result: the frames to doubt, and a thumbnail with its labels."""
 
 import io
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,20 @@ from PIL import Image, ImageColor
 from ..data.history import read_provenance
 from ..data.images import has_spacing, pixel_size
 from ..data.overlays import align_to, match_stack
+from ..data.positions import frames_by_position
+from ..data.stacks import read_plane
 from ..data.tissues import attached_tissues, tissue_colour
 from ..data.ultrasound import is_ultrasound
 from ..data.volumes import is_volume
 from ..errors import collecting_warnings
 from ..io.images.choosing import read_one_image
 from ..io.images.files import read_images
-from ..measure.frames import greatest_along_z, with_spoiled
+from ..measure.frames import greatest_along_z, with_flags, with_spoiled
 
 THUMBNAIL_PIXELS = 128
 _GREY_PERCENTILES = (1, 99.8)
+_RECONSTRUCTED = ("pressure", "envelope")
+_LEFT_BEHIND = "The animal moves from under this label during the scan; add the step follow."
 
 
 def anatomy(result: Path) -> xr.DataArray:
@@ -31,13 +36,58 @@ def anatomy(result: Path) -> xr.DataArray:
     return next(one for one in images.data_vars.values() if not is_ultrasound(one))
 
 
-def with_breaths_flagged(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFrame:
-    """A result's table with the column `spoiled`, if its frames show one sample over time."""
+def with_frames_flagged(
+    table: pd.DataFrame, image: xr.DataArray, labels_file: Path | None
+) -> pd.DataFrame:
+    """A result's table with what is wrong in its frames, if they show one sample over time.
+
+    That is the column `spoiled`, and for a reconstruction any misfires and lasting movement.
+    """
     if image.sizes.get("frame", 1) < 2 or read_provenance(image).unrelated_frames:
         return table
     if "frame" not in table or "spoiled" in table:
         return table
-    return with_spoiled(table, image)
+    table = with_spoiled(table, image)
+    if is_volume(image) or image.attrs.get("quantity") not in _RECONSTRUCTED:
+        return table
+    image = image.assign_coords(frame=image["frame"].variable)
+    if (misfired := _misfired(image)).any():
+        table = with_flags(table, misfired)
+    return _with_movement_noted(table, image, labels_file) if labels_file else table
+
+
+def _misfired(image: xr.DataArray) -> xr.DataArray:
+    """Which planes had a far weaker or stronger laser shot than those before and after them."""
+    from ..quantification.fit.shots import FRAMES_BESIDE, full_shots
+
+    misfired = np.zeros(image.shape[:-2], bool)
+    for frames, wavelength in product(frames_by_position(image), np.ndindex(image.shape[1:-2])):
+        if len(frames) <= FRAMES_BESIDE:
+            continue
+        planes = (np.nan_to_num(read_plane(image, (one, *wavelength))) for one in frames)
+        strengths = [np.array([plane.std()]) for plane in planes]
+        for at, frame in enumerate(frames):
+            before = strengths[max(at - FRAMES_BESIDE, 0) : at]
+            after = strengths[at + 1 : at + 1 + FRAMES_BESIDE]
+            misfired[frame, *wavelength] = not full_shots(strengths[at], before, after).item()
+    return image.isel(y=0, x=0, drop=True).copy(data=misfired).rename("misfired")
+
+
+def _with_movement_noted(table: pd.DataFrame, image: xr.DataArray, file: Path) -> pd.DataFrame:
+    """Nothing says in which pose the labels were drawn, so no frame can be left out for it."""
+    from ..registration.following import regions_left_behind
+
+    numbers, is_left = image["frame"].values, pd.Series(False, table.index)
+    spoiled = np.isin(numbers, table.loc[table["spoiled"].isin([True]), "frame"])
+    with collecting_warnings():  # measuring has given them all
+        for label, frames in regions_left_behind(read_one_image(file, ["labels"]), image, spoiled):
+            is_left |= (table["label"] == label) & table["frame"].isin(numbers[frames])
+    if not is_left.any():
+        return table
+    table = table.assign(note=table.get("note", ""))
+    for column in table.filter(["note", "response_note"]):
+        table.loc[is_left, column] = (table[column] + f" {_LEFT_BEHIND}").str.strip()
+    return table
 
 
 def most_labelled_frame(labels: xr.DataArray | None, image: xr.DataArray) -> int:

@@ -14,6 +14,7 @@ from ..errors import InputError, collecting_warnings, warn
 from ..io.images.choosing import read_one_image
 from ..io.images.files import write_images
 from ..io.tables.studies import read_measurements
+from ..measure.animal_means import with_other_wavelengths
 from ..measure.review import DRAWN, MATCH
 from ..measure.table import split_regions
 from ..settings.base import default
@@ -34,6 +35,7 @@ from .study_folder import (
     Study,
     StudyFolder,
     claim_folder,
+    note_copies,
     note_taken_out,
     taken_out,
 )
@@ -42,6 +44,7 @@ from .study_labels import DRAWN_ON, correction_file, followed_file
 _FLAGGED_FRAMES = {
     "review": "labels need review in {} of {} frames",
     "spoiled": "{} of {} frames spoiled",
+    "misfired": "the laser misfired in {} of {} frames",
 }
 
 
@@ -73,6 +76,7 @@ def read_study(folder: str | Path) -> Study:
     if lacking := [one.scan for one in study.scans if one.scan not in measured]:
         warn(f"The study has no rows for {some(lacking)}, which failed or had no labels.")
     note_taken_out(study.scans, study.folder)
+    note_copies(study.copies)
     return study
 
 
@@ -304,6 +308,11 @@ def scan_flags(study: Study) -> dict[str, list[str]]:
         flags[name].append("not measured")
     for name in taken_out(study.scans):
         flags[name].append("its file is gone, but it still counts")
+    for names in study.copies:
+        for name in names:
+            flags[name].append(f"the same data as {some(one for one in names if one != name)}")
+    for name in with_other_wavelengths(table, "scan"):
+        flags[name].append("other wavelengths than most scans")
     if not table.empty:
         for name, flag in (*_doubtful_tissues(table), *_doubtful_frames(table)):
             flags[name].append(flag)

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import InputError, collecting_warnings, warn
 from ..io.writing import atomically, require_disk
 from . import execution
-from .first_look import anatomy, thumbnail, with_breaths_flagged
+from .first_look import anatomy, thumbnail, with_frames_flagged
 from .resuming import ResultFile, fingerprint, stamp
 from .study_labels import followed_file
 
@@ -68,13 +68,16 @@ class ScanJobs:
         key = fingerprint(recipe, self.result.fingerprint, {"tissues": labels} if labels else {})
         if self.result.read_table(key) is None:
             self.result.require_unedited()
-            table = execution.measure_result(self.result.path, self.source, labels)
+            with collecting_warnings() as notes:
+                table = execution.measure_result(self.result.path, self.source, labels)
+            for note in dict.fromkeys(notes):
+                warn(f"{self.result.path.stem}: {note}")
             image = anatomy(self.result.path)
             shown = dict(self.source.overlays).get("labels") if recipe.fit else labels
             if shown and "follow" in recipe.steps:
                 shown = followed_file(self.result.path)
             self.result.save_thumbnail(thumbnail(image, shown))
-            self.result.save_table(with_breaths_flagged(table, image), key)
+            self.result.save_table(with_frames_flagged(table, image, shown), key)
 
     def _require_unchanged(self) -> None:
         source = self.source

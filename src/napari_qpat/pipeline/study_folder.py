@@ -1,6 +1,7 @@
 """A study's folder: one run at a time, tables that hold every scan in it, and no edit replaced."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -61,6 +62,8 @@ class Study:
     design: Design = field(default_factory=Design)
     thumbnails: dict[str, Path] = field(default_factory=dict)
     """Of the scans that have a result. One from an earlier release may not exist."""
+    copies: list[list[str]] = field(default_factory=list)
+    """The scans of the design whose files are copies of each other."""
 
     @property
     def failed(self) -> list[Outcome]:
@@ -102,6 +105,15 @@ def note_taken_out(scans: list[Outcome], out: Path) -> None:
         warn(
             f"The files of {some(gone)} are gone, but their results still count in the study. To "
             f"take one out, delete its result, such as {out / gone[0]}.nc, or exclude it."
+        )
+
+
+def note_copies(copies: list[list[str]]) -> None:
+    """One scan may show two animals, but more often it was copied into the wrong folder."""
+    for names in copies:
+        warn(
+            f"The scans {some(names)} hold the same data, and each counts in the study. Unless "
+            "that is meant, replace the wrong file or exclude it."
         )
 
 
@@ -205,7 +217,15 @@ class StudyFolder:
         }
         thumbnails = {name: one.thumbnail for name, one in results.items()}
         table = self.design.with_visits_ordered(self._join(tables, False))
-        return Study(self.out, scans, table, self.design, thumbnails)
+        return Study(self.out, scans, table, self.design, thumbnails, self.copies(results))
+
+    def copies(self, results: dict[str, ResultFile]) -> list[list[str]]:
+        """The scans of the design whose files are copies of each other."""
+        holders = defaultdict(list)
+        for name, result in results.items():
+            if name in self.design.scans and result.content:
+                holders[result.content].append(name)
+        return [names for names in holders.values() if len(names) > 1]
 
     def enrol(self, scans: dict[str, Path], design: str | Path | None) -> None:
         """Add a run's scans to the study, under this design or else the one that it has."""
@@ -303,7 +323,9 @@ class StudyFolder:
         is_users = recipe_file == self.out / STUDY_RECIPE and self.is_edited(STUDY_RECIPE)
         if measures and not is_users:
             self._replace(STUDY_RECIPE, partial(write_recipe, recipe))
-        note_taken_out(self.outcomes(), self.out)
+        results = self.results()
+        note_taken_out(self.outcomes(results), self.out)
+        note_copies(self.copies(results))
         return self.design.with_visits_ordered(table)
 
     def _write_tables(

@@ -16,7 +16,7 @@ from ..data.stacks import evenly_sampled
 from ..data.tissues import attached_tissues, tissue_attrs
 from ..data.volumes import is_volume, stack_slices, unstack_slices
 from ..errors import InputError, warn, whole_in_range
-from ..measure.frames import spoiled_frames, stillest_of
+from ..measure.frames import spoiled_frames, still_planes, stillest_of
 from ..measure.review import DRAWN, DRAWN_IN, MATCH, needs_review, review_note
 from ..measure.table import Measured, plane_columns, result_variables, split_regions
 from ..runtime.limits import require_memory
@@ -30,6 +30,8 @@ _ISOSBESTIC_NM = 800.0
 """The wavelength that is followed, or the nearest: here a change of sO₂ leaves the image alone."""
 _SAME_POSE_OVERLAP = 0.9
 """The share of a drawing that stays in place, between two frames of one pose."""
+_LEAST_COVERED = 0.8
+"""A label that stays where it is has lost its tissue if less of it lies on that."""
 _LEAST_LIKENESS = 0.3
 """A slice that correlates less with the last, as a blank one does, leads to no further one."""
 
@@ -195,18 +197,49 @@ def _frame_drawn_on(
             "One drawing lies on several positions, and does not say at which it was made; give "
             "the frame."
         )
-    stillest, cell_mm = stillest_of(stack, served), cell_size(stack)
-    drawing = Drawing(_whole_numbers(labels), stack[stillest].compute(), cell_mm)
-    template = Template(drawing.detail, drawing.detail.shape)
-    for index in evenly_sampled(served[~spoiled_frames(stack[served]).values].tolist()):
-        detail = Detail(stack[index].compute(), cell_mm)
-        moved, _ = drawing.moved(template.places_of(detail), detail, labels.shape)
+    stillest = stillest_of(stack, served)
+    others = evenly_sampled(served[~spoiled_frames(stack[served]).values].tolist())
+    for index, moved in _moved_to(others, labels, stack, stillest):
         if np.mean((moved == labels)[labels != 0]) < _SAME_POSE_OVERLAP:
             raise InputError(
                 f"The animal lies differently in frames {stillest} and {index}, and the labels do "
                 "not say which they were drawn on; give the frame."
             )
     return stillest
+
+
+def _moved_to(
+    frames: list[int], labels: np.ndarray, stack: xr.DataArray, home: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each of some frames at one position, with the labels of the frame `home` moved onto it."""
+    cell_mm = cell_size(stack)
+    drawing = Drawing(_whole_numbers(labels), stack[home].compute(), cell_mm)
+    template = Template(drawing.detail, drawing.detail.shape)
+    for index in frames:
+        detail = Detail(stack[index].compute(), cell_mm)
+        yield index, drawing.moved(template.places_of(detail), detail, labels.shape)[0]
+
+
+def regions_left_behind(
+    labels: xr.DataArray, image: xr.DataArray, spoiled: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each label whose tissue moves away from under it, with the frames at that position.
+
+    Only a drawing that all those frames share is judged, on a few that are not `spoiled`.
+    """
+    stack = _as_frames(image)
+    planes = align_to(labels, stack, "labels")
+    for frames in frames_by_position(stack):
+        looked_at, drawing = np.array(evenly_sampled(frames[~spoiled[frames]])), planes[frames[0]]
+        if len(looked_at) < 2 or not drawing.any() or (planes[looked_at] != drawing).any():
+            continue
+        stillest, is_still = still_planes(stack, looked_at)
+        if is_still.all():
+            continue
+        moved = [one for _, one in _moved_to(list(looked_at[~is_still]), drawing, stack, stillest)]
+        for label, pixels in split_regions(drawing):
+            if min(np.mean(one.flat[pixels] == label) for one in moved) < _LEAST_COVERED:
+                yield label, frames
 
 
 def _find_homes(drawings: list[Drawing], stack: xr.DataArray, cell_mm: float) -> dict[int, Drawing]:

@@ -188,9 +188,8 @@ class TimeSeries:
         def read(frames: np.ndarray, block: slice) -> np.ndarray:
             return values[frames[0] : frames[-1] + 1, block][frames - frames[0]]
 
-        self._check_baseline(
-            sum(_steady_sum(read(before, one)) for one in blocks), since[since <= 0]
-        )
+        sums = np.sum([_steady_sum(read(before, one)) for one in blocks], 0)
+        _check_baseline(sums, since[since <= 0])
         own = [correlation.in_baseline(read(before, one), since[since <= 0]) for one in blocks]
         alike = _pooled(np.concatenate(own).reshape(self.shape)).ravel()
         alike += 1 / np.sqrt(_INDEPENDENT * len(before))  # its own error, to be safe
@@ -205,15 +204,6 @@ class TimeSeries:
         return Analysis(
             course, values, spoiled, used, timing, pixels, self._scale_error(course, before[-1])
         )
-
-    def _check_baseline(self, sums: np.ndarray, since: np.ndarray) -> None:
-        """A pixel is too noisy to show that the challenge began early, but their sum is not."""
-        surest = np.array([correlation.MOST_CORRELATION])
-        if response.responds_in_baseline(sums[:, None], since, surest).item():
-            warn(
-                "The image changes within the baseline, which hides responses or makes them too "
-                "small; end the baseline before the challenge."
-            )
 
     def _scale_error(self, course: Course, frame: int) -> np.ndarray:
         error = self.variables.get("shared_uncertainty", self.variables.get("uncertainty"))
@@ -232,6 +222,16 @@ def with_scale_error(found: dict[str, np.ndarray], share: np.ndarray) -> dict[st
         f"{name}_uncertainty": np.hypot(found[f"{name}_uncertainty"], share * found[name])
         for name in ("mean_change", "peak_change", "auc")
     }
+
+
+def _check_baseline(sums: np.ndarray, since: np.ndarray) -> None:
+    """A pixel is too noisy to show that the challenge began early, but their sum is not."""
+    safest = np.array([correlation.MOST_CORRELATION])
+    if response.responds_in_baseline(sums[:, None], since, safest).item():
+        warn(
+            "The image changes within the baseline, which hides responses or makes them too "
+            "small; end the baseline before the challenge."
+        )
 
 
 def _steady_sum(values: np.ndarray) -> np.ndarray:
