@@ -1,5 +1,6 @@
 from dataclasses import fields
 
+import dask.array
 import h5py
 import numpy as np
 import pytest
@@ -46,6 +47,33 @@ def test_a_damaged_or_newer_file_is_refused_by_name(damage, saved):
             file["contents"][()] = '["print", {}]'
     if damage == "cut":
         path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(qpat.InputError, match=r"a\.qpat"):
+        workspace.read_workspace(path)
+
+
+def test_each_block_of_a_lazy_stack_is_made_once(tmp_path, rng):
+    values, made = rng.random((7, 3, 70, 80)), []
+
+    def noted(block):
+        made.append(block.size)
+        return block
+
+    lazy = dask.array.from_array(values, (3, 2, 40, -1)).map_blocks(noted, meta=values[:0])
+    workspace.write_workspace({"stack": lazy}, tmp_path / "a.qpat")
+    assert np.array_equal(workspace.read_workspace(tmp_path / "a.qpat")["stack"], values)
+    assert sum(made) == values.size
+
+
+def test_labels_are_compressed_and_a_changed_count_is_noticed(tmp_path, rng):
+    labels, path = np.zeros((20, 100, 100), "u2"), tmp_path / "a.qpat"
+    labels[:, 20:60, 30:70] = 3
+    counts = rng.integers(0, 4096, (2, 100, 100), "i2")
+    workspace.write_workspace({"labels": labels, "counts": counts}, path)
+    assert np.array_equal(workspace.read_workspace(path)["counts"], counts)
+    stored = bytearray(path.read_bytes())
+    assert len(stored) < counts.nbytes + labels.nbytes / 10
+    stored[stored.index(counts[1].tobytes()) + 500] ^= 1
+    path.write_bytes(stored)
     with pytest.raises(qpat.InputError, match=r"a\.qpat"):
         workspace.read_workspace(path)
 

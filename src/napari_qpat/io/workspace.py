@@ -6,6 +6,8 @@ stored, so opening a file runs no code from it.
 
 import json
 import math
+from functools import partial
+from itertools import accumulate, pairwise, product
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -20,6 +22,7 @@ from ..data.probe import Probe
 from ..data.scan import Scan, ScanOrigin
 from ..runtime.limits import require_memory
 from ..runtime.progress import track
+from ..runtime.threads import cores, parallel_map, slices
 from .containers import hdf5
 from .containers.stored import READ_AT_ONCE, in_chunks
 from .probes import probe_from_dict
@@ -47,13 +50,17 @@ _MAKERS: dict[str, Any] = {
 }
 _SMALL_PLANE = 2**12
 """Values. A stack of planes that are no larger is written at once."""
+_PARTS_PER_CORE, _MOST_BYTES_MADE = 4, 2**27
+"""So much of a stack is made, on all cores, before it is written."""
+_MOST_EDGES = 0.2
+"""The share of values that differ from their neighbour, in an array that compresses well."""
 _PREFIX = "qpat-work-"
 Arrays = dict[int, tuple[str, Any]]
 """Each array to be written, with its name in the file, by its `id`."""
 
 
 def write_workspace(work: dict[str, Any], path: str | Path) -> None:
-    """Write a dictionary of what can be stored. Stacks are written a plane at a time."""
+    """Write a dictionary of what can be stored. Stacks are written a few planes at a time."""
     arrays: Arrays = {}
     contents = json.dumps(_pack(work, arrays))
     with atomically(check_output(path, (SUFFIX,))) as draft, hdf5.writing(draft) as file:
@@ -64,17 +71,44 @@ def write_workspace(work: dict[str, Any], path: str | Path) -> None:
 
 
 def _write_array(file: h5py.File, name: str, array: Any) -> None:
-    by_plane = array.ndim > 2 and math.prod(array.shape[-2:]) > _SMALL_PLANE
-    compresses_well = array.dtype.kind in "biu" and array.ndim > 1 and all(array.shape)
+    if array.ndim <= 2 or not all(array.shape) or math.prod(array.shape[-2:]) <= _SMALL_PLANE:
+        file.create_dataset(name, data=np.asarray(array), **_filters(array))
+        return
+    plane_shape = (1,) * (array.ndim - 2) + array.shape[-2:]
     stored = file.create_dataset(
-        name,
-        array.shape,
-        array.dtype,
-        chunks=(1,) * (array.ndim - 2) + array.shape[-2:] if by_plane else None,
-        compression="gzip" if compresses_well else None,
+        name, array.shape, array.dtype, chunks=plane_shape, **_filters(array)
     )
-    for plane in track("Saving", list(np.ndindex(array.shape[:-2])) if by_plane else [()]):
-        stored[plane] = np.asarray(array[plane])
+    parts = _parts(array)
+    fitting = _MOST_BYTES_MADE * len(parts) // (math.prod(array.shape) * array.dtype.itemsize)
+    together = max(min(_PARTS_PER_CORE * cores(), fitting), 1)
+    for group in track("Saving", slices(len(parts), together)):
+        made = parallel_map(partial(_values, array), parts[group])
+        for part, values in zip(parts[group], made, strict=True):
+            stored[part] = values
+
+
+def _filters(array: Any) -> dict[str, Any]:
+    """Labels and masks are compressed. Noisy counts would take long, and shrink only by half."""
+    if array.dtype.kind not in "biu" or array.ndim < 2 or not all(array.shape):
+        return {}
+    plane = np.asarray(array[(0,) * (array.ndim - 2)])
+    if np.count_nonzero(plane[:, 1:] != plane[:, :-1]) < _MOST_EDGES * plane.size:
+        return {"compression": "gzip"}
+    return {"fletcher32": True}  # gzip has a checksum of its own
+
+
+def _parts(stack: Any) -> list[tuple[slice, ...]]:
+    """Each plane, or each group of planes that dask makes together."""
+    is_dask = hasattr(stack, "compute")
+    sizes = stack.chunks[:-2] if is_dask else [[1] * length for length in stack.shape[:-2]]
+    edges = (pairwise(accumulate(along_axis, initial=0)) for along_axis in sizes)
+    return [tuple(slice(*ends) for ends in part) for part in product(*edges)]
+
+
+def _values(stack: Any, part: tuple[slice, ...]) -> np.ndarray:
+    if hasattr(stack, "compute"):
+        return stack[part].compute(scheduler="synchronous")
+    return np.asarray(stack[part])
 
 
 def can_store(value: Any) -> bool:
