@@ -1,5 +1,6 @@
 """The `qpat` command. Each command imports what it needs when it runs, so help is quick."""
 
+import atexit
 import gc
 import io
 import os
@@ -148,6 +149,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. What the user can put right is one message and exit status 2."""
     if arguments is None:  # the process is ours
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)  # or Python ends by searching them all several times
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe would refuse µs′ and sO₂
         sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():

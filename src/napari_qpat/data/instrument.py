@@ -13,7 +13,6 @@ from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 KNOTS_MHZ = np.array([0.06, 0.12, 0.22, 0.38, 0.6, 0.9, 1.3, 1.8, 2.5])
 """The response's logarithm is a spline through its values at these frequencies."""
@@ -48,6 +47,8 @@ def spline_basis(frequency_mhz: np.ndarray, knots_mhz: np.ndarray) -> np.ndarray
 
     The spline is natural in log f, and goes on straight beyond its ends, as a power law does.
     """
+    from scipy.interpolate import CubicSpline  # which loads half of scipy
+
     place, knots = np.log(np.maximum(frequency_mhz, knots_mhz[0] / 10)), np.log(knots_mhz)
     spline = CubicSpline(knots, np.eye(len(knots)), axis=1, bc_type="natural")
     within = np.clip(place, knots[0], knots[-1])
