@@ -1,5 +1,6 @@
 """Drawing one tile, and one colour bar."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,23 +59,35 @@ def draw_tile(axes: Axes, tile: Tile, look: Look) -> None:
         colormap = colormap.with_extremes(bad=look.blank)
     colours = colormap(_norm(look)(np.ma.masked_invalid(tile.image.values)))
     colours[..., 3] *= look.opacity
-    axes.imshow(colours, extent=plane_extent(tile.image), **placed)
+    # As bytes, which is what every format holds, they are drawn in half the time.
+    axes.imshow((255 * colours).astype(np.uint8), extent=plane_extent(tile.image), **placed)
     if tile.labels is not None:
         axes.add_collection(_outlines(axes, tile, tile.labels), autolim=False)
 
 
 def _outlines(axes: Axes, tile: Tile, labels: np.ndarray) -> LineCollection:
     """As lines, which stay sharp in print. Each runs along the edges of its region's pixels."""
-    values, numbers = np.unique(labels, return_inverse=True)
-    numbers = numbers.reshape(labels.shape) + 1
-    lines, colours = [], []
+    contours = _contours(labels.tobytes(), labels.dtype, labels.shape)
+    return LineCollection(
+        [line for _, line in contours],
+        colors=[tissue_colour(label, tile.tissues) for label, _ in contours],
+        linewidths=_OUTLINE_PT,
+        transform=_placed(tile.to_world @ pixels_to_mm(tile.image)) + axes.transData,
+    )
+
+
+@lru_cache(maxsize=4)
+def _contours(
+    labels: bytes, dtype: np.dtype, shape: tuple[int, ...]
+) -> list[tuple[int, np.ndarray]]:
+    """Each line's label and its ``(column, row)`` points. A movie's frames often share them."""
+    values, numbers = np.unique(np.frombuffer(labels, dtype), return_inverse=True)
+    numbers, contours = numbers.reshape(shape) + 1, []
     for number, (value, box) in enumerate(zip(values, find_objects(numbers), strict=True), 1):
         corner = np.array([box[0].start, box[1].start]) - 1
         for contour in find_contours(np.pad(numbers[box] == number, 1), 0.5) if value else ():
-            lines.append((contour + corner)[:, ::-1])
-            colours.append(tissue_colour(int(value), tile.tissues))
-    to_axes = _placed(tile.to_world @ pixels_to_mm(tile.image)) + axes.transData
-    return LineCollection(lines, colors=colours, linewidths=_OUTLINE_PT, transform=to_axes)
+            contours.append((int(value), (contour + corner)[:, ::-1]))
+    return contours
 
 
 def draw_colour_bar(axes: Axes, tiles: list[Tile], look: Look, ticks: int) -> None:

@@ -22,8 +22,8 @@ def write_mp4(pictures: Pictures, path: Path) -> None:
         stream = file.add_stream("libx264", TICKS_PER_S, {"crf": _QUALITY, "preset": "veryfast"})
         stream.pix_fmt, tick = "yuv420p", 0
         for pixels, ticks in pictures:
-            # Its colours are kept for two pixels by two.
-            pixels = np.pad(pixels, [(0, side % 2) for side in pixels.shape[:2]] + [(0, 0)], "edge")
+            if any(odd := np.remainder(pixels.shape[:2], 2)):  # a colour serves two pixels by two
+                pixels = np.pad(pixels, [(0, odd[0]), (0, odd[1]), (0, 0)], "edge")
             if tick == 0:
                 stream.height, stream.width, _ = pixels.shape
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24").reformat(format="yuv420p")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from ...data.positions import frames_at, frames_by_position
 from ...data.stacks import evenly_sampled
@@ -106,10 +107,17 @@ def save_movie(shown: Sequence[Shown], path: str | Path, settings: MovieSettings
         require_memory(size, "The GIF", "write an MP4, or a shorter or narrower movie")
 
     def pictures() -> Iterator[tuple[np.ndarray, int]]:
+        for artist in sheet.changing:
+            artist.set_animated(True)  # which leaves it out of the background
+        canvas.draw()
+        background = canvas.copy_from_bbox(sheet.figure.bbox)
         for step in track("Drawing frames", np.flatnonzero(ticks).tolist()):
             sheet.show(tiles(indices[step]))
-            canvas.draw()
-            yield np.array(canvas.buffer_rgba())[..., :3].copy(), int(ticks[step])
+            canvas.restore_region(background)
+            for artist in sheet.changing:
+                sheet.figure.draw_artist(artist)
+            picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+            yield np.asarray(picture), int(ticks[step])
 
     with atomically(path) as draft:
         write(pictures(), draft)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -73,6 +74,11 @@ class Sheet:
             self.figure.set_layout_engine("none")
             self._lay_out()
         self.show(tiles)
+
+    @property
+    def changing(self) -> list[Artist]:
+        """All that `show` changes."""
+        return [*self.axes, *self._places]
 
     def show(self, tiles: list[Tile]) -> None:
         """Draw these in the places of the first ones."""
