@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from ..measure.review import DRAWN
 from ..measure.table import split_regions
-from .motion import Detail, sample, transformed
+from .motion import Detail, grid_axes, sample, sample_on_grid, transformed
 
 _MARGIN_CELLS = 4
 """A region is judged with this much of its surroundings, since its edges show best."""
@@ -49,7 +49,9 @@ class Drawing:
         `places` says where each of the target's cells lies among this drawing's.
         """
         to_cells = np.linalg.inv(target.to_pixels)
-        own = looked_up(places, transformed(to_cells, np.indices(shape)))
+        axes = grid_axes(to_cells, shape)
+        shifts = sample_on_grid(places - np.indices(target.shape), *axes)
+        own = np.stack(np.meshgrid(*axes, indexing="ij")) + shifts
         labels = ndimage.map_coordinates(
             self.labels, transformed(self.detail.to_pixels, own), order=0, mode="grid-constant"
         )

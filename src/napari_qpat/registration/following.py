@@ -19,6 +19,7 @@ from ..errors import InputError, warn, whole_in_range
 from ..measure.frames import spoiled_frames, still_planes, stillest_of
 from ..measure.review import DRAWN, DRAWN_IN, MATCH, needs_review, review_note
 from ..measure.table import Measured, plane_columns, result_variables, split_regions
+from ..runtime import threads
 from ..runtime.limits import require_memory
 from ..runtime.progress import Progress, report_progress, track
 from .drawing import Drawing, looked_up
@@ -34,6 +35,8 @@ _LEAST_COVERED = 0.8
 """A label that stays where it is has lost its tissue if less of it lies on that."""
 _LEAST_LIKENESS = 0.3
 """A slice that correlates less with the last, as a blank one does, leads to no further one."""
+_FRAMES_PER_CORE = 4
+"""Between reports of progress."""
 
 
 def follow_labels(
@@ -97,13 +100,12 @@ def follow_labels(
     done = 0
     for home, frames in _nearest_home(stack, list(homes)).items():
         drawing = homes[home]
-        for index, places, detail in _walk(drawing, stack, home, frames, cell_mm):
+        for index, (labels_there, match_there) in _walk(drawing, stack, home, frames, cell_mm):
             report_progress(Progress("Following the animal", done, len(stack)))
-            if index == home and drawn_on is None:
-                values[index], match[index] = drawing.labels, drawing.match
-            else:
-                values[index], match[index] = drawing.moved(places, detail, stack.shape[1:])
+            values[index], match[index] = labels_there, match_there
             done += 1
+        if drawn_on is None:
+            values[home], match[home] = drawing.labels, drawing.match
     attrs = quantity_attrs("labels", **tissue_attrs(attached_tissues(labels)))
     followed = xr.DataArray(values, stack.coords, stack.dims, "labels", attrs)
     followed = followed.assign_coords({MATCH: ("frame", match)})
@@ -265,8 +267,8 @@ def _nearest_home(stack: xr.DataArray, homes: list[int]) -> dict[int, np.ndarray
 
 def _walk(
     drawing: Drawing, stack: xr.DataArray, home: int, frames: np.ndarray, cell_mm: float
-) -> Iterator[tuple[int, np.ndarray, Detail]]:
-    """Each frame with where its cells lie in the drawing, going outward slice by slice.
+) -> Iterator[tuple[int, tuple[np.ndarray, float]]]:
+    """Each frame with its labels and their match, going outward slice by slice.
 
     Frames are registered to the stillest of their slice, and that to the stillest of the slice
     before. Those of the drawing's own slice are registered to it directly.
@@ -275,13 +277,25 @@ def _walk(
     slices = np.zeros(len(frames), int) if numbers is None else numbers[frames] - numbers[home]
 
     def detail_of(index: int) -> Detail:
-        return Detail(stack[index].compute(), cell_mm)
+        return Detail(stack[index].compute(scheduler="synchronous"), cell_mm)
+
+    def of_one_slice(
+        group: np.ndarray, template: Template, known: np.ndarray | None
+    ) -> Iterator[tuple[int, tuple[np.ndarray, float]]]:
+        """`known` is where the template's cells lie in the drawing, unless it is the drawing."""
+
+        def follow(index: int) -> tuple[np.ndarray, float]:
+            detail = detail_of(index)
+            places = template.places_of(detail)
+            places = places if known is None else looked_up(known, places)
+            return drawing.moved(places, detail, stack.shape[1:])
+
+        for part in threads.slices(len(group), _FRAMES_PER_CORE * threads.cores()):
+            yield from zip(group[part], threads.parallel_map(follow, group[part]), strict=True)
 
     shape = detail_of(home).shape
     original = Template(drawing.detail, shape)
-    for index in frames[slices == 0]:
-        detail = detail_of(index)
-        yield index, original.places_of(detail), detail
+    yield from of_one_slice(frames[slices == 0], original, None)
     for side in (-1, 1):
         before, known = original, np.indices(drawing.detail.shape).astype(float)
         for distance in np.unique(side * slices[side * slices > 0]):
@@ -289,10 +303,8 @@ def _walk(
             stillest = stillest_of(stack, group)
             anchor = detail_of(stillest)
             places, template = looked_up(known, before.places_of(anchor)), Template(anchor, shape)
-            yield stillest, places, anchor
-            for index in group[group != stillest]:
-                detail = detail_of(index)
-                yield index, looked_up(places, template.places_of(detail)), detail
+            yield stillest, drawing.moved(places, anchor, stack.shape[1:])
+            yield from of_one_slice(group[group != stillest], template, places)
             if before.pose_in(anchor).correlation > _LEAST_LIKENESS:
                 before, known = template, places
 

@@ -42,6 +42,25 @@ def sample(values: np.ndarray, places: np.ndarray, mode: str = "constant") -> np
     return ndimage.map_coordinates(values, places, order=1, mode=mode)
 
 
+def sample_on_grid(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`sample` of ``(..., y, x)`` at every pair of these, which can be done an axis at a time.
+
+    Beyond its edges, the array has the values that it has at them.
+    """
+    sampled = values
+    for axis, wanted in ((-1, columns), (-2, rows)):
+        wanted = np.clip(wanted, 0, values.shape[axis] - 1)
+        below, above = (sampled.take(end(wanted).astype(int), axis) for end in (np.floor, np.ceil))
+        share = wanted % 1 if axis == -1 else wanted[:, None] % 1
+        sampled = below * (1 - share) + above * share
+    return sampled.astype(values.dtype, copy=False)
+
+
+def grid_axes(matrix: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """Where an array's rows and its columns lie after a matrix that neither turns nor shears."""
+    return [matrix[n, n] * np.arange(length) + matrix[n, 2] for n, length in enumerate(shape)]
+
+
 def transformed(matrix: np.ndarray, places: np.ndarray) -> np.ndarray:
     """``(2, rows, columns)`` places, after a matrix that takes ``(row, column, 1)``."""
     return np.einsum("ij,jyx->iyx", matrix[:2, :2], places) + matrix[:2, 2, None, None]
@@ -64,7 +83,7 @@ class Detail:
         self.to_pixels = np.linalg.solve(pixels_to_mm(plane), to_mm)
         """Takes a cell's ``(row, column, 1)`` to the plane's."""
         smooth = ndimage.gaussian_filter(values.astype(np.float32), np.maximum(ratio - 1, 0) / 2)
-        cells = sample(smooth, transformed(self.to_pixels, np.indices(self.shape)), "nearest")
+        cells = sample_on_grid(smooth, *grid_axes(self.to_pixels, self.shape))
         self.fine, self.coarse = (_evened(cells, band) for band in (_FINE_BAND, _COARSE_BAND))
 
     @property
@@ -155,8 +174,8 @@ def _lucas_kanade(
     yy, xx = yy + damping, xx + damping
     shifts = np.stack([xx * y_change - yx * x_change, yy * x_change - yx * y_change])
     shifts /= yy * xx - yx**2
-    places = (np.indices(moved.shape) + 0.5) / _WINDOW_BLOCK - 0.5
-    return np.stack([sample(one, places, "nearest") for one in shifts])
+    rows, columns = ((np.arange(length) + 0.5) / _WINDOW_BLOCK - 0.5 for length in moved.shape)
+    return sample_on_grid(shifts, rows, columns)
 
 
 def _block_means(planes: np.ndarray) -> np.ndarray:
