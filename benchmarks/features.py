@@ -6,133 +6,251 @@ The command's time and peak memory are those of its whole process, imports inclu
 is that of the same call with the libraries loaded and the input in memory.
 """
 
+import argparse
+import shutil
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from contextlib import chdir
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-from PIL import Image
-from scipy import ndimage
+from feature_inputs import ALL_EDGES, BASELINE_S, DESIGN, PULSE_SHAPE, RIG, Inputs
 from timing import command, seconds, show
 
 import napari_qpat as qpat
-from napari_qpat.demo import phantom_sample
-from napari_qpat.simulation import phantoms
-from napari_qpat.simulation.leaf import PHOTO_SPACING_MM, leaf_sample
+from napari_qpat.simulation.leaf import PHOTO_SPACING_MM
 
-ALL = ("top", "bottom", "left", "right")
-Feature = tuple[str, Callable[[], object] | None, str | None]
-"""Its input in words, its call, and its command."""
+RIG_OPTIONS = "--probe {probe} --sampling-rate-mhz {sampling_rate_mhz}".format(**RIG)
 
 
-def features(times: int) -> dict[str, Feature]:
-    """Write the inputs, with `times` as many frames or pixels, into the present folder."""
-    sample, leaf, zoom = phantom_sample(), leaf_sample(1), times**0.5
-    gains = np.linspace(1, 1.2, 3 * times, dtype="f4").reshape(times, 3, 1, 1)
-    where = {"wavelengths_nm": [730, 800, 850], "positions_mm": np.zeros(times)}
-    scan = replace(sample.scan, rf=sample.scan.rf * gains, **where)
-    fine = qpat.Grid.square(25, round(333 * zoom))
-    stack, large = qpat.das(scan), qpat.das(sample.scan, fine)
-    side = round(256 * zoom)
-    disc = phantoms.disc(np.random.default_rng(1), qpat.Grid.square(25.6, side), 12.8)
-    mua = qpat.as_image(disc.mua, 25.6 / side)
-    ideal = (mua * qpat.fluence(mua, disc.musp, ALL).values).assign_attrs(quantity="pressure")
-    strokes = (disc.labels + 1) * (np.arange(side) % (side // 8) == 0)
-    veins = qpat.das(leaf.scan, leaf.grid, "modulated")
-    patches = veins.expand_dims(frame=times)
-    wide = np.pad(leaf.photo, [(0, round(n * (zoom - 1))) for n in leaf.photo.shape[:2]] + [(0, 0)])
-    wide[wide == 0] = ndimage.median(leaf.photo)
-    ring, visibility = qpat.load_model("ring"), qpat.load_model("visibility")
-    result = ring.predict(stack)
-    images = {"stack": stack, "large": large, "ideal": ideal, "veins": veins, "patches": patches}
-    for name, image in (images | {"mua": result, "labels": sample.labels}).items():
-        qpat.write_images(image, f"{name}.nc")
-    qpat.write_scan(scan, "scan.hdf5")
-    qpat.write_scan(sample.scan, "one.hdf5")
+class Feature(NamedTuple):
+    size: str
+    """Its input, in words."""
+    call: Callable[[], object] | None
+    command: str | None
+
+
+def bowl(i: Inputs) -> Feature:
+    side = round(96 * i.times ** (1 / 3))
+    edges = (-side / 20, side / 20)
+    field = " ".join(f"--{axis}-mm {edges[0]} {edges[1]}" for axis in "xyz")
+    return Feature(
+        f"{side}³",
+        partial(qpat.das, i.bowl, qpat.Grid(edges, edges, 0.1, z_mm=edges)),
+        f"reconstruct {i.file('bowl')} {field} --spacing-mm 0.1 --out out.nc",
+    )
+
+
+def lab_file(path: str, pulses: int, **layout: str) -> Feature:
+    options = " ".join(f"--{name} {value}" for name, value in layout.items())
+    return Feature(
+        f"{pulses} pulses",
+        lambda: qpat.write_scan(qpat.read_scan(path, **RIG, **layout), "out.hdf5"),
+        f"convert {path} {RIG_OPTIONS} {options} --out out.hdf5",
+    )
+
+
+def network(model: str, i: Inputs, image: str, size: str) -> Feature:
+    return Feature(
+        size,
+        partial(qpat.load_model(model).predict, getattr(i, image)),
+        f"infer {i.file(image)} --model {model} --out out.nc",
+    )
+
+
+def train(i: Inputs) -> Feature:
     qpat.simulate("set.h5", kind="veins", count=8)
-    Path("recipe.yaml").write_text("{version: 1, steps: [das, infer, unmix, measure]}")
+    return Feature(
+        f"{4 * i.times} steps of visibility",
+        partial(qpat.train, "set.h5", "out.safetensors", steps=4 * i.times),
+        f"train set.h5 --steps {4 * i.times} --out out.safetensors",
+    )
 
-    Image.fromarray(wide).save("photo.png")
-    many, pixels = f"{3 * times} images", f"{side}²"
-    return {
-        "info": (many, lambda: qpat.read_scan("scan.hdf5"), "info scan.hdf5"),
-        "das": (many, lambda: qpat.das(scan), "reconstruct scan.hdf5 --out out.nc"),
-        "fista": (
-            f"{len(fine.x)}², to convergence",
-            lambda: qpat.fista(sample.scan, fine),
-            f"reconstruct one.hdf5 --method fista --spacing-mm {fine.spacing_mm} --out out.nc",
-        ),
-        "focus": (
-            f"{len(fine.x)}²",
-            lambda: qpat.focus(sample.scan, fine),
-            f"reconstruct one.hdf5 --focus --spacing-mm {fine.spacing_mm} --out out.nc",
-        ),
-        "convert": (
-            many,
-            lambda: qpat.write_images(result, "out.ome.tif"),
-            "convert mua.nc --out out.ome.tif",
-        ),
-        "ring": (f"{len(fine.x)}²", lambda: ring.predict(large), "infer large.nc --out out.nc"),
-        "ring, stack": (many, lambda: ring.predict(stack), "infer stack.nc --out out.nc"),
-        "disc": (
-            f"{pixels}, ideal",
-            lambda: qpat.load_model("disc").predict(ideal),
-            "infer ideal.nc --model disc --out out.nc",
-        ),
-        "visibility": (
-            f"{times} × 256²",
-            lambda: visibility.predict(patches),
-            "infer patches.nc --model visibility --out out.nc",
-        ),
-        "fluence": (pixels, lambda: qpat.fluence(mua, disc.musp, ALL), None),
-        "fluence, beam": (pixels, lambda: qpat.fluence(mua, disc.musp, ALL, 0.9, 8), None),
-        "invert": (
-            pixels,
-            lambda: qpat.invert(ideal, disc.musp, ALL),
-            "invert ideal.nc --musp 1 --out out.nc",
-        ),
-        "register": (
-            "{} × {}".format(*wide.shape),
-            lambda: qpat.register(qpat.as_image(wide, PHOTO_SPACING_MM), veins),
-            f"register photo.png veins.nc --photo-spacing-mm {PHOTO_SPACING_MM} --out out.json",
-        ),
-        "measure": (
-            many,
-            lambda: qpat.tissue_table(result, sample.labels),
-            "measure mua.nc --labels labels.nc --out out.xlsx",
-        ),
-        "complete": (pixels, lambda: qpat.complete_labels(mua, strokes), None),
-        "unmix": (many, lambda: qpat.unmix(result), "unmix mua.nc --out out.nc"),
-        "report": (many, None, "report mua.nc --labels labels.nc --unmix --out out.html"),
-        "simulate": (
-            f"{4 * times} of ring",
-            lambda: qpat.simulate("out.h5", kind="ring", count=4 * times),
-            f"simulate --kind ring --count {4 * times} --out out.h5",
-        ),
-        "train": (
-            f"{4 * times} steps of visibility",
-            lambda: qpat.train("set.h5", "out.safetensors", steps=4 * times),
-            f"train set.h5 --steps {4 * times} --out out.safetensors",
-        ),
-        "run": (many, None, "run recipe.yaml scan.hdf5 --out study"),
-    }
+
+def run(i: Inputs) -> Feature:
+    Path("recipe.yaml").write_text("{version: 1, steps: [das, infer, unmix, measure]}")
+    return Feature(f"{3 * i.times} images", None, f"run recipe.yaml {i.file('scan')} --out out")
+
+
+SHAPE = "{},{}".format(*PULSE_SHAPE)
+FEATURES: dict[str, Callable[[Inputs], Feature]] = {
+    "info": lambda i: Feature(
+        f"{3 * i.times} images", partial(qpat.read_scan, i.file("scan")), "info scan.hdf5"
+    ),
+    "layouts": lambda i: Feature(f"{30 * i.times} pulses", None, f"info {i.raw}"),
+    "raw": lambda i: lab_file(i.raw, 30 * i.times, dtype="int16", shape=f"-1,{SHAPE}"),
+    "text": lambda i: lab_file(i.text, 3 * i.times, shape=f"-1,{SHAPE}"),
+    "folder": lambda i: lab_file(i.pulses, 30 * i.times, dtype="int16", shape=SHAPE),
+    "das": lambda i: Feature(
+        f"{3 * i.times} images",
+        partial(qpat.das, i.scan),
+        f"reconstruct {i.file('scan')} --out out.nc",
+    ),
+    "bowl": bowl,
+    "fista": lambda i: Feature(
+        f"{len(i.fine.x)}², to convergence",
+        partial(qpat.fista, i.pulse, i.fine),
+        f"reconstruct {i.file('pulse')} --method fista --spacing-mm {i.fine.spacing_mm} "
+        "--out out.nc",
+    ),
+    "focus": lambda i: Feature(
+        f"{len(i.fine.x)}²",
+        partial(qpat.focus, i.pulse, i.fine),
+        f"reconstruct {i.file('pulse')} --focus --spacing-mm {i.fine.spacing_mm} --out out.nc",
+    ),
+    "quantify": lambda i: Feature(
+        f"{i.times} × 1 wavelength",
+        partial(qpat.quantify, i.body, None, i.scanner, i.organs),
+        f"quantify {i.file('body')} --scanner scanner.json --labels {i.file('organs')} "
+        "--out out.nc",
+    ),
+    "oxygenation": lambda i: Feature(
+        f"{i.times} × 5 wavelengths",
+        partial(qpat.oxygenation_map, i.arm, labels=i.vessels),
+        f"oxygenation {i.file('arm')} --labels {i.file('vessels')} --out out.nc",
+    ),
+    "ring": lambda i: network("ring", i, "large", f"{len(i.fine.x)}²"),
+    "ring-stack": lambda i: network("ring", i, "stack", f"{3 * i.times} images"),
+    "disc": lambda i: network("disc", i, "ideal", f"{i.side}², ideal"),
+    "visibility": lambda i: network("visibility", i, "patches", f"{i.times} × 256²"),
+    "fluence": lambda i: Feature(
+        f"{i.side}²", partial(qpat.fluence, i.mua, i.disc.musp, ALL_EDGES), None
+    ),
+    "fluence-beam": lambda i: Feature(
+        f"{i.side}²", partial(qpat.fluence, i.mua, i.disc.musp, ALL_EDGES, 0.9, 8), None
+    ),
+    "invert": lambda i: Feature(
+        f"{i.side}²",
+        partial(qpat.invert, i.ideal, i.disc.musp, ALL_EDGES),
+        f"invert {i.file('ideal')} --musp 1 --out out.nc",
+    ),
+    "register": lambda i: Feature(
+        "{} × {}".format(*i.photo.shape),
+        partial(qpat.register, qpat.as_image(i.photo, PHOTO_SPACING_MM), i.veins),
+        f"register photo.png {i.file('veins')} --photo-spacing-mm {PHOTO_SPACING_MM} "
+        "--out out.json",
+    ),
+    "complete": lambda i: Feature(
+        f"{i.side}²", partial(qpat.complete_labels, i.mua, i.strokes), None
+    ),
+    "follow": lambda i: Feature(
+        f"{30 * i.times} frames",
+        partial(qpat.follow_labels, i.labels, i.course, frame=0),
+        f"follow {i.file('course')} --labels {i.file('labels')} --frame 0 --out out.nc",
+    ),
+    "still": lambda i: Feature(
+        f"{30 * i.times} frames",
+        partial(qpat.still_image, i.course),
+        f"still {i.file('course')} --out out.nc",
+    ),
+    "volume": lambda i: Feature(
+        f"{20 * i.times} slices",
+        partial(qpat.stack_slices, i.stepped),
+        f"volume {i.file('stepped')} --out out.nc",
+    ),
+    "fill": lambda i: Feature(
+        f"{20 * i.times} slices",
+        partial(qpat.fill_between_slices, i.drawn),
+        f"fill {i.file('drawn')} --out out.nc",
+    ),
+    "measure": lambda i: Feature(
+        f"{3 * i.times} images",
+        partial(qpat.tissue_table, i.result, i.labels),
+        f"measure {i.file('result')} --labels {i.file('labels')} --out out.xlsx",
+    ),
+    "whole": lambda i: Feature(
+        f"{20 * i.times} slices",
+        lambda: qpat.whole_regions(qpat.tissue_table(i.stepped, i.painted)),
+        f"measure {i.file('stepped')} --labels {i.file('painted')} --whole",
+    ),
+    "unmix": lambda i: Feature(
+        f"{3 * i.times} images",
+        partial(qpat.unmix, i.result),
+        f"unmix {i.file('result')} --out out.nc",
+    ),
+    "dynamics": lambda i: Feature(
+        f"{30 * i.times} frames",
+        partial(qpat.dynamics, i.course, BASELINE_S),
+        f"dynamics {i.file('course')} --baseline-s {BASELINE_S[0]},{BASELINE_S[1]} "
+        f"--labels {i.file('labels')} --out out.nc",
+    ),
+    "convert": lambda i: Feature(
+        f"{3 * i.times} images",
+        partial(qpat.write_images, i.result, "out.ome.tif"),
+        f"convert {i.file('result')} --out out.ome.tif",
+    ),
+    "figure": lambda i: Feature(
+        f"{20 * i.times} slices",
+        partial(qpat.write_figure, i.stepped, "out.pdf", i.painted),
+        f"figure {i.file('stepped')} --labels {i.file('painted')} --out out.pdf",
+    ),
+    "movie": lambda i: Feature(
+        f"{30 * i.times} frames",
+        partial(qpat.write_movie, i.course, "out.mp4", i.labels),
+        f"movie {i.file('course')} --labels {i.file('labels')} --out out.mp4",
+    ),
+    "report": lambda i: Feature(
+        f"{3 * i.times} images",
+        None,
+        f"report {i.file('result')} --labels {i.file('labels')} --unmix --out out.html",
+    ),
+    "run": run,
+    "study": lambda i: Feature(
+        f"{8 * i.times} scans",
+        None,
+        f"run study.yaml {i.animals} --labels {i.file('labels')} --design {DESIGN} --out out",
+    ),
+    "correct": lambda i: Feature(
+        f"1 of {8 * i.times} scans",
+        partial(qpat.correct_labels, i.study, "m0_week0", i.labels),
+        f"correct {i.study} m0_week1 {i.file('labels')}",
+    ),
+    "compare": lambda i: Feature(
+        f"{8 * i.times} scans",
+        partial(qpat.compare_changes, qpat.read_study(i.study).table, "so2"),
+        f"compare {i.study} so2 --between changes --plot out.pdf",
+    ),
+    "report-study": lambda i: Feature(
+        f"{8 * i.times} scans",
+        partial(qpat.report_study, i.study, "out.html"),
+        f"report-study {i.study} --out out.html",
+    ),
+    "simulate": lambda i: Feature(
+        f"{4 * i.times} of ring",
+        partial(qpat.simulate, "out.h5", kind="ring", count=4 * i.times),
+        f"simulate --kind ring --count {4 * i.times} --out out.h5",
+    ),
+    "train": train,
+}
+
+
+def measure(name: str, inputs: Inputs) -> dict[str, object]:
+    size, call, words = FEATURES[name](inputs)
+    row: dict[str, object] = {"feature": name, "input": size}
+    # The small input's first run loads the libraries.
+    row["Python, s"] = call and seconds(call, 1 if inputs.times == 1 else 0)
+    row["qpat, s"], row["peak MB"] = command(words) if words else (None, None)
+    shutil.rmtree("out", ignore_errors=True)  # or the next batch would find it
+    print(*row.values(), file=sys.stderr)
+    return row
 
 
 def main() -> None:
-    rows = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(FEATURES), help=", ".join(FEATURES))
+    names = parser.parse_args().names
+    if unknown := set(names) - set(FEATURES):
+        parser.error(f"choose among {', '.join(FEATURES)}; not {', '.join(unknown)}")
+    warnings.simplefilter("ignore", qpat.InputWarning)
+    tables = []
     for times in (1, 10):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            for name, (size, call, words) in features(times).items():
-                if name in sys.argv[1:] or not sys.argv[1:]:
-                    row = {"feature": name, "input": size}
-                    row["Python, s"] = call and seconds(call, 1 if times == 1 else 0)
-                    row["qpat, s"], row["peak MB"] = command(words) if words else (None, None)
-                    rows.append(row)
-                    print(*row.values(), file=sys.stderr)
-    show(sorted(rows, key=lambda row: [one["feature"] for one in rows].index(row["feature"])))
+            inputs = Inputs(times)
+            tables.append([measure(name, inputs) for name in names])
+    show([row for rows in zip(*tables, strict=True) for row in rows])
 
 
 if __name__ == "__main__":
