@@ -167,3 +167,15 @@ def test_an_edited_result_is_not_measured(days, tmp_path):
     study = qpat.run_recipe(recipe(), mon, out, labels=tmp_path / "labels2.nc")
     assert study.table["scan"].tolist() == ["m2"]
     assert "was edited" in study.failed[0].cause
+
+
+def test_a_scan_has_a_thumbnail_whether_or_not_it_could_be_measured(tmp_path):
+    for name in ("good", "unlabelled", "damaged"):
+        write_scan(tmp_path / f"scans/{name}.hdf5", frames=1)
+    write_labels(tmp_path / "labels/good.nc", 1)
+    (tmp_path / "labels/damaged.nc").write_text("no image")
+    study = qpat.run_recipe(
+        recipe(), tmp_path / "scans", tmp_path / "out", labels=tmp_path / "labels"
+    )
+    assert sorted(one.scan for one in study.failed) == ["damaged", "unlabelled"]
+    assert len(list((tmp_path / "out").rglob("*.png"))) == 3

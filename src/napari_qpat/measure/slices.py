@@ -17,6 +17,7 @@ from ..data.volumes import is_volume, slice_positions, stack_slices, unstack_sli
 from ..errors import InputError, warn
 from ..runtime.limits import require_memory, within_memory
 from ..runtime.progress import track
+from ..runtime.threads import parallel_map
 
 _FEWER = "crop the labels, or keep fewer frames"
 _MARGIN_SHARE = 0.25
@@ -142,12 +143,18 @@ def _sections_between(
     shapes = {index: drawn[index][box] == label for index in indices}
     rising_mm = z_mm * np.sign(z_mm[-1] - z_mm[0])
     pixels_at = PchipInterpolator(rising_mm[indices], [one.sum() for one in shapes.values()])
-    for first, last in gaps:
-        morph = _Morph(shapes[first], shapes[last], pixel_mm)
+
+    def across(gap: tuple[int, int]) -> list[_Section]:
+        first, last = gap
+        morph, sections = _Morph(shapes[first], shapes[last], pixel_mm), []
         for index in range(first + 1, last):
             share = (z_mm[index] - z_mm[first]) / (z_mm[last] - z_mm[first])
             pixels = round(float(pixels_at(rising_mm[index])))
-            yield _Section(label, index, box, morph.shape(share, pixels), pixels)
+            sections.append(_Section(label, index, box, morph.shape(share, pixels), pixels))
+        return sections
+
+    for sections in parallel_map(across, gaps):
+        yield from sections
 
 
 def _labels_round(section: _Section, drawn: np.ndarray) -> list[int]:

@@ -146,18 +146,18 @@ def tissue_table(
         for label, pixels in drawn:
             used = pixels[usable[pixels]]
             row = {"label": label, "name": tissue_name(label, tissues), **place}
-            weights, independent = None, independent_pixels(len(used), pixel_area)
+            weights, in_plane = None, len(used)
             if slabs:
                 row |= slabs.extent(pixels, plane)
                 weights = slabs.weights(used)
                 row["reliable_share"] = weights.sum() / slabs.weights(pixels).sum()
-                independent = independent_pixels(slabs.mean_slice(used), pixel_area)
+                in_plane = slabs.mean_slice(used)
             else:
                 row["area_mm2"] = pixel_area * len(pixels)
                 row["reliable_share"] = len(used) / len(pixels)
             if row["reliable_share"] > least_share:
                 inside = {name: values[used].astype(float) for name, values in flat.items()}
-                row |= _statistics(inside, weights, independent)
+                row |= _statistics(inside, weights, independent_pixels(in_plane, pixel_area))
                 if "mre" in scores:
                     reference = reference_factor * _reference_mua(tissues.get(label), place)
                     true = inside.get("truth", reference)

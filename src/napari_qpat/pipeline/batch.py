@@ -231,21 +231,23 @@ class _Batch:
 
     def _jobs(self, scan: ScanJobs, plan: Plan | None, first: int) -> list[Job]:
         """A scan's jobs, numbered from `first`. The last one fails if any of them does."""
+        path, measure, is_measured = scan.source.path, None, False
+        if self.measures or correction_file(self.folder.out, self.names[path]).exists():
+            try:
+                labels = None if self.recipe.fit else self._labels(self.labels, path)
+                measure, is_measured = partial(scan.measure, labels), True
+            except InputError as error:  # its images are still worth having
+                if not plan and scan.result.read_table() is not None:
+                    warn(f"{self.names[path]} keeps its rows from an earlier run: {error}")
+                    return []
+                measure = partial(_fail, error)
         jobs = []
         if plan:
             for part in plan.missing:
                 jobs.append(Job(partial(plan.jobs.make, part), weight=part.stop - part.start))
-            jobs.append(Job(partial(scan.join, plan.parts), range(first, first + len(jobs))))
-        path = scan.source.path
-        if self.measures or correction_file(self.folder.out, self.names[path]).exists():
-            try:
-                labels = None if self.recipe.fit else self._labels(self.labels, path)
-                measure = partial(scan.measure, labels)
-            except InputError as error:  # its images are still worth having
-                if not plan and scan.result.read_table() is not None:
-                    warn(f"{self.names[path]} keeps its rows from an earlier run: {error}")
-                    return jobs
-                measure = partial(_fail, error)
+            join = partial(scan.join, plan.parts, is_measured)
+            jobs.append(Job(join, range(first, first + len(jobs))))
+        if measure:
             jobs.append(Job(measure, [first + len(jobs) - 1] if jobs else []))
         return jobs
 

@@ -21,7 +21,7 @@ from ..data.ultrasound import at_frames_of, find_ultrasound, with_ultrasound
 from ..data.volumes import is_stack_of_slices, is_volume, unstack_slices
 from ..errors import InputError
 from ..io.images.choosing import choose_image, read_one_image
-from ..io.images.files import read_images, write_images
+from ..io.images.files import write_images
 from ..measure.review import with_review
 from ..measure.table import main_variable, result_variables
 from ..measure.whole_regions import whole_regions
@@ -324,9 +324,10 @@ def _final_result(images: xr.Dataset) -> xr.Dataset | xr.DataArray:
     return images if main_variable(images) else next(iter(images.data_vars.values()))
 
 
-def measure_result(result: Path, source: Source, labels_file: Path | None) -> pd.DataFrame:
-    """The tissue table of a finished result. With a spectrum, each row has its frame's sO₂."""
-    images = read_images(result)
+def measure_result(
+    result: Path, images: xr.Dataset, source: Source, labels_file: Path | None
+) -> pd.DataFrame:
+    """The tissue table of a result's images. With a spectrum, each row has its frame's sO₂."""
     if not (source.recipe.fit and is_volume(images)):
         return _table(result, images, source, labels_file)
     frames = unstack_slices(images)  # a fit has found each slice's sO₂ by itself

@@ -28,9 +28,9 @@ _RECONSTRUCTED = ("pressure", "envelope")
 _LEFT_BEHIND = "The animal moves from under this label during the scan; add the step follow."
 
 
-def anatomy(result: Path) -> xr.DataArray:
+def anatomy(result: Path | xr.Dataset) -> xr.DataArray:
     """The image of a result that shows the sample best: the reconstruction, if it has one."""
-    images = read_images(result)
+    images = read_images(result) if isinstance(result, Path) else result
     if "amplitude" in images:
         return images["amplitude"]
     return next(one for one in images.data_vars.values() if not is_ultrasound(one))

@@ -12,7 +12,7 @@ from ..data.tissues import Tissue
 from ..data.wording import some
 from ..errors import InputError, collecting_warnings, warn
 from ..io.images.choosing import read_one_image
-from ..io.images.files import write_images
+from ..io.images.files import read_images, write_images
 from ..io.tables.studies import read_measurements
 from ..measure.animal_means import with_other_wavelengths
 from ..measure.review import DRAWN, MATCH
@@ -175,8 +175,8 @@ def correct_labels(folder: str | Path, scan: str, labels: xr.DataArray | None) -
     out = _with_results(folder)
     with claim_folder(out) as claimed:
         result, path = _correctable(claimed, scan), claimed.inputs()[scan]
-        image, file = anatomy(result.path), correction_file(out, scan)
-        recipe = result_recipe(result.path)
+        images, file = read_images(result.path), correction_file(out, scan)
+        image, recipe = anatomy(images), result_recipe(images)
         claimed.follow_design()
         if labels is not None:
             _write_correction(labels, image, measured_labels(claimed, scan), file, result.content)
@@ -235,7 +235,7 @@ def fitted_scan(folder: Path, scan: str) -> Scan | None:
     return STEPS["read"].run(path, **recipe.settings("read").given())
 
 
-def result_recipe(result: Path) -> Recipe:
+def result_recipe(result: Path | xr.Dataset) -> Recipe:
     """The steps that made a batch's result."""
     return parse_recipe(anatomy(result).attrs["recipe"], None)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError, collecting_warnings, warn
+from ..io.images.files import read_images
 from ..io.writing import atomically, require_disk
 from . import execution
 from .first_look import anatomy, thumbnail, with_frames_flagged
@@ -56,11 +57,12 @@ class ScanJobs:
             self._require_unchanged()
             self.result.save(frames, images)
 
-    def join(self, parts: list[slice]) -> None:
-        """Make the result from all saved frames."""
+    def join(self, parts: list[slice], is_measured: bool) -> None:
+        """Make the result from all saved frames, and its thumbnail unless `measure` will."""
         if not self.result.is_finished():
             self.result.join(parts, execution.volume_step(self.source))
-            self.result.save_thumbnail(thumbnail(anatomy(self.result.path), None))
+            if not is_measured:
+                self.result.save_thumbnail(thumbnail(anatomy(self.result.path), None))
 
     def measure(self, labels: Path | None) -> None:
         """Make the result's table, which is kept until the result or the labels change."""
@@ -68,11 +70,16 @@ class ScanJobs:
         key = fingerprint(recipe, self.result.fingerprint, {"tissues": labels} if labels else {})
         if self.result.read_table(key) is None:
             self.result.require_unedited()
-            with collecting_warnings() as notes:
-                table = execution.measure_result(self.result.path, self.source, labels)
+            image = anatomy(images := read_images(self.result.path))
+            try:
+                with collecting_warnings() as notes:
+                    table = execution.measure_result(self.result.path, images, self.source, labels)
+            except InputError:
+                if not self.result.thumbnail.exists():
+                    self.result.save_thumbnail(thumbnail(image, None))
+                raise
             for note in dict.fromkeys(notes):
                 warn(f"{self.result.path.stem}: {note}")
-            image = anatomy(self.result.path)
             shown = dict(self.source.overlays).get("labels") if recipe.fit else labels
             if shown and "follow" in recipe.steps:
                 shown = followed_file(self.result.path)

@@ -118,12 +118,16 @@ def comparison_plot(comparison: Comparison) -> Plot:
                 axes.set_ylabel(f"change of {title}" if is_change else title, parse_math=False)
                 axes.set_title(part_name(key), parse_math=False, fontsize="medium")
 
+    return Plot(comparison_caption(comparison), comparison.animal_table(), draw)
+
+
+def comparison_caption(comparison: Comparison) -> str:
+    """What the plot's marks mean."""
     lines = "" if comparison.between == "groups" else ", and a line joins its visits"
-    caption = (
+    return (
         f"{TITLES[comparison.between]}. Each point is one animal{lines}. Bars are the mean and "
         f"its {comparison.settings.confidence:.0%} confidence interval. p-values are adjusted."
     )
-    return Plot(caption, comparison.animal_table(), draw)
 
 
 def _layout(comparison: Comparison) -> tuple[int, int]:

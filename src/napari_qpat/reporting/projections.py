@@ -56,12 +56,19 @@ def project(volume: xr.DataArray, along: str = "z") -> Projection:
     return Projection(image, rows, columns, f"{'mean' if is_averaged else 'maximum'} along {along}")
 
 
+def project_labels(labels: np.ndarray, volume: xr.DataArray, along: str) -> np.ndarray:
+    """The highest label along an axis, on the pixels of the volume's projection."""
+    drawn = xr.DataArray(labels, volume.coords, volume.dims)
+    return project(drawn, along).image.values.astype(int)
+
+
 def projections_figure(
     volume: xr.DataArray, title: str, labels: xr.DataArray | None = None
 ) -> Figure:
     """The three projections of ``(z, y, x)`` on one scale, with the outlines of any regions."""
     views = {along: project(volume, along) for along in "zyx"}
     lows, highs = zip(*(contrast_limits(view.image) for view in views.values()), strict=True)
+    drawn = None if labels is None else align_to(labels, volume, "labels")
     figure = Figure((10, 3.8), layout="constrained")
     figure.suptitle(title, parse_math=False)
     for axes, (along, view) in zip(figure.subplots(1, 3), views.items(), strict=True):
@@ -73,9 +80,8 @@ def projections_figure(
             extent=plane_extent(view.image),
         )
         axes.set(xlabel=f"{view.columns} (mm)", ylabel=f"{view.rows} (mm)", title=view.title)
-        if labels is not None:
-            drawn = xr.DataArray(align_to(labels, volume, "labels"), volume.coords, volume.dims)
-            outlined = project(drawn, along).image.values.astype(int)
+        if drawn is not None:
+            outlined = project_labels(drawn, volume, along)
             draw_outlines(axes, view.image, outlined, attached_tissues(labels))
         draw_scale_bar(axes)
     figure.colorbar(shown, ax=figure.axes, label=volume.attrs.get("units", ""), shrink=0.8)

@@ -23,8 +23,8 @@ from ..settings.comparison import ComparisonSettings
 from .comparisons import (
     MOST_PLOTS,
     TITLES,
+    comparison_caption,
     comparison_figure,
-    comparison_plot,
     readable_rows,
     statistics_text,
 )
@@ -118,8 +118,8 @@ def _comparisons(
             section["tests"] = table_cells(readable_rows(comparison))
             section["animals"] = table_cells(comparison.animal_table())
             if len(list(comparison.parts())) <= MOST_PLOTS:
-                caption = comparison_plot(comparison).caption
-                section["plot"] = caption, encoded(comparison_figure(comparison))
+                figure = comparison_figure(comparison)
+                section["plot"] = comparison_caption(comparison), encoded(figure)
     return made, sections
 
 
@@ -162,7 +162,7 @@ def _examples(study: Study) -> list[Subject]:
     folder, subjects = StudyFolder(study.folder), []
     for name in list(firsts.values())[:_MOST_EXAMPLES]:
         path = study.folder / f"{name}.nc"
-        variable = main_variable(read_images(path)) or anatomy(path).name
+        variable = main_variable(images := read_images(path)) or anatomy(images).name
         subject = read_subject(f"{path}:{variable}", measured_labels(folder, name))
         frame = most_labelled_frame(subject.labels, subject.image)
         subjects.append(replace(subject, name=name, view={"frame": frame}))

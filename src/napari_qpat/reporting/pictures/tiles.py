@@ -33,7 +33,7 @@ from ..display import (
     reliable_only,
 )
 from ..figures import with_unit
-from ..projections import project
+from ..projections import project, project_labels
 from ..subjects import Subject
 
 Images = Measured | Sequence[Measured] | Mapping[str, Measured]
@@ -201,10 +201,8 @@ def _cropped(
 
 
 def _projected(tile: Tile, along: str) -> Tile:
-    view, labels = project(tile.image, along), None
-    if tile.labels is not None:
-        drawn = xr.DataArray(tile.labels, tile.image.coords, tile.image.dims)
-        labels = project(drawn, along).image.values.astype(int)
+    view = project(tile.image, along)
+    labels = None if tile.labels is None else project_labels(tile.labels, tile.image, along)
     return replace(
         tile,
         place=", ".join(filter(None, [tile.place, view.title])),
