@@ -118,6 +118,7 @@ def reconstruct(
     from ..data import volumes
     from ..data.history import describe_provenance, read_provenance, with_provenance
     from ..data.images import plane_indices
+    from ..data.positions import NO_SLICES
     from ..io.images.files import writable_suffixes, write_images
     from ..io.probes import read_outline
     from ..io.scanners import read_scanner
@@ -145,6 +146,8 @@ def reconstruct(
             f"--stack-slices is for a 2-D probe whose frames state their positions, unlike {scan}; "
             "give those with --poses, or leave it out."
         )
+    if stack_slices and not signals.positions_are_z:
+        raise InputError(NO_SLICES)
     grid = grid_for(signals, x_mm, y_mm, spacing_mm, z_mm)
     if outline:
         settings["outline_mm"] = read_outline(outline).tolist()

@@ -50,6 +50,8 @@ class Acquisition(Record):
     quantitative: bool = True
     """False if the scanner's gain varied with depth or element, so that no µa can follow."""
     probe: Annotated[Probe, PlainValidator(_to_probe), PlainSerializer(Probe.to_dict)] | None = None
+    is_planar: bool = True
+    """False for a 3-D array, also for one that is too large to be recorded as `probe`."""
     probe_from_file: bool = False
     """Whether the probe follows from the file and the step read, so a recipe need not add it."""
     summary: ProbeSummary | None = None

@@ -9,6 +9,11 @@ SAME_POSITION_MM = 0.02
 """A stage that stands still reads differently by up to this much."""
 NOT_Z = "only_tells_poses_apart"
 """An attribute of positions that are no distance across the slices."""
+NO_SLICES = (
+    "The frames are at poses that do not step straight across the imaging plane, which is along z, "
+    "so they are not the slices of a volume; measure each frame, or give poses_as array for one "
+    "image from all poses."
+)
 
 
 def are_along_z(positions: object) -> bool:
@@ -19,11 +24,7 @@ def are_along_z(positions: object) -> bool:
 def require_along_z(positions: object) -> None:
     """Refuse to make a volume of poses that turn, or that move within the imaging plane."""
     if not are_along_z(positions):
-        raise InputError(
-            "The frames are at poses that do not step straight across the imaging plane, so they "
-            "are not the slices of a volume; measure each frame, or give poses_as array for one "
-            "image from all poses."
-        )
+        raise InputError(NO_SLICES)
 
 
 def has_frames_along_z(image: xr.DataArray | xr.Dataset) -> bool:

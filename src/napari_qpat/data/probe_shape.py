@@ -44,6 +44,11 @@ class Shape:
         """Whether the elements lie in one plane, so that they cannot tell its two sides apart."""
         return self.kind in ("line", "arc", "flat")
 
+    def across(self, vector: np.ndarray) -> np.ndarray:
+        """The part of a vector that leads away from the elements' plane, or from their line."""
+        normals = self.axes[1:] if self.kind == "line" else self.axes[2:]
+        return normals.T @ (normals @ vector)
+
     def inward(self, positions: np.ndarray) -> np.ndarray:
         """From each element to the centre or, for a cylinder, straight to the axis."""
         inward = self.centre - positions
@@ -161,9 +166,8 @@ def surface_directions(positions: np.ndarray, shape: Shape, target: np.ndarray) 
     if shape.kind in ("bowl", "cylinder") or is_ring(positions, shape):
         inward = unit_vectors(shape.inward(positions), shape.axes[-1])
         return -inward if np.sum(inward * (target - positions)) < 0 else inward
-    normals = shape.axes[1 if shape.kind == "line" else 2 :]
-    toward = normals.T @ (normals @ (target - positions.mean(axis=0)))
-    usual = normals[-1] * np.sign(normals[-1, abs(normals[-1]).argmax()])
+    toward, normal = shape.across(target - positions.mean(axis=0)), shape.axes[-1]
+    usual = normal * np.sign(normal[abs(normal).argmax()])
     return np.tile(unit_vectors(toward[None], usual), (len(positions), 1))
 
 

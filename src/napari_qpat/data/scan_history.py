@@ -38,6 +38,7 @@ def scan_provenance(
         measured=scan.measured,
         quantitative=scan.quantitative,
         probe=scan.probe if is_recorded else None,
+        is_planar=scan.probe.is_planar,
         probe_from_file=is_own,
         summary=summarise_probe(scan.probe),
         notes=(*scan.notes, *notes),

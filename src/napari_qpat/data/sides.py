@@ -24,8 +24,12 @@ _LEAST_COSINE = 0.3
 
 def _height_mm(probe: Probe, point_mm: np.ndarray) -> float:
     """How far a point is from a flat array's plane, or from a line."""
-    normals = probe.shape.axes[1 if probe.is_linear else 2 :]
-    return float(np.linalg.norm(normals @ (point_mm - probe.positions_mm.mean(axis=0))))
+    return float(np.linalg.norm(probe.shape.across(point_mm - probe.positions_mm.mean(axis=0))))
+
+
+def _normal_name(probe: Probe) -> str:
+    """The axis that is nearest to a flat array's normal."""
+    return "xyz"[abs(probe.shape.axes[-1]).argmax()]
 
 
 def _may_face_either_way(probe: Probe) -> bool:
@@ -49,7 +53,7 @@ def is_side_unknown(probe: Probe) -> bool:
 def require_side(probe: Probe, source: str = "") -> None:
     """Ask where the sample is, unless that is known."""
     if is_side_unknown(probe):
-        axis = "xyz"[abs(probe.shape.axes[-1]).argmax()]
+        axis = _normal_name(probe)
         reason = (
             f"has {len(probe):,} elements in one plane, which fit a volume on either side of them "
             f"(+{axis} or -{axis}) and a slice through them (plane)"
@@ -66,10 +70,9 @@ def with_side(probe: Probe, side: str) -> Probe:
     if side == "plane":
         return _in_own_plane(probe)
     toward = np.eye(3)["xyz".index(side[1])] * (1 if side[0] == "+" else -1)
-    normals = probe.shape.axes[1 if probe.is_linear else 2 :]
-    facing = normals.T @ (normals @ toward)
+    facing = probe.shape.across(toward)
     if np.linalg.norm(facing) < _LEAST_COSINE:
-        axis = "xyz"[abs(normals[-1]).argmax()]
+        axis = _normal_name(probe)
         raise InputError(
             f"sample_side is {side}, which runs along the elements of {probe}; give +{axis}, "
             f"-{axis} or plane."

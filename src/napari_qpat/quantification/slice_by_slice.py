@@ -16,10 +16,9 @@ _INSTEAD = "unmix or measure its pressure instead"
 
 def require_slices(image: xr.DataArray, method: str) -> None:
     """Refuse what was not recorded a slice at a time, whose light and artefacts are others."""
-    probe = read_provenance(image).acquisition.probe
-    if probe is not None and not probe.is_planar:
+    if not read_provenance(image).acquisition.is_planar:
         raise InputError(
-            f"The image is from {probe}, and {method} knows only slices that a ring or a line "
+            f"The image is from a 3-D array, and {method} knows only slices that a ring or a line "
             f"has recorded; {_INSTEAD}."
         )
     if is_volume(image) and not is_stack_of_slices(image):

@@ -11,7 +11,7 @@ from ..errors import InputError
 from .base import Settings, flag, split_words, whole_numbers
 from .display import Display, setting
 from .layout import ANY_LENGTH, number_type_code, require_each_once, typed_channels, typed_shape
-from .wavelengths import require_light, typed_wavelengths
+from .wavelengths import Wavelengths
 
 SPEED_RANGE = (300.0, 7000.0)
 """From air to metal, in m/s. A speed in mm/µs or mm/s falls outside."""
@@ -71,7 +71,7 @@ class Answers(Settings):
         None, "Polarity", Display(unset="told from the signals")
     )
     """1 if a rise in pressure is recorded as positive, and -1 if the amplifier inverts it."""
-    wavelengths_nm: tuple[float, ...] = setting(
+    wavelengths_nm: Wavelengths = setting(
         (), "Wavelengths (nm)", Display(unset="as in the file; or 750, 850")
     )
     """The laser's wavelengths in nm. Pulses with no axis of wavelengths take them in turn."""
@@ -131,16 +131,6 @@ class Answers(Settings):
     @classmethod
     def _numbers(cls, value: Any) -> Any:
         return whole_numbers(value) if isinstance(value, str) else value
-
-    @field_validator("wavelengths_nm", mode="before")
-    @classmethod
-    def _typed_wavelengths(cls, value: Any) -> Any:
-        return typed_wavelengths(value)
-
-    @field_validator("wavelengths_nm")
-    @classmethod
-    def _wavelengths(cls, values_nm: tuple[float, ...]) -> tuple[float, ...]:
-        return require_light(values_nm)
 
     @field_validator("dtype", mode="before")
     @classmethod

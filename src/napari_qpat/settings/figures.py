@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt, field_validator
 from .base import Settings, split_words
 from .display import Display, setting
 from .selection import SelectSettings
+from .wavelengths import Wavelengths
 
 
 class LookSettings(Settings):
@@ -52,7 +53,7 @@ class FigureSettings(LookSettings, SelectSettings):
         (), "Frames", Display(unset="the one in view; or as in 0, 20, 40")
     )
     """A picture for each of these frames, counted from 0, as in 0, 7-9. By default the first."""
-    wavelengths_nm: tuple[float, ...] = setting(
+    wavelengths_nm: Wavelengths = setting(
         (), "Wavelengths (nm)", Display(unset="the one in view; or as in 700, 850")
     )
     """A picture for each of these wavelengths, in nm. By default the first."""

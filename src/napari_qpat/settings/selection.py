@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 from pydantic import NonNegativeInt, field_validator
 
-from .base import Settings, split_words, whole_numbers
+from .base import Settings, whole_numbers
 from .display import Display, setting
+from .wavelengths import Wavelengths
 
 
 class PulseSettings(Settings):
@@ -22,18 +23,13 @@ class SelectSettings(Settings):
 
     frames: tuple[NonNegativeInt, ...] = setting((), "Frames", Display(unset="all"))
     """Their numbers in the scan, counted from 0, as in 0, 7-9. By default all."""
-    wavelengths_nm: tuple[float, ...] = setting((), "Wavelengths (nm)", Display(unset="all"))
+    wavelengths_nm: Wavelengths = setting((), "Wavelengths (nm)", Display(unset="all"))
     """The wavelengths to keep, in nm. By default all."""
 
     @field_validator("frames", mode="before")
     @classmethod
     def _numbers(cls, value: Any) -> Any:
         return whole_numbers(value) if isinstance(value, str) else value
-
-    @field_validator("wavelengths_nm", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return split_words(value)
 
 
 class StillSettings(Settings):

@@ -7,6 +7,7 @@ from pydantic import field_validator
 
 from .base import Settings, split_words
 from .display import Display, setting
+from .wavelengths import Wavelengths
 
 _DYES_AS_TYPED = {
     "methylene_blue": r"\bmethylene[ _-]?blue\b",
@@ -25,7 +26,7 @@ class UnmixSettings(Settings):
         Display(widget="file", files="Tables (*.csv *.tsv *.txt)", unset="none"),
     )
     """A table of your own absorbers: wavelength in nm, then a named column for each."""
-    wavelengths_nm: tuple[float, ...] = setting(
+    wavelengths_nm: Wavelengths = setting(
         (), "Wavelengths (nm)", Display(unset="all; as in 700, 800")
     )
     """Use only these wavelengths, in nm; or those of the planes, if the stack states none."""
@@ -42,11 +43,6 @@ class UnmixSettings(Settings):
         if isinstance(value, list | tuple):
             return [_with_dyes_named(one) if isinstance(one, str) else one for one in value]
         return value
-
-    @field_validator("wavelengths_nm", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return split_words(value)
 
     @field_validator("absorbers")
     @classmethod

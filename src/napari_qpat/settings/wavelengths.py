@@ -3,7 +3,9 @@
 import math
 import re
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator
 
 LIGHT_NM = (150, 3000)
 """Wavelengths outside these were given in another unit, or are something else."""
@@ -11,7 +13,7 @@ _RANGE = re.compile(r"([0-9.]+)[-–]([0-9.]+)/([0-9.]+)")
 _MOST_IN_A_RANGE = 10_000
 
 
-def typed_wavelengths(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     """``750, 850 nm``, ``700-900/10`` or one number, as a list. Anything else stays as it is."""
     if isinstance(value, Real):
         return [value]
@@ -31,7 +33,7 @@ def _expanded(word: str) -> list[Any]:
     return [first + n * math.copysign(step, last - first) for n in range(round(steps) + 1)]
 
 
-def require_light(values_nm: tuple[float, ...]) -> tuple[float, ...]:
+def _require_light(values_nm: tuple[float, ...]) -> tuple[float, ...]:
     """Refuse wavelengths that are not in nm."""
     for value in values_nm:
         if not LIGHT_NM[0] <= value <= LIGHT_NM[1]:
@@ -39,3 +41,9 @@ def require_light(values_nm: tuple[float, ...]) -> tuple[float, ...]:
                 f"{value:g} is no wavelength of light; give {LIGHT_NM[0]:g} to {LIGHT_NM[1]:g} nm."
             )
     return values_nm
+
+
+Wavelengths = Annotated[
+    tuple[float, ...], BeforeValidator(_as_list), AfterValidator(_require_light)
+]
+"""The type of every setting that lists wavelengths in nm."""

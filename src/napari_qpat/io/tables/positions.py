@@ -53,7 +53,7 @@ def read_typed_positions(path: Path, unit: str | None) -> tuple[np.ndarray, np.n
 
     They are in the order of the column that numbers them, if there is one.
     """
-    table = read_table(path)
+    table = read_table(path, one_column=True)
     if not table.header:
         return _unheaded_positions(table, unit), None
     found = [table.find(axis, AXIS.format(axis=axis)) for axis in "xyz"]
