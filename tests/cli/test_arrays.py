@@ -89,6 +89,9 @@ def test_a_rings_slices_are_written_as_a_volume(run):
     volume = qpat.read_images("a.nc").pressure
     assert volume.z.values.tolist() == [4, 5, 7]
     assert volume.max("y").idxmax("x").values == pytest.approx([1.1, 0.1, -1.1])
+    Path("aside.csv").write_text("x_mm\n7\n5\n4\n")
+    aside = ("--poses", "aside.csv", "--poses-as", "frames", "--method", "not one")
+    assert "not the slices" in run("reconstruct", *scan, *aside, "--out", "b.nc", status=2)
     assert "one plane" in run("reconstruct", *scan[:-1], "--z-mm", 0, 1, "--out", "b.nc", status=2)
 
 

@@ -60,6 +60,12 @@ def test_a_table_gives_a_bowl_and_the_way_its_elements_face(tmp_path):
     assert qpat.read_probe(tmp_path / "a.json") == probe
 
 
+def test_one_column_of_positions_is_told_what_it_lacks(tmp_path):
+    (tmp_path / "a.csv").write_text("x_mm\n-0.3\n0\n0.3\n")
+    with pytest.raises(qpat.InputError, match="head two columns x_mm and y_mm"):
+        qpat.read_probe(tmp_path / "a.csv")
+
+
 def test_a_matrix_in_a_table_asks_for_its_side_and_takes_the_answer(tmp_path):
     np.savetxt(tmp_path / "a.csv", MATRIX, delimiter=",", header="x_mm,y_mm,z_mm")
     np.save(tmp_path / "rf.npy", numbered(20))
@@ -89,6 +95,71 @@ def test_a_raster_in_an_unclear_order_or_with_unclear_steps_is_asked_about(tmp_p
         Answers(raster_step_mm="1,5")
     with pytest.raises(qpat.InputError, match="bare array"):
         qpat.read_scan(write_ipasc(tmp_path / "a.h5", MATRIX), raster_step_mm=0.1)
+
+
+def heard_by(probe, sources_mm, noise=0.0):
+    """The N-shaped pulses of small spheres, at 20 MHz and 1500 m/s."""
+    distance = np.linalg.norm(probe.positions_mm[:, None] - sources_mm, axis=-1)[..., None]
+    ahead = distance - 1.5 * np.arange(200) / 20
+    rf = np.sum(ahead / distance * np.exp(-((ahead / 0.3) ** 2)), axis=1)
+    return rf + np.random.default_rng(0).normal(0.5, noise * rf.max(), rf.shape)
+
+
+RASTER = qpat.Probe.matrix(24, 16, 0.3)
+
+
+@pytest.mark.parametrize("given", [{"raster_step_mm": 0.3}, {"probe": RASTER}])
+@pytest.mark.parametrize("axis", "xy")
+def test_a_stage_that_goes_back_and_forth_is_noticed_and_undone(axis, given, tmp_path):
+    true = heard_by(RASTER, [(2, -1, 6), (-1, 2, 9)], noise=0.05)
+    stored = true.reshape(16, 24, -1).copy()
+    if axis == "x":
+        stored[1::2] = stored[1::2, ::-1].copy()
+    else:
+        stored[:, 1::2] = stored[::-1, 1::2].copy()
+    np.save(tmp_path / "rf.npy", stored)
+    given = given | {"sampling_rate_mhz": 20, "axes": "y,x,sample"}
+    with pytest.raises(Unanswered, match=f"second line along {axis}.*--zigzag"):
+        qpat.read_scan(tmp_path / "rf.npy", **given)
+    scan = qpat.read_scan(tmp_path / "rf.npy", zigzag=axis, **given)
+    np.testing.assert_array_equal(scan.rf, true)
+    assert scan_provenance(scan).steps[0].settings["zigzag"] == axis
+    kept = qpat.read_scan(tmp_path / "rf.npy", zigzag="none", **given)
+    np.testing.assert_array_equal(kept.rf, stored.reshape(true.shape))
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize(
+    "sources_mm",
+    [
+        [(0, 0, 5)],
+        [(2, -1, 6), (-2, 1, 6)],
+        [(x, 1, 5) for x in np.arange(-20, 20, 0.1)],
+        [(1, y, 5) for y in np.arange(-20, 20, 0.1)],
+    ],
+)
+def test_a_raster_in_the_right_order_is_not_doubted(sources_mm, noise, tmp_path):
+    for probe in (RASTER, qpat.Probe.matrix(60, 6, 0.3), qpat.Probe.matrix(6, 60, 0.3)):
+        np.save(tmp_path / "rf.npy", heard_by(probe, sources_mm, noise))
+        assert not qpat.read_scan(tmp_path / "rf.npy", probe, 20, 1500).notes
+
+
+def test_rows_that_are_taken_for_columns_are_noticed(tmp_path):
+    rf, swapped = heard_by(RASTER, [(2, -1, 6)], noise=0.05), qpat.Probe.matrix(16, 24, 0.3)
+    np.save(tmp_path / "flat.npy", rf)
+    with pytest.warns(qpat.InputWarning, match="rows of 24 positions far better than the 16"):
+        assert "rows of 24" in qpat.read_scan(tmp_path / "flat.npy", swapped, 20).notes[0]
+    np.save(tmp_path / "rf.npy", rf.reshape(16, 24, -1))
+    with pytest.raises(qpat.InputError, match="24 positions along x.*16 columns"):
+        qpat.read_scan(tmp_path / "rf.npy", swapped, 20, axes="y,x,sample")
+
+
+def test_answers_about_a_raster_are_used_or_refused(tmp_path):
+    np.save(tmp_path / "rf.npy", numbered(4))
+    with pytest.raises(qpat.InputError, match="zigzag is for a raster"):
+        qpat.read_scan(tmp_path / "rf.npy", LINE, 20, zigzag="x")
+    with pytest.raises(qpat.InputError, match="has no axis y"):
+        qpat.read_scan(tmp_path / "rf.npy", None, 20, raster_step_mm=(1, 2), axes="x,sample")
 
 
 def test_a_large_array_is_recorded_by_its_answers_and_not_by_its_positions(tmp_path):
@@ -135,6 +206,37 @@ def test_a_line_that_leaves_its_plane_asks_and_a_ring_that_steps_stays_frames(tm
 @pytest.mark.parametrize("table", ["z_mm,\n1,\n2,\n4,\n", "Stage\nz\n(cm)\n0.1\n0.2\n0.4\n"])
 def test_one_column_is_a_table_of_poses(table, tmp_path):
     assert moving(tmp_path, RING, table).positions_mm == pytest.approx([1, 2, 4])
+
+
+@pytest.mark.parametrize(
+    ("probe", "table", "poses_as", "cause"),
+    [
+        (LINE, "y_mm\n0\n1\n2\n", None, "sweep across the image z_mm"),
+        (LINE, "y_mm\n0\n1\n2\n", "array", "sweep across the image z_mm"),
+        (LINE, "x_mm,y_mm,z_mm\n0,0,7\n0,1,7\n5,0,7\n", None, "sweep across the image z_mm"),
+        (RING, "y_mm\n0\n1\n2\n", None, "sweep across the image z_mm"),
+        (qpat.Probe.line(4, 1), "rz_deg\n0\n60\n120\n", None, "spin about the depth ry_deg"),
+        (LINE, "frame,z_mm\n0,0.5\n1,0.5\n2,0.5\n", None, "not the step from the last"),
+        (BOWL, "z_mm\n0.001\n0.002\n0.003\n", None, "check the unit"),
+    ],
+)
+def test_poses_in_other_axes_or_as_steps_are_refused(probe, table, poses_as, cause, tmp_path):
+    with pytest.raises(qpat.InputError, match=cause):
+        moving(tmp_path, probe, table, poses_as=poses_as)
+
+
+@pytest.mark.parametrize(
+    ("probe", "table"),
+    [
+        (LINE, "x_mm,y_mm\n0,0\n4,1\n8,0\n"),  # along a curved surface
+        (qpat.Probe.line(4, 1), "rz_deg\n-20\n0\n20\n"),  # tilted on the spot
+        (qpat.Probe([-1, 0, 1, 2], [-15] * 4), "rz_deg\n0\n120\n240\n"),  # round the sample
+        (RING, "y_mm\n0\n1\n2\n"),
+    ],
+)
+def test_a_probe_may_move_within_its_plane(probe, table, tmp_path):
+    joined = moving(tmp_path, probe, table, poses_as="array").probe
+    assert (joined.is_planar, len(joined)) == (True, 3 * len(probe))
 
 
 def test_a_scanners_own_steps_make_a_cylinder_when_that_is_asked_for(tmp_path):

@@ -96,6 +96,8 @@ def test_a_region_is_unmixed_from_its_mean_spectrum():
         (lambda i: i[:2], {"absorbers": "hbo2, hb, melanin"}, "cannot separate"),
         (lambda i: i, {"absorbers": "hb, gold"}, "not a known absorber"),
         (lambda i: i, {"wavelengths_nm": "700 900"}, "no 900 nm"),
+        (lambda i: i, {"wavelengths_nm": "700-900/200 nm"}, "no 900 nm"),
+        (lambda i: i, {"wavelengths_nm": "0.7, 0.85"}, "no wavelength of light"),
     ],
 )
 def test_what_cannot_be_unmixed_is_refused(change, settings, message):

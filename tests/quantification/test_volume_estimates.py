@@ -73,6 +73,15 @@ def test_the_inversion_takes_a_stack_of_slices(discs):
     np.testing.assert_allclose(result.estimate[:, 24, 15], [0.2, 0.02], rtol=0.05)
 
 
+@pytest.mark.parametrize("side", [8, 70])
+def test_one_slice_of_a_3d_array_is_refused_however_large_that_is(side):
+    rf = np.random.default_rng(0).normal(size=(side**2, 100))
+    scan = qpat.Scan(rf, qpat.Probe.matrix(side, side, 0.2), 20)
+    one = qpat.das(scan, qpat.Grid((-1, 1), (-1, 1), 0.2, z_mm=(3, 3.2))).isel(z=0)
+    with pytest.raises(qpat.InputError, match="from a 3-D array"):
+        qpat.invert(one, musp=1.0)
+
+
 def test_other_volumes_are_refused_by_name(discs):
     solid = discs.drop_vars("position").rename(frame="z").assign_coords(z=[0, 1, 2])
     with pytest.raises(qpat.InputError, match=r"is a volume.*model disc"):

@@ -125,8 +125,9 @@ def focus(
             break
     raise InputError(
         f"No speed from {SEARCHED[0]} to {SEARCHED[1]} m/s brings {scan.source or 'the scan'} "
-        "into focus; choose a field of view with fine structure in it, such as vessels, and "
-        "check the start time."
+        "into focus; choose a field of view with fine structure in it, such as wires or small "
+        "vessels, and check the probe and the start time. Skin and wide vessels do not tell the "
+        "speed under a handheld probe: state 1540 m/s for those."
     )
 
 

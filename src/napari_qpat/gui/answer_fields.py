@@ -23,7 +23,7 @@ LAYOUT = ("files", "each_file", "variable", *RAW_LAYOUT, "axes", "channel_order"
 """Those that say where the samples are, which come before the probe."""
 _VERASONICS_ONLY = ("laser_delay_us", "acquisitions")
 ACQUISITION = (
-    *("raster_step_mm", "poses", "poses_as", "sample_side"),
+    *("raster_step_mm", "zigzag", "poses", "poses_as", "sample_side"),
     *("sampling_rate_mhz", "speed_of_sound", "start_us", *_VERASONICS_ONLY),
     *("mask_order", "wavelengths_nm", "polarity"),
 )
@@ -36,6 +36,7 @@ _MENUS: dict[str, dict[str, str]] = {
     },
     "each_file": {"wavelength": "one wavelength", "sweeps": "sweeps through the wavelengths"},
     "mask_order": {"columns": "by columns", "rows": "by rows"},
+    "zigzag": {"none": "none", "x": "every second row", "y": "every second column"},
     "poses_as": {"frames": "an image at each pose", "array": "one image or volume from all"},
     "sample_side": {side: side for side in ("+z", "-z", "+y", "-y", "+x", "-x")}
     | {"plane": "neither side: a slice through the elements"},
@@ -81,6 +82,7 @@ class AnswerFields(dict[str, Any]):
             "each_file": False,
             "mask_order": False,
             "sample_side": False,
+            "zigzag": False,
             "raster_step_mm": is_raw or any(len(shape) > 2 for shape in seen.shapes.values()),
             "variable": len(arrays) > 1,
             "shape": is_raw or seen.format is TEXT,
@@ -103,7 +105,7 @@ class AnswerFields(dict[str, Any]):
                 self[name].when_blank("needed")
             elif name in ("axes", "acquisitions"):
                 self[name].edit.setPlaceholderText("needed")
-            elif name in ("sample_side", "poses_as") and self[name].value is None:
+            elif name in ("sample_side", "poses_as", "zigzag") and self[name].value is None:
                 self[name].native.setItemText(0, "needed: choose one")
         self._show_rows()
 

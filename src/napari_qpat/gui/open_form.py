@@ -193,6 +193,7 @@ class OpenForm(QDialog):
         """A raster's steps take the place of a probe."""
         if steps.strip():
             self.probe.kind.value = None
+            self.fields.offer("zigzag")
 
     def _take_suggestion(self) -> None:
         if self.suggestions.value is None:

@@ -41,6 +41,10 @@ class Answers(Settings):
         (), "Raster steps (mm)", Display(unset="not a raster; or 0.05, 0.1"), max_length=2
     )
     """In place of a probe, for an array (y, x, sample): one step in mm, or those along x and y."""
+    zigzag: Literal["none", "x", "y"] | None = setting(
+        None, "Lines that run back", Display(unset="none, unless the signals show it")
+    )
+    """Rasters: x or y if every second line along that axis is stored backward, or none."""
     poses: str | None = setting(None, "Table of poses", Display(widget="file"))
     """For a probe that moved: a row for each frame, with x_mm to z_mm or rx_deg to rz_deg."""
     poses_as: Literal["frames", "array"] | None = setting(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...data.probe import Probe
+from ...errors import InputError
 from ...settings.answers import Answers
 from ...settings.layout import ANY_LENGTH
 from ..containers.members import Container, arrays, container_kind
@@ -24,6 +25,7 @@ from .named_values import (
     stated_valid_samples,
     stated_wavelengths,
 )
+from .raster_order import rows_and_columns
 from .traces import with_chosen_traces
 from .wavelengths import pulse_counts, taken_in_turn, wavelengths_in_words
 
@@ -112,6 +114,7 @@ def interpret_arrays(
             return contents
     elif answers.axes:
         axes = stated_axes(array.shape, answers)
+        _require_matrix_fits(array.shape, axes, answers, probe)
     elif probe is None:
         or_steps = " (a raster needs raster_step_mm instead)" if array.ndim > 2 else ""
         contents.questions["probe"] = f"states no probe for its {array.shape} array{or_steps}"
@@ -144,12 +147,31 @@ def _as_raster(shape: tuple[int, ...], answers: Answers, contents: ScanContents)
         return ""
     lengths = dict(zip(axes, shape, strict=False))
     columns, rows, steps_mm = lengths["e"], lengths.get("b", 1), answers.raster_step_mm
+    if rows == 1 and len(steps_mm) > 1:
+        raise InputError(
+            f"raster_step_mm has a step along y, and the {shape} array has no axis y; give one "
+            "step for a single line, or a matrix as the probe for lines that follow each other."
+        )
     if rows == 1:  # one sweep of the detector images a plane
         probe = Probe.line(columns, steps_mm[0])
     else:
         probe = Probe.matrix(columns, rows, (steps_mm[0], steps_mm[-1]))
     contents.load_probe, contents.is_raster = lambda: probe, True
     return axes
+
+
+def _require_matrix_fits(
+    shape: tuple[int, ...], axes: str, answers: Answers, probe: Probe | None
+) -> None:
+    """Axes that are named x and y must be as long as a matrix's rows and columns."""
+    if probe is None or not {"x", "y"} <= set(str(answers.axes).split(",")):
+        return
+    lengths, matrix = dict(zip(axes, shape, strict=False)), rows_and_columns(probe)
+    if matrix and matrix != (lengths.get("b", 1), lengths["e"]) and not answers.channel_order:
+        raise InputError(
+            f"The signals have {lengths['e']} positions along x and {lengths.get('b', 1)} along "
+            f"y, and the probe {matrix[1]} columns and {matrix[0]} rows; correct axes or the probe."
+        )
 
 
 def _with_stated_samples(

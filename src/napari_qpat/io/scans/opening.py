@@ -26,6 +26,7 @@ from .contents import ScanContents, SpeedEstimate
 from .folder import read_folder, signal_patterns
 from .metadata import described_files, metadata_beside, read_metadata
 from .poses import with_poses
+from .raster_order import in_raster_order
 from .traces import with_chosen_traces
 from .wavelengths import with_wavelengths
 
@@ -264,6 +265,8 @@ def _complete_scan(path: Path, contents: ScanContents, answers: Answers) -> Scan
     probe = _choose_probe(contents, answers)
     if probe is None and not answers.raster_step_mm:
         questions["probe"] = contents.questions.get("probe", "states no probe")
+    if probe is not None:
+        contents = in_raster_order(contents, probe, answers)
     rate_mhz = _first_given(answers.sampling_rate_mhz, contents.sampling_rate_mhz)
     if rate_mhz is None:
         reason = contents.questions.get("sampling_rate_mhz", "states no sampling rate")

@@ -18,6 +18,7 @@ from ...settings.answers import Answers, Unanswered
 from ..reading import existing
 from ..tables.poses import read_poses
 from .contents import ScanContents
+from .pose_mistakes import require_movement, require_our_axes
 
 _POSE_LENGTHS = (3, 6, 7)
 """x1, x2 and x3 in metres, alone or followed by three angles or a quaternion."""
@@ -66,6 +67,9 @@ def with_poses(scan: Scan, contents: ScanContents, answers: Answers) -> Scan:
     if not answers.poses and poses[:, 3:].any():
         axis = 1 + abs(poses[:, 3:]).max(axis=0).argmax()
         plain = replace(plain, notes=(*plain.notes, _ANGLES_NOTE.format(axis)))
+    is_2d = scan.probe.is_planar and len(scan.probe) > 1
+    if answers.poses and is_2d and _stays_in_plane(poses, placing):
+        require_our_axes(answers.poses, poses, scan.probe, is_asked_for=bool(answers.poses_as))
     return joined(plain, poses, placing)
 
 
@@ -77,6 +81,7 @@ def _with_table(scan: Scan, name: str) -> tuple[Scan, np.ndarray]:
             f"{name} has {len(table.poses):,} poses, and the signals are {scan.frames:,} frame(s) "
             f"× {scan.wavelengths} wavelength(s); give a row for each frame, or correct axes."
         )
+    require_movement(name, table.poses)
     if table.energy is None:
         return scan, table.poses
     if scan.wavelengths > 1 or scan.pulse_energy is not None:
@@ -106,11 +111,7 @@ def _usual_choice(
         return "array"
     if poses is None:
         return "frames"
-    normal = placing[:, 2]
-    shifts_mm = poses[:, :3] - poses[0, :3]
-    along_mm = shifts_mm @ normal
-    is_level = abs(turns(poses) @ normal - normal).max() < _IN_PLANE_RAD
-    if is_level and abs(along_mm).max() <= SAME_POSITION_MM:
+    if _stays_in_plane(poses, placing):
         return "array" if is_asked_for else "frames"
     if _steps_across_plane(poses, placing) and not is_handheld(scan.probe):
         return "frames"
@@ -119,6 +120,13 @@ def _usual_choice(
         "each (frames) and one volume from all of them (array)"
     )
     raise Unanswered.about(scan.source, {"poses_as": reason})
+
+
+def _stays_in_plane(poses: np.ndarray, placing: np.ndarray) -> bool:
+    """Whether a 2-D probe neither tilts out of its imaging plane nor moves across it."""
+    normal = placing[:, 2]
+    is_level = abs(turns(poses) @ normal - normal).max() < _IN_PLANE_RAD
+    return bool(is_level and abs((poses[:, :3] - poses[0, :3]) @ normal).max() <= SAME_POSITION_MM)
 
 
 def _steps_across_plane(poses: np.ndarray, placing: np.ndarray) -> bool:

@@ -11,6 +11,9 @@ from ...settings.answers import Answers
 from ..containers.stored import Array, read_pulse
 from .contents import ScanContents
 
+CLEARLY_SMOOTHER = 0.5
+"""The right order of traces leaves under this share of a wrong one's roughness. It is empirical."""
+
 
 def with_chosen_traces(contents: ScanContents, answers: Answers) -> ScanContents:
     """The contents with the answers `samples` and `channel_order` applied. No signals are read."""
@@ -25,6 +28,16 @@ def with_chosen_traces(contents: ScanContents, answers: Answers) -> ScanContents
             "number that are valid, or leave it out."
         )
     rows, notes = _rows(answers.channel_order, channels)
+    return replace(with_traces(contents, rows, samples), notes=[*contents.notes, *notes])
+
+
+def with_traces(
+    contents: ScanContents, rows: np.ndarray, samples: int | None = None
+) -> ScanContents:
+    """The contents with these rows of each pulse, and their first samples."""
+    rf = contents.rf
+    assert rf is not None
+    samples = samples or rf.shape[-1]
     shape = (*rf.shape[:-2], len(rows), samples)
     path = rf.path if isinstance(rf, StoredArray) else None
     gain = contents.time_gain
@@ -34,8 +47,17 @@ def with_chosen_traces(contents: ScanContents, answers: Answers) -> ScanContents
         contents,
         rf=StoredArray.from_planes(shape, rf.dtype, partial(_read_traces, rf, rows, samples), path),
         time_gain=gain,
-        notes=[*contents.notes, *notes],
     )
+
+
+def arrived_energy(traces: np.ndarray) -> np.ndarray:
+    """The share of each trace's energy that has arrived by each sample.
+
+    Unlike the trace itself, it changes little from one element to the next, however short the
+    pulses are. So it tells which traces are those of neighbours.
+    """
+    arrived = np.cumsum(np.square(traces, dtype=float), axis=1)
+    return arrived / np.maximum(arrived[:, -1:], np.finfo(float).tiny)
 
 
 def _rows(order: tuple[int, ...], channels: int) -> tuple[np.ndarray, list[str]]:
