@@ -150,7 +150,7 @@ def test_rows_that_are_taken_for_columns_are_noticed(tmp_path):
     with pytest.warns(qpat.InputWarning, match="rows of 24 positions far better than the 16"):
         assert "rows of 24" in qpat.read_scan(tmp_path / "flat.npy", swapped, 20).notes[0]
     np.save(tmp_path / "rf.npy", rf.reshape(16, 24, -1))
-    with pytest.raises(qpat.InputError, match="24 positions along x.*16 columns"):
+    with pytest.raises(qpat.InputError, match=r"24 positions along x.*16 columns"):
         qpat.read_scan(tmp_path / "rf.npy", swapped, 20, axes="y,x,sample")
 
 

@@ -164,3 +164,16 @@ def test_every_smaller_step_has_its_words(name):
 def test_a_setting_with_no_sentence_of_its_own_is_still_named():
     step = Step(name="das", settings={"low_mhz": 0.5, "coherence": False, "device": "cuda"})
     assert other_settings(step, ()) == "Unlike by default, “Low cut-off” was 0.5 MHz."
+
+
+def test_a_probe_that_was_moved_is_not_called_an_array(tmp_path):
+    np.save(tmp_path / "rf.npy", np.random.default_rng(0).normal(size=(3, 8, 300)))
+    (tmp_path / "poses.csv").write_text("z_mm\n0\n1\n2\n")
+    swept = {"probe": qpat.Probe.line(8, 0.3), "poses": tmp_path / "poses.csv", "poses_as": "array"}
+    for answers, words in (
+        (swept, "a probe that was moved, which gave 24 positions of elements in a plane,"),
+        ({"raster_step_mm": (0.1, 0.2)}, "a detector that was moved in steps of 0.1 × 0.2 mm,"),
+    ):
+        scan = qpat.read_scan(tmp_path / "rf.npy", sampling_rate_mhz=20, **answers)
+        volume = qpat.das(scan, qpat.Grid((-1, 1), (1, 3), 0.5, z_mm=(1, 3)))
+        assert f"The signals came from {words}" in described(volume)

@@ -52,7 +52,14 @@ _SAID = (
 def acquisition(provenance: Provenance) -> str:
     """The array and its sampling, as far as they are recorded."""
     known = provenance.acquisition
-    if known.probe is not None:
+    read = next((step.settings for step in provenance.steps if step.name == "read"), {})
+    if isinstance(steps_mm := read.get("raster_step_mm"), list):
+        array = f"a detector that was moved in steps of {' × '.join(map(str, steps_mm))} mm"
+    elif read.get("poses_as") == "array":
+        array = "a probe that was moved"
+        if known.probe is not None:
+            array += f", which gave {len(known.probe)} positions of elements {_shape(known.probe)}"
+    elif known.probe is not None:
         array = f"an array of {len(known.probe)} elements {_shape(known.probe)}"
     elif known.summary is not None:
         array = "a linear array" if known.summary.linear else "a transducer array"
