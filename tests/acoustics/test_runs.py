@@ -1,7 +1,6 @@
 """FISTA's shortcut: runs of iterations in which a filter stands in for the model."""
 
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -11,7 +10,8 @@ import napari_qpat as qpat
 from napari_qpat.acoustics.geometry import SoundSpeedModel, TimeAxis
 from napari_qpat.acoustics.normal_filter import NormalFilter
 from napari_qpat.acoustics.operator import Operator, WhitenedOperator
-from napari_qpat.acoustics.proximal import Penalty, iterate_in_runs
+from napari_qpat.acoustics.penalty import Penalty
+from napari_qpat.acoustics.proximal import StoppingRule, iterate_in_runs
 from napari_qpat.simulation.scanner import record
 
 ARC = qpat.Probe.arc(128, 20, 270)
@@ -54,10 +54,10 @@ class Matrix:
     values: np.ndarray
 
     def forward(self, image):
-        return self.values @ image
+        return image @ self.values.T
 
     def adjoint(self, signals):
-        return self.values.T @ signals
+        return signals @ self.values
 
     def __call__(self, image):
         return self.adjoint(self.forward(image))
@@ -71,9 +71,9 @@ class Matrix:
 def test_the_minimum_is_the_models_own_however_poor_its_likeness(error, rng):
     model, data = Matrix(rng.normal(size=(60, 20))), rng.normal(size=60)
     likeness = Matrix(error**0.5 * (model.values + 0.2 * rng.normal(size=(60, 20))))
-    states = iterate_in_runs(model, likeness, data, lambda: model.step, Penalty(0, 0, 0, True))
-    *_, last = islice(states, 150)
-    np.testing.assert_allclose(last.image, nnls(model.values, data)[0], atol=1e-5)
+    penalty, rule = Penalty(0, 0, 0, True), StoppingRule(300)
+    *_, last = iterate_in_runs(model, likeness, data[None], lambda: model.step, penalty, rule)
+    np.testing.assert_allclose(last.images[0], nnls(model.values, data)[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(

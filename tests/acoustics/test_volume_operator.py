@@ -17,7 +17,8 @@ from napari_qpat.acoustics.geometry import (
     trace_volume_rays,
 )
 from napari_qpat.acoustics.operator import Operator, WhitenedOperator
-from napari_qpat.acoustics.proximal import Penalty, iterate
+from napari_qpat.acoustics.penalty import Penalty
+from napari_qpat.acoustics.proximal import StoppingRule, iterate
 
 BOWL = qpat.Probe.bowl(40, 15)
 PROBES = {
@@ -134,6 +135,6 @@ def test_total_variation_lowers_a_step_along_any_axis_as_it_should(axis):
         forward = adjoint = staticmethod(lambda image: image)
 
     step = np.moveaxis(np.ones((3, 3, 1)) * [0, 0, 0, 0, 1, 1], 2, axis)
-    states = iterate(Identity(), step, np.ones_like(step), Penalty(0, 0, 0.2, False))
-    last = [next(states) for _ in range(200)][-1]
-    np.testing.assert_allclose(last.image, np.where(step, 1 - 0.2 / 2, 0.2 / 4), atol=1e-3)
+    penalty, rule = Penalty(0, 0, 0.2, False), StoppingRule(200)
+    *_, last = iterate(Identity(), step[None], np.ones_like(step), penalty, rule)
+    np.testing.assert_allclose(last.images[0], np.where(step, 1 - 0.2 / 2, 0.2 / 4), atol=1e-3)

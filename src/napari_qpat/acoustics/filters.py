@@ -106,8 +106,18 @@ class Resampling:
 
     def windows(self, engine: Engine, traces: Array, gain: np.ndarray) -> Array:
         """Filter whole traces, and return the rays' window of them on the new time axis."""
-        gain = engine.put((gain * self.resampled_length / self.length).astype(np.complex64))
-        filtered = engine.irfft(engine.rfft(traces, self.length) * gain, self.resampled_length)
+        return self.filtered_windows(engine, traces, self.on_device(engine, gain))
+
+    def on_device(self, engine: Engine, gain: np.ndarray) -> Array:
+        """A gain at each `frequency`, made ready for many calls of `filtered_windows`."""
+        # Waves that the new time axis cannot hold are left out.
+        held = gain[..., : self.resampled_length // 2 + 1]
+        return engine.put((held * self.resampled_length / self.length).astype(np.complex64))
+
+    def filtered_windows(self, engine: Engine, traces: Array, gain: Array) -> Array:
+        """`windows`, with a gain that is `on_device`."""
+        spectra = engine.rfft(traces, self.length)[..., : self.resampled_length // 2 + 1]
+        filtered = engine.irfft(spectra * gain, self.resampled_length)
         recorded = filtered[..., : self.time_axis.samples]
         return cut_window(engine, recorded, engine.rays.offset, engine.rays.window)
 

@@ -6,6 +6,8 @@ rays differ from place to place, which a filter cannot follow: it serves to fore
 never to define the image.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import scipy.fft
 
@@ -56,9 +58,11 @@ class NormalFilter:
         self.step = engine.put(scaling / (gain.max() or 1))
         """Each pixel's longest stable step."""
 
-    def __call__(self, image: Array) -> Array:
-        filtered = self._engine.filter_plane(self._strength * image, self._gain, self._padded)
-        return self._strength * filtered
+    def __call__(self, images: Array) -> Array:
+        # Axis by axis, so that the rows of padding are not transformed.
+        engine, width = self._engine, self._padded[1]
+        spectra = engine.filter_columns(engine.rfft(self._strength * images, width), self._gain)
+        return self._strength * engine.irfft(spectra, width)[..., : images.shape[-1]]
 
 
 def _gain_tables(
@@ -79,15 +83,21 @@ def _gain_tables(
 
 def _gain_of_waves(table: np.ndarray, padded: tuple[int, ...]) -> np.ndarray:
     """A table's nearest entries to the waves of ``rfft2``, with those of their aliases."""
+    return table.take(_nearest_entries(len(table), padded)).sum(0)
+
+
+@lru_cache(maxsize=1)
+def _nearest_entries(frequencies: int, padded: tuple[int, ...]) -> np.ndarray:
+    """In a flattened table, for each wave's two aliases and for itself."""
 
     def look_up(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-        row = (np.sqrt(down**2 + across**2) * (len(table) / 2) + 0.5).astype(np.intp)
-        return table[row, _direction(down, across)]
+        row = (np.sqrt(down**2 + across**2) * (frequencies / 2) + 0.5).astype(np.intp)
+        return row * _DIRECTIONS + _direction(down, across)
 
     down = np.fft.fftfreq(padded[0]).astype(np.float32)[:, None]
     across = np.fft.rfftfreq(padded[1]).astype(np.float32)
-    aliases = look_up(np.where(down < 0, down + 1, down - 1), across) + look_up(down, across - 1)
-    return look_up(down, across) + aliases
+    alias = np.where(down < 0, down + 1, down - 1)
+    return np.stack([look_up(alias, across), look_up(down, across - 1), look_up(down, across)])
 
 
 def _rays_by_direction(rays: Rays, scaling: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -116,9 +116,9 @@ class Operator:
         distance = window_distances_mm(self.engine.rays, self.grid)
         return self.engine.put(spacing / (2 * np.pi) / distance.clip(_NEAREST_VOXELS * spacing))
 
-    def scatter(self, image: Array) -> Array:
-        """The ``(element, window)`` sums of an image along its weighted rays."""
-        windows = self.engine.scatter(image)
+    def scatter(self, images: Array) -> Array:
+        """The ``([frame,] element, window)`` sums of images along their weighted rays."""
+        windows = self.engine.scatter(images)
         if self.grid.is_volume:
             windows *= self._spreading
         return windows
@@ -127,7 +127,8 @@ class Operator:
         """The transpose of `scatter`."""
         if self.grid.is_volume:
             windows = windows * self._spreading
-        return self.engine.gather(windows[:, None])[0]
+        frames = windows.reshape(-1, *windows.shape[-2:]).swapaxes(0, 1)
+        return self.engine.gather(frames).reshape(*windows.shape[:-2], *self.grid.shape)
 
     @cached_property
     def diagonal_preconditioner(self) -> np.ndarray:
@@ -175,7 +176,8 @@ class WhitenedOperator:
     """The operator followed by a `weight` at each frequency, on the rays' window.
 
     In a volume, crowded elements count for less, so that all directions converge alike.
-    A solver sees only `forward`, `adjoint` and `data`.
+    A solver sees only `forward`, `adjoint` and `data`. Each takes one frame, or several along a
+    first axis.
     """
 
     def __init__(self, operator: Operator, weight: Gain) -> None:
@@ -185,6 +187,9 @@ class WhitenedOperator:
         frequency = np.fft.rfftfreq(self._length, 1 / time_axis.rate_mhz)
         gain = (operator.gain(frequency) * weight(frequency)).astype(np.complex64)
         self._gain, self._conjugate = self.engine.put(gain), self.engine.put(gain.conj())
+        self._data_gain = operator.resampling.on_device(
+            self.engine, weight(operator.resampling.frequency)
+        )
         sample = rays.offset + np.arange(rays.window)
         recorded = (sample >= 0) & (sample < time_axis.samples)
         if operator.grid.is_volume:
@@ -201,21 +206,20 @@ class WhitenedOperator:
     def _filtered(self, windows: Array, gain: Array) -> Array:
         spectra = self.engine.rfft(windows, self._length)
         spectra *= gain
-        return self.engine.irfft(spectra, self._length)[:, : self.engine.rays.window]
+        return self.engine.irfft(spectra, self._length)[..., : self.engine.rays.window]
 
-    def forward(self, image: Array) -> Array:
-        """From an image to weighted ``(element, window)`` signals."""
-        return self._filtered(self.operator.scatter(image), self._gain) * self._counted
+    def forward(self, images: Array) -> Array:
+        """From images to weighted ``([frame,] element, window)`` signals."""
+        return self._filtered(self.operator.scatter(images), self._gain) * self._counted
 
     def adjoint(self, signals: Array) -> Array:
         """The transpose of `forward`."""
         return self.operator.gather(self._filtered(signals * self._counted, self._conjugate))
 
-    def data(self, traces: np.ndarray) -> Array:
-        """Recorded ``(element, sample)`` traces, in the form that `forward` returns."""
+    def data(self, traces: Array) -> Array:
+        """Recorded ``([frame,] element, sample)`` traces, in the form that `forward` returns."""
         resampling = self.operator.resampling
-        weight = self._weight(resampling.frequency)
-        return resampling.windows(self.engine, self.engine.put(traces), weight) * self._counted
+        return resampling.filtered_windows(self.engine, traces, self._data_gain) * self._counted
 
 
 operator_for = lru_cache(maxsize=1)(Operator)

@@ -1,17 +1,22 @@
 """A scan's pulses, made ready for reconstruction. The scanner's corrections are applied here."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data.positions import number_positions
 from ..data.probe import require_planar
-from ..data.recording import find_recording
+from ..data.recording import Traces, find_recording
 from ..data.scan import Scan, require_scan
 from ..errors import InputError, warn
 from ..runtime.jit import reordering_kernel
-from ..runtime.threads import slices
+from ..runtime.threads import parallel_for, parallel_map, slices
 from ..settings.reconstruction import PulseCorrections
+from .engines.choice import Array, Engine
+from .filters import cut_window
 from .geometry import TimeAxis
 from .polarity import Polarity, judge_polarity
 
@@ -42,6 +47,19 @@ _LEAST_LEVEL = 0.7
 """In standard deviations of those samples. Drift reaches this, and noise does not."""
 _FADE = 0.5 + 0.5 * np.cos(np.linspace(0, np.pi, 48, endpoint=False))
 """The share of that level that is taken off each sample, from the end inward."""
+_SENT_AS_STORED = tuple(map(np.dtype, (np.int8, np.uint8, np.int16, np.uint16, np.float32)))
+"""The types of sample that single precision holds exactly, and that every device takes."""
+
+Upload = Callable[[], Array]
+"""Moves pulses that were read to an engine, and returns ``(element, pulse, sample)`` traces."""
+
+
+class _Shot(NamedTuple):
+    """One firing of the laser."""
+
+    frame: int
+    sound: Traces
+    gain: float
 
 
 class PreprocessedSignals:
@@ -121,20 +139,95 @@ class PreprocessedSignals:
         """`count` samples from `start`, as ``(element, pulse, sample)``; zeros beyond the ends."""
         traces = np.zeros((len(self.probe), len(pulses), count or self.scan.samples), np.float32)
         for place, pulse in enumerate(pulses):
-            group, wavelength = divmod(pulse, self.scan.wavelengths)
-            frames = range(self.scan.frames)[self.frame_groups[group]]
-            for frame in frames:
-                sound = self._recording.traces(
-                    self.scan.pulse(frame, wavelength), self.scan.time_gain
-                )
-                recorded = _for_kernel(sound.values), sound.first, sound.stop
-                gain = self._gains[frame, wavelength] / len(frames)
-                if bad := _add_centred(*recorded, self.elements, gain, start, traces, place):
-                    warn(
-                        f"{self.scan.source or 'The scan'}: {bad} sample(s) of frame {frame} are "
-                        "not finite, and were left out."
-                    )
+            self._warn_of(self._add(self._shots(pulse), start, traces, place))
         return traces
+
+    def read_for(
+        self, engine: Engine, pulses: range, start: int = 0, count: int | None = None
+    ) -> Upload:
+        """The host's part of `read`, which any thread may do while the engine is at work."""
+        if not engine.is_remote:
+            return partial(engine.put, self.read(pulses, start, count))
+        count = count or self.scan.samples
+        shots: Sequence[Iterable[_Shot]]
+        if all(len(self._frames(pulse)) == 1 for pulse in pulses):
+            shots = parallel_map(lambda pulse: list(self._shots(pulse)), pulses)
+            if upload := self._as_stored(engine, [shot for (shot,) in shots], start, count):
+                return upload
+        else:  # an average is smaller than its frames, so it is taken here, a frame at a time
+            shots = [self._shots(pulse) for pulse in pulses]
+        traces = engine.staging((len(self.probe), len(pulses), count), np.float32)
+
+        def add(place: int) -> dict[int, int]:
+            traces[:, place] = 0
+            return self._add(shots[place], start, traces, place)
+
+        for bad in parallel_map(add, range(len(pulses))):
+            self._warn_of(bad)
+        return partial(engine.put, traces)
+
+    def _as_stored(
+        self, engine: Engine, shots: list[_Shot], start: int, count: int
+    ) -> Upload | None:
+        """Samples that need no repair travel as they are, and are corrected on the device."""
+        samples, dtype = self.scan.samples, shots[0].sound.values.dtype
+        is_whole = all(
+            shot.sound.values.dtype == dtype
+            and (shot.sound.stop - shot.sound.first == samples).all()
+            for shot in shots
+        )
+        if not is_whole or dtype not in _SENT_AS_STORED or samples < 2 * len(_FADE):
+            return None
+        raw = engine.staging((len(shots), len(self.elements), samples), dtype)
+        offsets = np.empty((3, *raw.shape[:2], 1), np.float32)
+
+        def stage(place: int) -> None:
+            shots[place].sound.values.take(self.elements, 0, raw[place], mode="clip")
+            offsets[:, place, :, 0] = _offsets(raw[place])
+
+        parallel_for(stage, range(len(shots)))
+        if not np.isfinite(offsets).all():
+            return None
+        gains = np.array([shot.gain for shot in shots], np.float32)
+
+        def upload() -> Array:
+            stored, (mean, first_level, last_level) = engine.put(raw), engine.put(offsets)
+            fade, fade_back = engine.put(np.array([_FADE, _FADE[::-1]], np.float32))
+            traces = stored - mean
+            traces[..., : len(_FADE)] -= first_level * fade
+            traces[..., -len(_FADE) :] -= last_level * fade_back
+            traces *= engine.put(gains)[:, None, None]
+            return cut_window(engine, traces.swapaxes(0, 1), start, count)
+
+        return upload
+
+    def _frames(self, pulse: int) -> range:
+        return range(self.scan.frames)[self.frame_groups[pulse // self.scan.wavelengths]]
+
+    def _shots(self, pulse: int) -> Iterable[_Shot]:
+        """What is averaged into a pulse. Each is read when it is asked for."""
+        frames, wavelength = self._frames(pulse), pulse % self.scan.wavelengths
+        for frame in frames:
+            sound = self._recording.traces(self.scan.pulse(frame, wavelength), self.scan.time_gain)
+            yield _Shot(frame, sound, self._gains[frame, wavelength] / len(frames))
+
+    def _add(
+        self, shots: Iterable[_Shot], start: int, traces: np.ndarray, place: int
+    ) -> dict[int, int]:
+        """Add to ``traces[:, place]``; return how many samples of each frame were bad."""
+        bad = {}
+        for frame, sound, gain in shots:
+            recorded = _for_kernel(sound.values), sound.first, sound.stop
+            bad[frame] = _add_centred(*recorded, self.elements, gain, start, traces, place)
+        return bad
+
+    def _warn_of(self, bad: dict[int, int]) -> None:
+        for frame, samples in bad.items():
+            if samples:
+                warn(
+                    f"{self.scan.source or 'The scan'}: {samples} sample(s) of frame {frame} are "
+                    "not finite, and were left out."
+                )
 
     def read_one(self, pulse: int) -> np.ndarray:
         """The whole ``(element, sample)`` traces of one pulse."""
@@ -215,10 +308,8 @@ def _add_centred(
     """
     bad = 0
     for row, element in enumerate(elements):
-        trace, total = raw[element, first[element] : stop[element]], 0.0
-        samples, shift = len(trace), first[element] - start
-        for sample in range(samples):
-            total += trace[sample]
+        trace = raw[element, first[element] : stop[element]]
+        samples, shift, total = len(trace), first[element] - start, _total(trace)
         low, high = max(-shift, 0), min(traces.shape[2] - shift, samples)
         wanted, sums = trace[low : max(low, high)], traces[row, place, low + shift :]
         if np.isfinite(total):
@@ -245,6 +336,24 @@ def _add_centred(
             for sample in range(max(low, samples - len(_FADE)), high):
                 sums[sample - low] -= level * _FADE[samples - 1 - sample]
     return bad
+
+
+@reordering_kernel
+def _offsets(raw: np.ndarray) -> np.ndarray:
+    """Three rows: each trace's mean, and its level as it begins and as it ends."""
+    offsets = np.empty((3, len(raw)))
+    for row in range(len(raw)):
+        offsets[0, row] = mean = _total(raw[row]) / raw.shape[1]
+        offsets[1, row], offsets[2, row] = _level(raw[row], mean), _level(raw[row, ::-1], mean)
+    return offsets
+
+
+@reordering_kernel
+def _total(trace: np.ndarray) -> float:
+    total = 0.0
+    for sample in range(len(trace)):
+        total += trace[sample]
+    return total
 
 
 @reordering_kernel

@@ -7,6 +7,7 @@ import threading
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from .memory import available_memory
@@ -107,3 +108,16 @@ def free_memory(device: str) -> int:
         held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + held
     return available_memory()  # Apple's GPU shares the computer's memory
+
+
+def send(values: Any, device: Any) -> Any:
+    """A numpy array, or a tensor on the host, as a tensor on a device.
+
+    CUDA copies ordinary memory aside before it returns, so the work that is queued on the card
+    need not be waited for. Page-locked memory it would read later, when it may have been reused.
+    """
+    import torch
+
+    tensor = torch.as_tensor(values)
+    is_copied_aside = torch.device(device).type == "cuda" and not tensor.is_pinned()
+    return tensor.to(device, non_blocking=is_copied_aside)

@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -182,6 +183,25 @@ def parallel_map(work: Callable[[T], Result], parts: Iterable[T]) -> list[Result
     results: dict[int, Result] = {}
     parallel_for(lambda index: results.update({index: work(parts[index])}), range(len(parts)))
     return [results[index] for index in range(len(parts))]
+
+
+def read_ahead(read: Callable[[T], Result], parts: Sequence[T]) -> Generator[Result, None, None]:
+    """Yield `read` of each part, while another thread is reading the next one."""
+    if len(parts) < 2:
+        yield from map(read, parts)
+        return
+    as_the_caller = one_core if cores() == 1 else nullcontext
+
+    def read_part(part: T) -> Result:
+        with as_the_caller():
+            return read(part)
+
+    with ThreadPoolExecutor(1, thread_name_prefix="qpat-reader") as reader:
+        coming = reader.submit(copy_context().run, read_part, parts[0])
+        for part in parts[1:]:
+            ready, coming = coming.result(), reader.submit(copy_context().run, read_part, part)
+            yield ready
+        yield coming.result()
 
 
 def slices(count: int, size: int) -> list[slice]:

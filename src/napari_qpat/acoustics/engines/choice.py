@@ -8,15 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 import scipy.fft
+from numpy.typing import DTypeLike
 
 from ...runtime.device import choose_kernel_device
 from ...runtime.threads import cores, parallel_for, slices
 from ..geometry import Rays
 from . import gathering, scattering, volume_kernels
+from .arrays import Array
 from .lanes import WIDTH
-
-Array = Any
-"""A numpy array or a torch tensor, as the engine has it."""
 
 _SMALL_JOB = 3e10
 """Pixel-element pairs that the CPU sums in about the time that torch takes to import."""
@@ -30,8 +29,11 @@ class Engine(Protocol):
 
     rays: Rays
     device: str
-    batch: int
-    """How many frames `gather` should be given at once."""
+    is_remote: bool
+    """Whether its arrays lie on a device that works while the host does something else."""
+
+    def batch(self, samples: int) -> int:
+        """How many frames to work on at once, if each of their traces has so many samples."""
 
     @property
     def parallel(self) -> int:
@@ -39,6 +41,9 @@ class Engine(Protocol):
 
     def exclusive(self) -> AbstractContextManager[Any]:
         """All work on the engine's arrays belongs in this block, whichever thread does it."""
+
+    def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        """An empty array that `put` moves quickly. Any thread may ask for one at any time."""
 
     def put(self, array: np.ndarray) -> Array:
         """Move an array to the device."""
@@ -55,26 +60,29 @@ class Engine(Protocol):
     def irfft(self, spectra: Array, length: int) -> Array:
         """The inverse of `rfft`; a different `length` resamples."""
 
-    def filter_plane(self, image: Array, gain: Array, padded: tuple[int, ...]) -> Array:
-        """Multiply the real 2-D spectrum of an image, padded to this shape, by a gain."""
+    def filter_columns(self, spectra: Array, gain: Array) -> Array:
+        """Filter complex columns, padded to the length of those of `gain`, and cut them back."""
 
     def gather(self, windows: Array) -> Array:
         """Sum ``(element, frame, window)`` along the rays into ``(frame, [z,] y, x)``."""
 
-    def scatter(self, image: Array) -> Array:
-        """The transpose of `gather`, from one image to ``(element, window)``."""
+    def scatter(self, images: Array) -> Array:
+        """The transpose of `gather`: ``([frame,] [z,] y, x)`` to ``([frame,] element, window)``."""
 
 
 class NumbaEngine:
     """The CPU."""
 
     device = "cpu"
-    batch = WIDTH
+    is_remote = False
     _pack = staticmethod(scattering.pack_tiles)
     _scatter = staticmethod(scattering.scatter_tiles)
 
     def __init__(self, rays: Rays) -> None:
         self.rays = rays
+
+    def batch(self, samples: int) -> int:
+        return WIDTH
 
     @property
     def parallel(self) -> int:
@@ -82,6 +90,9 @@ class NumbaEngine:
 
     def exclusive(self) -> AbstractContextManager[Any]:
         return nullcontext()
+
+    def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        return np.empty(shape, dtype)
 
     def put(self, array: np.ndarray) -> np.ndarray:
         return array
@@ -97,15 +108,11 @@ class NumbaEngine:
     def irfft(self, spectra: np.ndarray, length: int) -> np.ndarray:
         return scipy.fft.irfft(spectra, length, workers=cores())
 
-    def filter_plane(
-        self, image: np.ndarray, gain: np.ndarray, padded: tuple[int, ...]
-    ) -> np.ndarray:
-        # Axis by axis, so that the rows of padding are not transformed.
-        (rows, columns), fft = image.shape, scipy.fft
-        spectrum = fft.fft(self.rfft(image, padded[1]), padded[0], axis=0, workers=cores())
-        spectrum *= gain
-        spectrum = fft.ifft(spectrum, axis=0, overwrite_x=True, workers=cores())
-        return self.irfft(spectrum[:rows], padded[1])[:, :columns]
+    def filter_columns(self, spectra: np.ndarray, gain: np.ndarray) -> np.ndarray:
+        padded = scipy.fft.fft(spectra, len(gain), axis=-2, workers=cores())
+        padded *= gain
+        filtered = scipy.fft.ifft(padded, axis=-2, overwrite_x=True, workers=cores())
+        return filtered[..., : spectra.shape[-2], :]
 
     def _geometry(self, part: slice) -> tuple[Any, ...]:
         rays = self.rays
@@ -129,22 +136,26 @@ class NumbaEngine:
                 gather, traces = gathering.gather_frames, gathering.frames_last(traces)
             parallel_for(partial(gather, traces, *geometry, images[part]), tops)
 
-    def scatter(self, image: np.ndarray) -> np.ndarray:
-        if image.shape != self.rays.shape:
-            raise ValueError(f"an image of shape {image.shape} does not belong to these rays")
-        tiles = self._pack(np.ascontiguousarray(image, np.float32))
-        traces = self.zeros(len(self.rays.x), self.rays.window)
+    def scatter(self, images: np.ndarray) -> np.ndarray:
+        frames = images.shape[: -len(self.rays.shape)]
+        if images.shape != (*frames, *self.rays.shape):
+            raise ValueError(f"an image of shape {images.shape} does not belong to these rays")
+        traces = self.zeros(*frames, len(self.rays.x), self.rays.window)
+        for frame in np.ndindex(frames):
+            self._scatter_into(traces[frame], np.ascontiguousarray(images[frame], np.float32))
+        return traces
+
+    def _scatter_into(self, traces: np.ndarray, image: np.ndarray) -> None:
+        tiles = self._pack(image)
         parallel_for(
             lambda part: self._scatter(*tiles, *self._geometry(part), traces[part]),
             slices(len(traces), _ELEMENTS_PER_TASK),
         )
-        return traces
 
 
 class NumbaVolumeEngine(NumbaEngine):
     """The CPU, with the kernels for volumes."""
 
-    batch = 8
     _pack = staticmethod(volume_kernels.pack_bricks)
     _scatter = staticmethod(volume_kernels.scatter_bricks)
 

@@ -1,7 +1,7 @@
 """Filtering signals and summing them along the rays, for the methods that do no more."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..filters import (
     interpolation_correction,
 )
 from ..geometry import NARROW, SoundSpeedModel, TimeAxis, trace_rays
-from ..signals import PreprocessedSignals
+from ..signals import PreprocessedSignals, Upload
 from .stack import Solver, sound_speed_model
 
 _WINDOW_CONSTANTS = {"none": 1.0, "hann": 0.5, "hamming": 0.54}
@@ -43,34 +43,47 @@ class Beamformer:
             settings.apodisation,
             device_for(settings.device, rays_followed),
         )
+        if self._resampling:
+            with self._engine.exclusive():
+                self._gains = self._resampling.on_device(self._engine, self._gains)
 
-    def windows(self, pulses: range) -> Array:
-        """Filtered ``(element, pulse, part, window)``; an envelope has two parts, others one."""
+    def _read(self, pulses: range) -> Upload:
         engine, rays = self._engine, self._engine.rays
         if self._resampling is None:
-            return engine.put(self._signals.read(pulses, rays.offset, rays.window))[:, :, None]
-        traces = engine.put(self._signals.read(pulses, 0, self._resampling.length))
-        return self._resampling.windows(engine, traces[:, :, None], self._gains)
+            return self._signals.read_for(engine, pulses, rays.offset, rays.window)
+        return self._signals.read_for(engine, pulses, 0, self._resampling.length)
 
-    def sums(self, windows: Array) -> np.ndarray:
-        """Sum such windows into ``(pulse, part, y, x)``."""
+    def _windows(self, upload: Upload) -> Array:
+        traces = upload()[:, :, None]
+        if self._resampling is None:
+            return traces
+        return self._resampling.filtered_windows(self._engine, traces, self._gains)
+
+    def sums(self, windows: Array) -> Array:
+        """Sum ``(element, pulse, part, window)`` into ``(pulse, part, y, x)``."""
         elements, pulses, parts, samples = windows.shape
         images = self._engine.gather(windows.reshape(elements, pulses * parts, samples))
-        return self._engine.get(images).reshape(pulses, parts, *images.shape[1:])
+        return images.reshape(pulses, parts, *images.shape[1:])
 
-    def total_weight(self) -> np.ndarray:
+    @cached_property
+    def total_weight(self) -> Array:
         """The sum of the elements' weights at each pixel."""
         rays = self._engine.rays
         return self.sums(self._engine.zeros(len(rays.x), 1, 1, rays.window) + 1)[0, 0]
 
-    def solver(self, solve: Callable[[range], np.ndarray], quantity: str) -> Solver:
-        """Describe how `solve` is to be run."""
+    def solver(self, images: Callable[[Array], Array], quantity: str) -> Solver:
+        """Describe a method that makes `images` of filtered ``(element, pulse, part, window)``.
+
+        An envelope has two parts, and any other output has one.
+        """
         parts = 2 if self._output == "envelope" else 1
         return Solver(
-            solve,
+            lambda upload: self._engine.get(images(self._windows(upload))),
             quantity,
             self._engine.device,
-            batch=max(self._engine.batch // parts, 1),
+            read=self._read,
+            reads_ahead=self._engine.is_remote,
+            batch=max(self._engine.batch(self._signals.scan.samples) // parts, 1),
             parallel=self._engine.parallel,
             uses_response=self._output == "pressure",
             exclusive=self._engine.exclusive,

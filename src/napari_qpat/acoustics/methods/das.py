@@ -10,6 +10,7 @@ from ...data.scan import Scan
 from ...settings.base import default
 from ...settings.docstrings import lists_settings
 from ...settings.reconstruction import DasSettings, Output
+from ..engines.arrays import Array, hypot
 from ..engines.choice import exclusive_on
 from ..signals import PreprocessedSignals
 from .beamformer import Beamformer
@@ -82,14 +83,14 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: DasSettings) ->
         return _prepare_volume(signals, grid, settings, quantity)
     beamformer = Beamformer(signals, grid, settings, settings.output)
 
-    def solve(pulses: range) -> np.ndarray:
-        windows, if_coherent = beamformer.windows(pulses), None
+    def images(windows: Array) -> Array:
+        if_coherent = None
         if settings.coherence:
             squares = (windows**2).sum(2)[:, :, None]
-            if_coherent = beamformer.sums(squares)[:, 0] * beamformer.total_weight()
+            if_coherent = beamformer.sums(squares)[:, 0] * beamformer.total_weight
         return _images(beamformer.sums(windows), if_coherent)
 
-    return beamformer.solver(solve, quantity)
+    return beamformer.solver(images, quantity)
 
 
 def _prepare_volume(
@@ -107,9 +108,9 @@ def _prepare_volume(
     )
 
 
-def _images(sums: np.ndarray, if_coherent: np.ndarray | None) -> np.ndarray:
+def _images(sums: Array, if_coherent: Array | None) -> Array:
     """From ``(pulse, part, ...)`` sums, and what their squares would be if all elements agreed."""
-    images = np.hypot(sums[:, 0], sums[:, 1]) if sums.shape[1] == 2 else sums[:, 0]
+    images = hypot(sums[:, 0], sums[:, 1]) if sums.shape[1] == 2 else sums[:, 0]
     if if_coherent is None:
         return images
-    return images * (images**2 / np.maximum(if_coherent, np.finfo(np.float32).tiny))
+    return images * (images**2 / if_coherent.clip(min=float(np.finfo(np.float32).tiny)))

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from ...data.grid import Grid
 from ...data.scan import Scan
 from ...settings.docstrings import lists_settings
 from ...settings.reconstruction import ApertureSettings
+from ..engines.arrays import Array, sign
 from ..signals import PreprocessedSignals
 from .beamformer import Beamformer
 from .stack import Solver, reconstruct_stack
@@ -70,13 +70,11 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: ApertureSetting
     beamformer = Beamformer(signals, grid, settings, "pressure")
     partners = max(len(signals.probe) - 1, 1)
 
-    def solve(pulses: range) -> np.ndarray:
-        windows = beamformer.windows(pulses)
+    def images(windows: Array) -> Array:
         magnitudes = abs(windows)
         signed_roots = windows / (magnitudes**0.5).clip(min=_LEAST_ROOT)
         # The sum over pairs is the square of the sum, less each element's product with itself.
         over_pairs = beamformer.sums(signed_roots) ** 2 - beamformer.sums(magnitudes)
-        images = np.sign(beamformer.sums(windows)) * over_pairs / partners
-        return images[:, 0]
+        return (sign(beamformer.sums(windows)) * over_pairs / partners)[:, 0]
 
-    return beamformer.solver(solve, "dmas")
+    return beamformer.solver(images, "dmas")

@@ -1,7 +1,7 @@
 """Model-based reconstruction: the image whose signals best match the recorded ones."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...data.scan import Scan
 from ...data.stacks import evenly_sampled
 from ...runtime.limits import require_memory
 from ...runtime.progress import Progress, report_progress
+from ...runtime.threads import slices
 from ...settings.docstrings import lists_settings
 from ...settings.reconstruction import FistaSettings
 from ..band import PowerSpectrum, widen_nominal_band
@@ -21,8 +22,9 @@ from ..filters import band_pass, raised_cosine
 from ..geometry import distances_to_box
 from ..normal_filter import NormalFilter
 from ..operator import QUICK, Gain, Operator, WhitenedOperator, operator_for
-from ..proximal import Iterate, Penalty, iterate, iterate_in_runs, largest_eigenvalue
-from ..signals import PreprocessedSignals
+from ..penalty import Penalty
+from ..proximal import Iterate, StoppingRule, iterate, iterate_in_runs, largest_eigenvalue
+from ..signals import PreprocessedSignals, Upload
 from .stack import Solver, grid_coords, grid_dims, reconstruct_stack, sound_speed_model
 
 _MOST_ITERATIONS = 300
@@ -133,43 +135,58 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) 
     operator = operator_for(probe, grid, signals.time_axis, speeds, device)
     engine = operator.engine
     weight = _whitening(operator, spectrum, signals.scan.speed_of_sound, settings)
+    batch = 1 if grid.is_volume else engine.batch(signals.scan.samples)
+    rule = StoppingRule(most, 0 if settings.iterations else _CONVERGED)
     with engine.exclusive():
         model = WhitenedOperator(operator, weight)
         step = cache(partial(_step_sizes, model))
-        penalty = _penalty(model, step, examples, spectrum.noise_power**0.5, settings)
-        states = _scheme(model, step, penalty, settings)
+        stds = []
+        for backprojected in _backprojections(model, examples, batch):
+            stds.append(engine.get(backprojected).std())
+        penalty = _penalty(step, stds, spectrum.noise_power**0.5, settings)
+        # Of a scan with one pulse, the last example has given the first gradient.
+        states = _scheme(model, step, penalty, rule, backprojected if len(signals) == 1 else None)
 
-    def solve(pulses: range) -> np.ndarray:
-        for done, state in enumerate(states(model.data(signals.read_one(pulses[0]))), 1):
-            so_far = partial(preview, state.image)
-            report_progress(Progress("FISTA", done, most, state.residual, so_far))
-            has_converged = settings.iterations is None and state.change < _CONVERGED
-            if has_converged or state.iterations >= most:
-                break
-        return engine.get(state.image)[None]
+    def solve(upload: Upload) -> np.ndarray:
+        for state in states(model.data(upload().swapaxes(0, 1))):
+            so_far = partial(preview, state.images)
+            report_progress(Progress("FISTA", state.iterations, most, state.residual, so_far))
+        return engine.get(state.images)
 
-    def preview(image: Array) -> xr.DataArray:
+    def preview(images: Array) -> xr.DataArray:
         attrs = quantity_attrs("pressure")
         with engine.exclusive():
-            values = engine.get(image)
+            values = engine.get(images[0]).copy()
         return xr.DataArray(values, grid_coords(grid), grid_dims(grid), attrs=attrs)
 
     is_quick = settings.iterations is None and not grid.is_volume and grid.size <= _QUICK_PIXELS
-    parallel = engine.parallel if is_quick else 1
     return Solver(
-        solve, "pressure", device, parallel=parallel, uses_response=True, exclusive=engine.exclusive
+        solve,
+        "pressure",
+        device,
+        batch=batch if engine.is_remote else 1,  # a CPU's cache holds one frame
+        parallel=engine.parallel if is_quick else 1,
+        uses_response=True,
+        exclusive=engine.exclusive,
+        read=partial(signals.read_for, engine),
+        reads_ahead=engine.is_remote and not grid.is_volume,
     )
 
 
 def _scheme(
-    model: WhitenedOperator, step: Callable[[], Array], penalty: Penalty, settings: FistaSettings
+    model: WhitenedOperator,
+    step: Callable[[], Array],
+    penalty: Penalty,
+    rule: StoppingRule,
+    backprojected: Array | None,
 ) -> Callable[[Array], Iterator[Iterate]]:
-    """From a pulse's data to its images so far. A stated number of iterations are all plain."""
-    if settings.iterations is None and not model.operator.grid.is_volume:
+    """From pulses' data to their images so far. A stated number of iterations are all plain."""
+    if rule.tolerance and not model.operator.grid.is_volume:
         normal = NormalFilter(model)
         if normal.is_apt:
-            return partial(iterate_in_runs, model, normal, exact_step=step, penalty=penalty)
-    return partial(iterate, model, step=step(), penalty=penalty)
+            known = None if backprojected is None else backprojected[None]
+            return lambda data: iterate_in_runs(model, normal, data, step, penalty, rule, known)
+    return partial(iterate, model, step=step(), penalty=penalty, rule=rule)
 
 
 def _require_room(signals: PreprocessedSignals, grid: Grid) -> None:
@@ -224,21 +241,33 @@ def _step_sizes(model: WhitenedOperator) -> Array:
     return scaling / (largest_eigenvalue(model, scaling, engine.put(start)) or 1)
 
 
+def _backprojections(model: WhitenedOperator, examples: np.ndarray, batch: int) -> Iterator[Array]:
+    """The adjoint's image of white noise, and then that of each example."""
+    noise = _white_noise if model.operator.grid.is_volume else _kept_white_noise
+    traces = [noise(examples.shape[1:]), *examples]
+    for part in slices(len(traces), batch):
+        yield from model.adjoint(model.data(model.engine.put(np.stack(traces[part]))))
+
+
+def _white_noise(shape: tuple[int, ...]) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+_kept_white_noise = lru_cache(maxsize=1)(_white_noise)
+"""Drawing it would be a noticeable part of a quick frame."""
+
+
 def _penalty(
-    model: WhitenedOperator,
     step: Callable[[], Array],
-    examples: np.ndarray,
+    stds: list[float],
     noise_std: float,
     settings: FistaSettings,
 ) -> Penalty:
-    """Weights in proportion to what noise, and the model's own error, put into the image."""
+    """Weights in proportion to what noise, and the model's own error, put into the image.
 
-    def backprojected(traces: np.ndarray) -> np.ndarray:
-        return model.engine.get(model.adjoint(model.data(traces)))
-
-    white_noise = np.random.default_rng(0).standard_normal(examples.shape[1:], np.float32)
-    from_noise = noise_std * backprojected(white_noise).std()
-    from_signal = np.mean([backprojected(traces).std() for traces in examples])
+    `stds` are those of the `_backprojections`.
+    """
+    from_noise, from_signal = noise_std * stds[0], np.mean(stds[1:])
     error = float(np.hypot(from_noise, _MODEL_ERROR * from_signal))
     lipschitz = 1 / float(step().mean()) if settings.l2 else 0
     return Penalty(

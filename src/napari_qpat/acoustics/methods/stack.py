@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -24,7 +24,7 @@ from ...errors import InputError, whole_in_range
 from ...runtime.device import describe_device
 from ...runtime.limits import MAX_PLANES, require_memory, within_memory
 from ...runtime.progress import track
-from ...runtime.threads import parallel_for, slices
+from ...runtime.threads import parallel_for, read_ahead, slices
 from ...settings.reconstruction import RaySettings, SignalSettings
 from ..filters import anti_aliasing
 from ..geometry import SoundSpeedModel, TimeAxis, require_reach
@@ -51,7 +51,7 @@ class Solver:
     """A method of reconstruction, set up for one scan and grid."""
 
     solve: Callable[..., np.ndarray]
-    """Takes the numbers of some pulses and returns their ``(pulse, [z,] y, x)`` images."""
+    """Takes what `read` returns of some pulses, and returns their ``(pulse, [z,] y, x)`` images."""
     quantity: str
     """What the images show, such as "pressure"."""
     device: str = "cpu"
@@ -65,6 +65,10 @@ class Solver:
     """Its engine's `exclusive`, within which `solve` is called."""
     in_blocks: bool = False
     """Whether `solve` takes a second argument, the `slice` of a volume's z that it is to make."""
+    read: Callable[[range], Any] = lambda pulses: pulses
+    """Takes the numbers of some pulses. It does not use the device, and may run on any thread."""
+    reads_ahead: bool = False
+    """Whether the next batch is read while a device works on this one."""
 
 
 def sound_speed_model(scan: Scan, settings: RaySettings) -> SoundSpeedModel:
@@ -232,13 +236,31 @@ def _solve_all(solver: Solver, pulses: range, grid: Grid) -> np.ndarray:
 
     def solve(part: slice) -> None:
         with solver.exclusive():
-            images[part] = solver.solve(pulses[part])
+            images[part] = solver.solve(solver.read(pulses[part]))
 
     batches = slices(len(pulses), min(solver.batch, math.ceil(len(pulses) / solver.parallel)))
+    if solver.reads_ahead:
+        _solve_while_reading(solver, [pulses[part] for part in batches], images)
+        return images
     between_reports = 1 if solver.parallel == 1 else _BATCHES_BETWEEN_REPORTS * solver.parallel
     for group in track("Reconstructing", slices(len(batches), between_reports)):
         parallel_for(solve, batches[group])
     return images
+
+
+def _solve_while_reading(solver: Solver, batches: list[range], images: np.ndarray) -> None:
+    """Fill `images` with consecutive batches."""
+
+    def store(pulse_and_image: tuple[int, np.ndarray]) -> None:
+        pulse, image = pulse_and_image
+        images[pulse - batches[0].start] = image
+
+    with closing(read_ahead(solver.read, batches)) as readings:
+        for pulses in track("Reconstructing", batches):
+            reading = next(readings)
+            with solver.exclusive():
+                made = solver.solve(reading)
+            parallel_for(store, zip(pulses, made, strict=True))
 
 
 @within_memory("Reconstruction")
