@@ -23,7 +23,7 @@ def slices(tmp_path):
 def test_drawings_are_filled_and_measured_whole(run, slices):
     assert "positions" in run("fill", "drawn.npz", "--out", "filled.nc", status=2)
     said = run("fill", "drawn.npz", "--image", "frames.nc", "--out", "filled.nii.gz")
-    assert "7, of which 2" in said
+    assert "Filled  5 plane(s)" in said
     run("volume", "frames.nc", "--out", "volume.ome.tif")
     for image in (
         ["frames.nc", "--whole"],

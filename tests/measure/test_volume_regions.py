@@ -155,6 +155,25 @@ def test_a_tumour_keeps_its_volume_in_the_body_round_it(x_mm, body_slices, recwa
     assert all("tissue 2 runs through tissue 1" in note for note in notes)
 
 
+def test_a_region_that_the_field_cuts_is_named():
+    labels, image = solid(ball(EVEN, 2), EVEN), solid(ramp(EVEN), EVEN)
+    assert qpat.tissue_table(image.sel(x=slice(-3, 3)), labels)["note"].item() == ""
+    half = image.sel(x=slice(0, 5))
+    with pytest.warns(qpat.InputWarning, match="label 1 reaches beyond the image"):
+        (row,) = qpat.tissue_table(half, labels).to_dict("records")
+    assert row["volume_mm3"] == pytest.approx(2 / 3 * np.pi * 2**3, rel=0.03)
+    assert "side of the image" in row["note"]
+    with pytest.warns(qpat.InputWarning, match="label 1 reaches beyond the image"):
+        qpat.tissue_table(half[10], labels[10])
+
+
+def test_a_region_that_reaches_a_gap_in_the_scan_is_noted():
+    z_mm = EVEN[abs(EVEN) > 1.2]
+    labels = ball(z_mm, 2.2) + 2 * ball(z_mm, 0.9, (3.5, 0, 0))
+    table = qpat.tissue_table(volume_of(ramp(z_mm), z_mm), frames_of(labels, z_mm, "labels"))
+    assert ["wide gap" in note for note in table["note"]] == [True, False]
+
+
 def test_frames_in_time_are_not_filled():
     with pytest.raises(qpat.InputError, match="positions"):
         qpat.fill_between_slices(qpat.as_image(np.ones((3, 4, 4), int), 0.1))

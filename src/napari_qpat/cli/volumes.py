@@ -52,9 +52,9 @@ def fill(
         drawn = on_all_slices(drawn, read_subject(image).image)
     filled = fill_between_slices(drawn, label)
     write_images(filled, out)
-    before, after = (int((one.fillna(0) != 0).any(["y", "x"]).sum()) for one in (drawn, filled))
+    planes = int((filled.fillna(0) != drawn.fillna(0)).any(["y", "x"]).sum())
     facts = {"Wrote": str(out), "Labels": describe_image(filled)}
-    show_facts(facts | {"Planes with labels": f"{after}, of which {before} were drawn on"})
+    show_facts(facts | {"Filled": f"{planes} plane(s)"})
 
 
 def _rewrite(

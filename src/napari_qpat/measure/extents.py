@@ -9,6 +9,8 @@ from ..data.volumes import slice_edges
 COLUMNS = ("volume_mm3", "volume_uncertainty_mm3")
 _TAPERED_SHARE = 0.3
 """Of a region's largest area. The last slice through a ball has less, if a dozen cut it."""
+_WIDE_GAP = 3.0
+"""Slices that lie so many usual steps apart belong to separate runs, or some are missing."""
 _NOT_FILLED = (
     "It breaks off at empty slices, so it has no volume; fill between its slices, or give each "
     "of its parts a label."
@@ -17,6 +19,8 @@ _IN_PARTS = "It has empty slices between its parts; fill them if it is one piece
 _ONE_SLICE = "It is drawn on only one slice."
 _NO_THICKNESS = "A single slice has no thickness, and so no volume."
 _AT_THE_END = "It reaches the first or last slice of the image or the labels, so it may be larger."
+_AT_THE_SIDE = "It reaches the side of the image, so it may be larger."
+_AT_A_GAP = "It reaches a wide gap between the scan's slices, in which its size is a guess."
 _LACKING = "This repeat lacks a slice in or beside it, so it has no volume."
 
 
@@ -30,6 +34,7 @@ def extent_columns(
     z_mm: np.ndarray,
     is_lacking: np.ndarray | bool = False,
     is_labelled: np.ndarray | bool = True,
+    is_at_side: bool = False,
 ) -> dict[str, Any]:
     """`COLUMNS` and `note`, from a region's area in every slice.
 
@@ -51,6 +56,8 @@ def extent_columns(
         _ONE_SLICE: len(drawn) == 1,
         _IN_PARTS: np.any(np.diff(drawn) > 1),
         _AT_THE_END: areas_mm2[[0, -1]].any() or np.any(is_near & np.logical_not(is_labelled)),
+        _AT_THE_SIDE: is_at_side,
+        _AT_A_GAP: np.any(gaps_mm[np.r_[drawn, drawn + 1]] > _WIDE_GAP * np.median(gaps_mm)),
     }
     return {
         "volume_mm3": float(areas_mm2 @ thicknesses(z_mm)),

@@ -21,7 +21,7 @@ from ..runtime.progress import track
 from .extents import COLUMNS, extent_columns, thicknesses
 from .review import with_review
 from .scores import mre, ncc, psnr_db, sssim
-from .strays import StrayLabels
+from .strays import StrayLabels, note_cut_labels
 from .truths import has_no_scale, place_truth
 
 _CORRELATED_MM2 = 1.0
@@ -169,6 +169,8 @@ def tissue_table(
                 )
             rows.append(row)
     strays.note()
+    if not quick:
+        note_cut_labels(labels, image)
     if not rows and not quick:
         warn("The labels mark no pixel of the image, so the table has no rows.")
 
@@ -202,6 +204,9 @@ class _Slabs:
         self._z_mm, self._in_slice = slice_positions(volume), math.prod(volume.shape[-2:])
         self._thicknesses = thicknesses(self._z_mm)
         self._is_labelled = reached_slices(labels, volume, "labels")
+        is_side = np.full(volume.shape[-2:], labels is not None)
+        is_side[1:-1, 1:-1] = False
+        self._is_side = is_side.ravel()
 
     def weights(self, voxels: np.ndarray) -> np.ndarray:
         """How much each voxel counts."""
@@ -218,7 +223,10 @@ class _Slabs:
         is_lacking: Any = False
         if SOURCE_FRAME in self._volume.coords:
             is_lacking = self._volume[index][SOURCE_FRAME].values == NO_FRAME
-        return extent_columns(self._pixel_area * counts, self._z_mm, is_lacking, self._is_labelled)
+        areas_mm2, is_at_side = self._pixel_area * counts, self._is_side[voxels % self._in_slice]
+        return extent_columns(
+            areas_mm2, self._z_mm, is_lacking, self._is_labelled, is_at_side.any()
+        )
 
 
 def main_variable(names: Container[Any]) -> str | None:
