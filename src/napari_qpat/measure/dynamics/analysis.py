@@ -188,8 +188,6 @@ class TimeSeries:
         def read(frames: np.ndarray, block: slice) -> np.ndarray:
             return values[frames[0] : frames[-1] + 1, block][frames - frames[0]]
 
-        sums = np.sum([_steady_sum(read(before, one)) for one in blocks], 0)
-        _check_baseline(sums, since[since <= 0])
         own = [correlation.in_baseline(read(before, one), since[since <= 0]) for one in blocks]
         alike = _pooled(np.concatenate(own).reshape(self.shape)).ravel()
         alike += 1 / np.sqrt(_INDEPENDENT * len(before))  # its own error, to be safe
@@ -197,10 +195,13 @@ class TimeSeries:
             own = [correlation.in_whole_course(read(used, one), since) for one in blocks]
             alike = np.maximum(alike, _pooled(np.concatenate(own).reshape(self.shape)).ravel())
         pixels = {name: np.empty(values.shape[1], np.float32) for name in response.RESULTS}
+        sums = np.zeros(len(used))
         for block in track("Following pixels", blocks):
-            found = timing.measure(read(used, block), alike[block])
-            for name, results in found.items():
+            courses = read(used, block)
+            sums += courses.sum(1, dtype=float, where=np.isfinite(courses).all(0))
+            for name, results in timing.measure(courses, alike[block]).items():
                 pixels[name][block] = results
+        _check_baseline(sums, since)
         return Analysis(
             course, values, spoiled, used, timing, pixels, self._scale_error(course, before[-1])
         )
@@ -226,17 +227,11 @@ def with_scale_error(found: dict[str, np.ndarray], share: np.ndarray) -> dict[st
 
 def _check_baseline(sums: np.ndarray, since: np.ndarray) -> None:
     """A pixel is too noisy to show that the challenge began early, but their sum is not."""
-    safest = np.array([correlation.MOST_CORRELATION])
-    if response.responds_in_baseline(sums[:, None], since, safest).item():
+    if response.responds_in_baseline(sums[:, None], since).item():
         warn(
             "The image changes within the baseline, which hides responses or makes them too "
             "small; end the baseline before the challenge."
         )
-
-
-def _steady_sum(values: np.ndarray) -> np.ndarray:
-    """That of each frame, over the pixels that have a value in all of them."""
-    return values.sum(1, dtype=float, where=np.isfinite(values).all(0))
 
 
 def _pooled(own: np.ndarray) -> np.ndarray:

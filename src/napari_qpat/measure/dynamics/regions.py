@@ -72,9 +72,8 @@ class Regions:
             review = {"review": bool(lost)}
         moves = is_astray[analysis.used].sum(0) >= response.FEWEST_FRAMES
         values = means[analysis.used]
-        correlations = _correlation(values, since)
-        found = analysis.timing.measure(values, correlations)
-        is_early = response.responds_in_baseline(values, since, correlations)
+        found = analysis.timing.measure(values, _correlation(values, since))
+        is_early = response.responds_in_baseline(values, since)
         found["response"][is_early & (found["response"] == 0)] = np.nan
         scale_errors = np.array([_finite_mean(analysis.scale_error[one]) for one in drawn.values()])
         found = with_scale_error(found, scale_errors)

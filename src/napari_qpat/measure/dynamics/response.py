@@ -13,7 +13,7 @@ from scipy import stats
 
 from ...runtime.jit import kernel
 from ...runtime.threads import parallel_for, slices
-from .correlation import MOST_CORRELATION, off_line
+from .correlation import MOST_CORRELATION, in_whole_course, off_line
 from .gaps import has_long_gap, hidden_above_peak, is_in_pause, shortest_pause, variance_of_pauses
 
 FEWEST_FRAMES = 3
@@ -100,13 +100,14 @@ def measure_courses(
     return dict(zip(RESULTS, found.T, strict=True))
 
 
-def responds_in_baseline(
-    values: np.ndarray, times: np.ndarray, correlation: np.ndarray
-) -> np.ndarray:
+def responds_in_baseline(values: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Which courses change before the baseline ends, as when the challenge began earlier.
 
     Such a change passes for the baseline's noise or trend, and so hides the whole response.
+    The noise's correlation is therefore taken from the whole course.
     """
+    correlation = in_whole_course(values, times) + 1 / math.sqrt(len(times))
+    correlation = np.nan_to_num(correlation, nan=MOST_CORRELATION)
     values, times = values[times <= 0], times[times <= 0]
     responds = np.zeros(values.shape[1], bool)
     for count in {max(round(part * len(times)), _FEWEST_EARLY) for part in _EARLY_PARTS}:
