@@ -45,12 +45,15 @@ def fit_weights(in_distribution: np.ndarray, out_of_distribution: np.ndarray) ->
     return tuple(float(f"{value:.6g}") for value in (*weights, intercept))
 
 
-def is_in_distribution(encoding: Encoding, card: AbsorptionCard, reconstructed: bool) -> bool:
-    """Whether the model can speak for an image, which may be known to come from a scan."""
+def is_in_distribution(statistics: np.ndarray, card: AbsorptionCard, reconstructed: bool) -> bool:
+    """Whether the model can speak for an image, which may be known to come from a scan.
+
+    `statistics` are the `feature_statistics` of its views.
+    """
     if not card.out_of_distribution_weights:
         return True
     *weights, intercept = card.out_of_distribution_weights
-    score = float(feature_statistics(encoding).mean(0) @ weights + intercept)
+    score = float(statistics.mean(0) @ weights + intercept)
     if card.simulated_only:
         return score < _LIMIT_FOR_SIMULATIONS
     return score < (_LIMIT_FOR_SCANS if reconstructed else _LIMIT_FOR_UNKNOWN_ORIGIN)

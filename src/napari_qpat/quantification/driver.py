@@ -1,7 +1,7 @@
 """Taking any estimator through a stack.
 
 Only this file knows which planes share a scale or a mask, which are wanted, and how the result
-and its history are put together. An estimator sees one plane at a time.
+and its history are put together. An estimator sees a batch of planes at a time.
 """
 
 from collections import Counter
@@ -23,6 +23,7 @@ from ..errors import InputError, warn
 from ..optics.coefficients import distinct_planes
 from ..runtime.limits import within_memory
 from ..runtime.progress import track
+from ..runtime.threads import slices
 from .changes import blend
 from .doubt import NO_SAMPLE, TOO_UNCERTAIN, WITHHELD_PIXELS, Doubt
 from .estimator import Estimator, PlaneEstimate, PlaneFunction, PlaneInput
@@ -145,15 +146,27 @@ class _Stack:
             result.expect("spectral_uncertainty")
         work = []
         for group in group_by_scale(self._image):
-            work += [(group, joint) for joint in self._split(group) if result.wanted(joint)]
+            wanted = [joint for joint in self._split(group) if result.wanted(joint)]
+            work += [(group, batch) for batch in self._batches(wanted)]
         scaled_group, scale = None, None
-        for group, joint in track(_TASKS[self._estimator.quantity], work):
+        for group, batch in track(_TASKS[self._estimator.quantity], work):
             if group is not scaled_group:
                 scaled_group, scale = group, self._shared_scale(group)
-            if len(joint) > 1:
+            if len(joint := batch[0]) > 1:
                 yield from self._followed(self._reference(joint), result.wanted(joint), scale)
-            elif (estimate := self._estimator.estimate(self._read(joint[0]), scale)) is not None:
-                yield joint[0], estimate
+                continue
+            planes = [plane for (plane,) in batch]
+            estimates = self._estimator.estimate([self._read(plane) for plane in planes], scale)
+            for plane, estimate in zip(planes, estimates, strict=True):
+                if estimate is not None:
+                    yield plane, estimate
+
+    def _batches(self, parts: list[JointPlanes]) -> Iterator[list[JointPlanes]]:
+        """Single planes that follow each other, or else the planes of one position."""
+        for is_single, run in groupby(parts, lambda joint: len(joint) == 1):
+            alike = list(run)
+            size = self._estimator.batch if is_single else 1
+            yield from (alike[batch] for batch in slices(len(alike), size))
 
     def _followed(
         self, reference: Plane, planes: list[Plane], scale: object
@@ -207,7 +220,7 @@ class _Stack:
         self, plane: Plane, outlined: Plane, scale: object, followed: PlaneEstimate | None = None
     ) -> _Anchor | None:
         given = self._read(plane, mask_from=outlined)
-        estimate = self._estimator.estimate(given, scale)
+        (estimate,) = self._estimator.estimate([given], scale)
         if estimate is None or self._estimator.follow_changes is None:
             return None
         if followed is not None:

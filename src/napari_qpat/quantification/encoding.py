@@ -1,6 +1,8 @@
-"""One plane as EAPNet sees it: encoded once for each symmetry, and decoded at any scale."""
+"""Planes as EAPNet sees them: encoded once for each symmetry, and decoded at any scale."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch import Tensor
 from ..errors import InputError
 from ..learning.card import AbsorptionCard
 from ..learning.networks.eapnet import EAPNet
+from ..learning.out_of_distribution import feature_statistics
 from ..learning.view import (
     encode_optics,
     pixel_features,
@@ -19,6 +22,7 @@ from ..learning.view import (
     symmetric_views,
     undo_symmetries,
 )
+from ..runtime.device import send
 from ..runtime.threads import slices
 from .estimator import PlaneInput
 from .priors import log_pin_factor, without_rims
@@ -64,24 +68,17 @@ class NetworkScale(NamedTuple):
     """The factor that its µa still lacks, where no scale meets a pin."""
 
 
-class AugmentedEncoding:
-    """A plane with the extractor's `features` of it, rotated and mirrored for each pass.
+class ViewedPlane:
+    """A plane, and what the network is shown of it.
 
     Light is the same if lengths and 1/µ grow together, which brings any µs′ into the card's
     range: `stretch` is µs′ over the one that the network is given.
     """
 
     def __init__(
-        self,
-        network: EAPNet,
-        card: AbsorptionCard,
-        plane: PlaneInput,
-        spacing: float,
-        beam_width: float | None,
-        passes: int,
+        self, card: AbsorptionCard, plane: PlaneInput, spacing: float, beam_width: float | None
     ) -> None:
         self.plane = plane
-        self._network, self._device = network, next(network.parameters()).device
         least_musp, greatest_musp = card.musp
         self.musp, self.stretch = float(np.sqrt(least_musp * greatest_musp)), 1.0
         network_musp = None
@@ -91,26 +88,57 @@ class AugmentedEncoding:
             self.stretch = self.musp / nearest_trained
             if least_musp < greatest_musp:
                 network_musp = nearest_trained
-        optics = encode_optics(network_musp, beam_width * self.stretch if beam_width else None)
+        self.optics = encode_optics(network_musp, beam_width * self.stretch if beam_width else None)
 
         values = np.nan_to_num(plane.values)
         self.view = prepare_view(values, plane.sample_mask, spacing * self.stretch, card)
-        self._pixels = pixel_features(torch.from_numpy(self.view.values), card.noise_floor)
-        self._log_normalisation = float(np.log(self.view.level / self.stretch))
-        views = symmetric_views(self.view.channels.numpy(), passes)
-        self.features = network.encode(
-            views.to(self._device, memory_format=torch.channels_last), optics.to(self._device)
+        self.pixels = pixel_features(torch.from_numpy(self.view.values), card.noise_floor)
+        self.log_normalisation = float(np.log(self.view.level / self.stretch))
+
+    def enlarge(self, attention: np.ndarray) -> np.ndarray:
+        """An attention map on the image's pixels."""
+        return self.place_in_image(resize(attention[None], self.view.values.shape).numpy())[0]
+
+    def place_in_image(self, planes: np.ndarray) -> np.ndarray:
+        """Planes of the window on the whole image, with NaN outside the sample."""
+        inside = self.plane.sample_mask
+        in_image, in_window = self.view.window.overlap(inside.shape)
+        whole = np.full((len(planes), *inside.shape), np.nan, np.float32)
+        np.copyto(whole[:, *in_image], planes[:, *in_window], where=inside[in_image])
+        return whole
+
+
+class AugmentedEncoding:
+    """The extractor's features of a batch of planes, each rotated and mirrored for every pass."""
+
+    def __init__(self, network: EAPNet, planes: Sequence[ViewedPlane], passes: int) -> None:
+        self.planes, self._passes = planes, passes
+        self._network, self._device = network, next(network.parameters()).device
+        views = torch.cat([symmetric_views(one.view.channels.numpy(), passes) for one in planes])
+        self._features = network.encode(
+            send(views, self._device).contiguous(memory_format=torch.channels_last),
+            self._for_each_pass(torch.stack([one.optics for one in planes])),
         )
+        self._pixels = [send(one.pixels, self._device) for one in planes]
+
+    def _for_each_pass(self, of_planes: Tensor) -> Tensor:
+        return send(of_planes.repeat_interleave(self._passes, 0), self._device)
+
+    @cached_property
+    def statistics(self) -> list[np.ndarray]:
+        """The `feature_statistics` of each plane's passes."""
+        return np.split(feature_statistics(self._features), len(self.planes))
 
     def scale(self, may_force: bool) -> NetworkScale:
-        """The plane's scale: inferred, or such that its known µa comes out."""
-        inferred = self.features.log_scale.mean().item() - self._log_normalisation
-        if self.plane.known_mua is None:
+        """The scale of a batch's only plane: inferred, or such that its known µa comes out."""
+        (viewed,) = self.planes
+        inferred = self._features.log_scale.mean().item() - viewed.log_normalisation
+        if viewed.plane.known_mua is None:
             return NetworkScale(inferred)
-        known_mua = without_rims(self.plane.known_mua, self.plane.sample_mask)
+        known_mua = without_rims(viewed.plane.known_mua, viewed.plane.sample_mask)
 
         def miss_at(log_scale: float) -> float:
-            return log_pin_factor(np.exp(self.decode(log_scale).log_mua), known_mua)
+            return log_pin_factor(np.exp(self.decode(log_scale)[0].log_mua), known_mua)
 
         log_scale = inferred
         slope, last_log_scale, last_miss = 1.0, log_scale, 0.0
@@ -133,37 +161,46 @@ class AugmentedEncoding:
             "this image, and its level is not to be trusted without the pin either."
         )
 
-    def decode(self, log_scale: float | None) -> NetworkOutputs:
-        """The outputs at this scale or, with None, at the one that each pass infers."""
-        scale = self.features.log_scale
+    def decode(self, log_scale: float | None) -> list[NetworkOutputs]:
+        """Each plane's outputs at this scale or, with None, at the one that each pass infers."""
+        scale, count = self._features.log_scale, len(self.planes)
         if log_scale is not None:
-            scale = torch.full_like(scale, log_scale + self._log_normalisation)
+            normalised = [log_scale + one.log_normalisation for one in self.planes]
+            scale = self._for_each_pass(torch.tensor(normalised, dtype=torch.float32))
         is_given = torch.full_like(scale, log_scale is not None)
-        hidden, attention = self._network.decode(self.features, scale, is_given)
-        hidden = torch.stack([maps.permute(1, 2, 0) for maps in undo_symmetries(hidden)])
-        attention = torch.stack(undo_symmetries(attention)).mean(0)[0]
-        outputs = self._predict_pixels(hidden, scale).clamp_(-_MOST_LOG, _MOST_LOG)
-        planes = self._place_in_image(outputs.cpu().numpy())
-        log_mua, log_error, log_tissue_error, std_over_passes = planes
-        log_mua += np.log(self.stretch)
-        return NetworkOutputs(
-            log_mua, log_error, log_tissue_error, std_over_passes, attention.cpu().numpy()
+        hidden, attention = (
+            undo_symmetries(maps.unflatten(0, (count, -1)).swapaxes(0, 1))
+            for maps in self._network.decode(self._features, scale, is_given)
         )
+        channels_last = torch.stack([maps.permute(0, 2, 3, 1) for maps in hidden], 1)
+        predicted = [
+            self._predict_pixels(*of_plane).flatten(1)
+            for of_plane in zip(channels_last, self._pixels, scale.view(count, -1), strict=True)
+        ]
+        # Windows differ in size, so they are fetched as one long row.
+        fetched = torch.cat(predicted, 1).clamp_(-_MOST_LOG, _MOST_LOG).cpu()
+        windows = fetched.split([one.shape[1] for one in predicted], 1)
+        attention_maps = torch.stack(attention).mean(0)[:, 0].cpu().numpy()
+        outputs = []
+        for viewed, window, attention_map in zip(self.planes, windows, attention_maps, strict=True):
+            planes = viewed.place_in_image(window.numpy().reshape(-1, *viewed.view.values.shape))
+            log_mua, log_error, log_tissue_error, std_over_passes = planes
+            log_mua += np.log(viewed.stretch)
+            outputs.append(
+                NetworkOutputs(log_mua, log_error, log_tissue_error, std_over_passes, attention_map)
+            )
+        return outputs
 
-    def enlarge(self, attention: np.ndarray) -> np.ndarray:
-        """An attention map on the image's pixels."""
-        return self._place_in_image(resize(attention[None], self.view.values.shape).numpy())[0]
-
-    def _predict_pixels(self, hidden: Tensor, scale: Tensor) -> Tensor:
+    def _predict_pixels(self, hidden: Tensor, pixels: Tensor, scale: Tensor) -> Tensor:
         """From ``(pass, y, x, channel)`` on the network's grid to four planes of the window.
 
         `hidden` is interpolated a few rows at a time, since all of it would fill the memory.
         """
-        rows, columns = self.view.values.shape
+        rows, columns = pixels.shape[:2]
         passes, hidden_rows = hidden.shape[:2]
         hidden_row = (torch.arange(rows, device=self._device) + 0.5) * hidden_rows / rows - 0.5
         hidden_row = hidden_row.clamp(0, hidden_rows - 1.001)
-        pixels, planes = self._pixels.to(self._device), hidden.new_empty(4, rows, columns)
+        planes = hidden.new_empty(4, rows, columns)
         at_a_time = _PIXELS_AT_A_TIME["cpu" if self._device.type == "cpu" else "gpu"]
         for part in slices(rows, max(at_a_time // (passes * columns), 1)):
             above, share = hidden_row[part].long(), hidden_row[part].frac()[:, None, None]
@@ -176,11 +213,3 @@ class AugmentedEncoding:
             log_mua_std = (outputs[..., 0] - mean[:, 0]).square().mean(0).sqrt()
             planes[:, part] = torch.cat([mean.T, log_mua_std[None]]).view(4, -1, columns)
         return planes
-
-    def _place_in_image(self, planes: np.ndarray) -> np.ndarray:
-        """Planes of the window on the whole image, with NaN outside the sample."""
-        inside = self.plane.sample_mask
-        in_image, in_window = self.view.window.overlap(inside.shape)
-        whole = np.full((len(planes), *inside.shape), np.nan, np.float32)
-        np.copyto(whole[:, *in_image], planes[:, *in_window], where=inside[in_image])
-        return whole

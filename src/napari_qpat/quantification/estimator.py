@@ -1,6 +1,6 @@
 """What `driver.estimate_stack` needs of a method, what it gives one, and what it gets back."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -83,6 +83,8 @@ class Estimator(Protocol):
     """Where the level of µa comes from, unless a region pins it."""
     details: dict[str, str | int]
     """For people to read in the result's attributes."""
+    batch: int
+    """How many planes `estimate` should be given at once."""
 
     @property
     def follow_changes(self) -> Callable[[PlaneInput, PlaneEstimate], PlaneFunction] | None:
@@ -100,5 +102,8 @@ class Estimator(Protocol):
         Blank planes are not among `planes`, so a blank stack gives none.
         """
 
-    def estimate(self, plane: PlaneInput, scale: Any) -> PlaneEstimate | None:
-        """The result, or None without signal. With None as `scale`, the plane sets its own."""
+    def estimate(self, planes: Sequence[PlaneInput], scale: Any) -> Sequence[PlaneEstimate | None]:
+        """The result of each plane, whatever the others are, or None for one without signal.
+
+        With None as `scale`, each plane sets its own.
+        """

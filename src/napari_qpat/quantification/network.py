@@ -1,8 +1,9 @@
 """µa with its uncertainty, from EAPNet and, where an image is ideal, from physics too."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from ..data.provenance import Scale
 from ..errors import InputError
 from ..learning.card import AbsorptionCard, AnyCard, Range
 from ..learning.out_of_distribution import is_in_distribution, looks_like_pressure
+from ..runtime.device import images_at_once
+from ..runtime.threads import parallel_map
 from ..settings.absorption import InferSettings
 from .alignment import NO_OFFSET, Offset, describe_move, moved_back, offset_from_mask
 from .appearance import doubt_light, doubt_low_frequencies
 from .changes import Baseline
 from .doubt import REVERSED_SIGN, Doubt
-from .encoding import AugmentedEncoding, NetworkScale
+from .encoding import AugmentedEncoding, NetworkOutputs, NetworkScale, ViewedPlane
 from .estimator import MOST_RELATIVE_STD, PlaneEstimate, PlaneFunction, PlaneInput
 from .newton import PlaneOptics, Solution, StackScale, median_scale, solve_plane
 from .outline import doubt_field, doubt_found, doubt_surface
@@ -39,6 +42,8 @@ _LEVEL_STD = 0.5
 """Of log µa, for a real scanner. An image of unknown scale hardly shows its level, so a network
 gives about that of its training samples, and forecasts its error on those. This is the further
 error on simulated samples whose µa is scaled by up to a factor of three either way."""
+_BYTES_PER_VIEW_PIXEL, _BYTES_PER_IMAGE_PIXEL = 2048, 128
+"""To allow for the layers of one pass, and for a plane with its outputs."""
 _FOLLOWED = "by physics, between the images of one position"
 
 
@@ -74,6 +79,9 @@ class NetworkEstimator:
         self._shape, self._spacing = image.shape[-2:], square_pixel_size(image)
         self._reconstructed = read_provenance(image).reconstruction is not None
         self._passes = min(settings.samples or card.symmetries, card.symmetries)
+        for_passes = _BYTES_PER_VIEW_PIXEL * math.prod(card.view_shape) * self._passes
+        for_plane = _BYTES_PER_IMAGE_PIXEL * math.prod(self._shape)
+        self.batch = images_at_once(str(next(network.parameters()).device), for_passes + for_plane)
         self._refines = card.physics_refines and self._passes > 1
         self.details: dict[str, str | int] = {"passes": self._passes, "medium": "found"}
         self._for_scanners = is_for_scanners(card)
@@ -91,20 +99,45 @@ class NetworkEstimator:
         if (first := next(planes, None)) is None:
             return _SharedScale(None, None, NO_OFFSET)
         offset = self._offset(first)
-        encodings = (self._encode(moved_back(plane, offset)) for plane in chain([first], planes))
+        encodings = (self._encode([plane], offset) for plane in chain([first], planes))
         return self._mean_scale(encodings, offset)
 
-    def estimate(self, plane: PlaneInput, scale: _SharedScale | None) -> PlaneEstimate | None:
-        """The network's estimate or, where physics explains the image, that of physics."""
-        if not _has_signal(plane):
-            return None
-        offset = scale.offset if scale else self._offset(plane)
-        plane, moved = moved_back(plane, offset), describe_move(offset)
-        encoding = self._encode(plane)
-        if scale is None and plane.known_mua is not None:
+    def estimate(
+        self, planes: Sequence[PlaneInput], scale: _SharedScale | None
+    ) -> list[PlaneEstimate | None]:
+        """The network's estimates or, where physics explains an image, that of physics."""
+        has_signal = [_has_signal(plane) for plane in planes]
+        shown = list(compress(planes, has_signal))
+        batches = [shown] if scale and shown else [[plane] for plane in shown]
+        estimates = chain.from_iterable(self._estimate_batch(batch, scale) for batch in batches)
+        return [next(estimates) if is_shown else None for is_shown in has_signal]
+
+    def _estimate_batch(
+        self, planes: list[PlaneInput], scale: _SharedScale | None
+    ) -> list[PlaneEstimate]:
+        """Planes that share a scale, or one alone."""
+        offset = scale.offset if scale else self._offset(planes[0])
+        encoding = self._encode(planes, offset)
+        if scale is None and planes[0].known_mua is not None:
             scale = self._mean_scale([encoding], offset)
-        result = self._decode(encoding, scale.for_network if scale else None)
-        result = replace(result, doubts=self._doubts(encoding), refined=moved)
+        for_network = scale.for_network if scale else None
+        inferred = encoding.decode(None)
+        outputs = inferred if for_network is None else encoding.decode(for_network.given)
+        doubts = [self._doubts(encoding, number) for number in range(len(planes))]
+
+        def finish(number: int) -> PlaneEstimate:
+            viewed = encoding.planes[number]
+            result = self._from_outputs(viewed, inferred[number], outputs[number], for_network)
+            result = replace(result, doubts=doubts[number], refined=describe_move(offset))
+            return self._refined(viewed, result, scale)
+
+        return parallel_map(finish, range(len(planes)))
+
+    def _refined(
+        self, viewed: ViewedPlane, result: PlaneEstimate, scale: _SharedScale | None
+    ) -> PlaneEstimate:
+        """The network's estimate, with what the painted tissues and physics add to it."""
+        plane = viewed.plane
         if self._for_scanners:
             result = fit_painted(
                 plane, result, self._spacing, self._musp(plane), self._beam_width()
@@ -114,14 +147,14 @@ class NetworkEstimator:
 
         solution = None
         if scale is None and self._refines:
-            solution = self._solve_ideal(encoding, scale=None)
+            solution = self._solve_ideal(viewed, scale=None)
         elif scale is not None and scale.for_physics is not None:
-            solution = self._solve_ideal(encoding, scale.for_physics)
+            solution = self._solve_ideal(viewed, scale.for_physics)
         if solution is None:
             return result
         physical = solution.as_estimate(plane.sample_mask, result.reliable)
         doubts = (*result.doubts, *physical.doubts)
-        refined = "; ".join(filter(None, [moved, "by physics"]))
+        refined = "; ".join(filter(None, [result.refined, "by physics"]))
         return replace(physical, attention=result.attention, refined=refined, doubts=doubts)
 
     def _offset(self, plane: PlaneInput) -> Offset:
@@ -134,8 +167,8 @@ class NetworkEstimator:
             return offset_from_mask(values, mask, self._spacing)
         return NO_OFFSET
 
-    def _doubts(self, encoding: AugmentedEncoding) -> tuple[Doubt | None, ...]:
-        view, plane = encoding.view, encoding.plane
+    def _doubts(self, encoding: AugmentedEncoding, number: int) -> tuple[Doubt | None, ...]:
+        view, plane = encoding.planes[number].view, encoding.planes[number].plane
         values, mask = np.nan_to_num(plane.values), plane.sample_mask
         of_band = doubt_low_frequencies(values, mask, self._spacing) if self._for_scanners else None
         # The checks of the outline need an image of pressure, with the right sign.
@@ -149,7 +182,7 @@ class NetworkEstimator:
         if self._for_scanners and self._reconstructed:
             # Real scans are as unlike the simulations as noise is. The checks above tell more.
             return doubts
-        if is_in_distribution(encoding.features, self._card, self._reconstructed):
+        if is_in_distribution(encoding.statistics[number], self._card, self._reconstructed):
             return doubts
         unfamiliar = Doubt(
             f"The image is unlike any that the model {self._name} was trained on",
@@ -170,29 +203,26 @@ class NetworkEstimator:
             of_mask = doubt_found(values, mask, self._spacing)
         return doubt_field(values, mask), of_mask
 
-    def _encode(self, plane: PlaneInput) -> AugmentedEncoding:
+    def _encode(self, planes: list[PlaneInput], offset: Offset) -> AugmentedEncoding:
+        viewed = parallel_map(lambda plane: self._view(moved_back(plane, offset)), planes)
+        return AugmentedEncoding(self._network, viewed, self._passes)
+
+    def _view(self, plane: PlaneInput) -> ViewedPlane:
         if (pixels := plane.sample_mask.sum()) < _FEWEST_PIXELS:
             raise InputError(
                 f"The sample has {pixels} pixels, too few to tell light from absorption; "
                 "reconstruct with smaller pixels, and check the mask."
             )
-        encoding = AugmentedEncoding(
-            self._network,
-            self._card,
-            plane,
-            self._spacing,
-            self._settings.beam_width_mm,
-            self._passes,
-        )
-        self._check_size(encoding)
-        return encoding
+        viewed = ViewedPlane(self._card, plane, self._spacing, self._settings.beam_width_mm)
+        self._check_size(viewed)
+        return viewed
 
     def _mean_scale(self, encodings: Iterable[AugmentedEncoding], offset: Offset) -> _SharedScale:
         scales, solutions = [], []
         all_ideal = self._refines
         for encoding in encodings:
             scales.append(encoding.scale(may_force=self._for_scanners))
-            solution = self._solve_ideal(encoding, scale=None) if all_ideal else None
+            solution = self._solve_ideal(encoding.planes[0], scale=None) if all_ideal else None
             if solution is None:
                 all_ideal = False
             else:
@@ -200,10 +230,15 @@ class NetworkEstimator:
         for_physics = median_scale(solutions) if all_ideal else None
         return _SharedScale(NetworkScale(*np.mean(scales, axis=0).tolist()), for_physics, offset)
 
-    def _decode(self, encoding: AugmentedEncoding, scale: NetworkScale | None) -> PlaneEstimate:
-        plane, factors = encoding.plane, self._card.std_factors
-        inferred = encoding.decode(None)
-        outputs = inferred if scale is None else encoding.decode(scale.given)
+    def _from_outputs(
+        self,
+        viewed: ViewedPlane,
+        inferred: NetworkOutputs,
+        outputs: NetworkOutputs,
+        scale: NetworkScale | None,
+    ) -> PlaneEstimate:
+        """From the outputs at the scale that the plane itself suggests, and at the given one."""
+        plane, factors = viewed.plane, self._card.std_factors
         # A stack's inferred scale is itself an estimate, so only a pin narrows the errors.
         forecast = inferred if plane.known_mua is None else outputs
         std = np.hypot(factors.pixel * np.exp(forecast.log_error), outputs.std_over_passes)
@@ -219,20 +254,18 @@ class NetworkEstimator:
             shared_uncertainty=mua * shared_std,
             reliable=(std < MOST_RELATIVE_STD) & np.isfinite(plane.values),
             mask=plane.sample_mask,
-            attention=encoding.enlarge(inferred.attention) if self._settings.attention else None,
+            attention=viewed.enlarge(inferred.attention) if self._settings.attention else None,
         )
         # The network may have erred in the pinned tissue alone, or in all of them.
         return estimate.widened(abs(forced)) if forced else estimate
 
-    def _solve_ideal(
-        self, encoding: AugmentedEncoding, scale: StackScale | None
-    ) -> Solution | None:
+    def _solve_ideal(self, viewed: ViewedPlane, scale: StackScale | None) -> Solution | None:
         """The inversion with fitted light, if the image is ideal and that explains it."""
-        plane = encoding.plane
+        plane = viewed.plane
         values, inside = plane.values, plane.sample_mask
         if not np.all(values[inside] > 0) or np.any(values[~inside]):
             return None
-        optics = PlaneOptics(encoding.musp * inside, self._spacing, light=None)
+        optics = PlaneOptics(viewed.musp * inside, self._spacing, light=None)
         solution = solve_plane(values, optics, scale, plane.known_mua)
         return solution if solution.roughness < _IDEAL_ROUGHNESS else None
 
@@ -287,15 +320,15 @@ class NetworkEstimator:
             )
         require_quantitative(image)
 
-    def _check_size(self, encoding: AugmentedEncoding) -> None:
-        card, view = self._card, encoding.view
+    def _check_size(self, viewed: ViewedPlane) -> None:
+        card, view = self._card, viewed.view
         if not card.medium_mm:
             return
         width = view.window.columns * self._spacing
-        fill = encoding.plane.sample_mask.sum() / view.values.size
+        fill = viewed.plane.sample_mask.sum() / view.values.size
         wrong_shape = card.lit_from_top and fill < _LEAST_FILL
-        if wrong_shape or not _within(width * encoding.stretch, card.medium_mm):
-            low, high = np.divide(card.medium_mm, encoding.stretch)
+        if wrong_shape or not _within(width * viewed.stretch, card.medium_mm):
+            low, high = np.divide(card.medium_mm, viewed.stretch)
             depth = ", by half as deep" if card.lit_from_top else ""
             raise InputError(
                 f"The sample is {width:.3g} mm wide and the model {self._name} knows {low:.3g} to "

@@ -1,6 +1,6 @@
 """The inversion of light transport, as an estimator."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +25,7 @@ class PhysicsEstimator:
 
     quantity = "absorption"
     follow_changes = None
+    batch = 1
 
     def __init__(self, image: xr.DataArray, settings: InvertSettings, light: Light) -> None:
         self._spacing = square_pixel_size(image)
@@ -57,8 +58,13 @@ class PhysicsEstimator:
         solutions = (self._solve(plane, scale=None) for plane in planes)
         return median_scale(solution for solution in solutions if solution)
 
-    def estimate(self, plane: PlaneInput, scale: StackScale | None) -> PlaneEstimate | None:
-        """µa and the fluence of one plane."""
+    def estimate(
+        self, planes: Sequence[PlaneInput], scale: StackScale | None
+    ) -> list[PlaneEstimate | None]:
+        """µa and the fluence of each plane."""
+        return [self._estimate(plane, scale) for plane in planes]
+
+    def _estimate(self, plane: PlaneInput, scale: StackScale | None) -> PlaneEstimate | None:
         solution = self._solve(plane, scale or self._measured)
         if solution is None:
             return None

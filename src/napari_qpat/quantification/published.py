@@ -1,6 +1,6 @@
 """µa from the published EAPNet, exactly as its authors run it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class PublishedEstimator:
     quantity = "absorption"
     scale_origin: Scale | None = "inferred for each image"
     follow_changes = None
+    batch = 1
 
     def __init__(
         self,
@@ -55,8 +56,11 @@ class PublishedEstimator:
     def find_scale(self, planes: Iterable[PlaneInput]) -> None:
         """Each image is divided by its own peak, so a stack shares no scale."""
 
-    def estimate(self, plane: PlaneInput, scale: None) -> PlaneEstimate | None:
-        """µa of one plane."""
+    def estimate(self, planes: Sequence[PlaneInput], scale: None) -> list[PlaneEstimate | None]:
+        """µa of each plane."""
+        return [self._estimate(plane) for plane in planes]
+
+    def _estimate(self, plane: PlaneInput) -> PlaneEstimate | None:
         values, inside = plane.values, plane.sample_mask
         if not np.any(values[inside] > 0):
             return None

@@ -13,6 +13,9 @@ from ..errors import InputError
 from .memory import available_memory
 from .threads import cores, register_torch
 
+_BATCH_SHARE, _LARGEST_BATCH_BYTES, _MOST_IMAGES = 1 / 3, 2**33, 64
+"""A batch takes at most this share of the free memory. At this size no layer has 2³¹ values, which
+is the most that some of CUDA's kernels take."""
 _gpus_looked_for = threading.Event()
 """Once set, torch is loaded, and sending work to a GPU costs no import."""
 
@@ -108,6 +111,17 @@ def free_memory(device: str) -> int:
         held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + held
     return available_memory()  # Apple's GPU shares the computer's memory
+
+
+def images_at_once(device: str, bytes_each: float) -> int:
+    """How many images a network should be given together, if each needs so much memory.
+
+    A CPU is quickest with one, which its cache holds.
+    """
+    if device == "cpu":
+        return 1
+    room = min(_BATCH_SHARE * free_memory(device), _LARGEST_BATCH_BYTES)
+    return max(min(int(room / bytes_each), _MOST_IMAGES), 1)
 
 
 def send(values: Any, device: Any) -> Any:

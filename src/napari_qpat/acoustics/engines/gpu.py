@@ -25,7 +25,7 @@ _BYTES_PER_VALUE = 64
 """To allow for each sample and pixel of a frame, with its spectra and copies; empirical."""
 _MOST_FRAMES, _MOST_SAMPLES = 128, 2**26
 """Of a batch. The host holds the samples of two batches."""
-_PAGE_LOCKED_BYTES = range(2**20, 2**29)
+_LEAST_LOCKED_BYTES, _MOST_LOCKED_BYTES = 2**20, 2**29
 """Arrays of these sizes travel through page-locked memory, which torch keeps for reuse."""
 _SORTING_WORKSPACE = 4
 """How many times its size a table needs while it is sorted by sample, with the result."""
@@ -80,8 +80,8 @@ class TorchEngine:
         return _one_thread
 
     def staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        if self.device.startswith("cuda") and size in _PAGE_LOCKED_BYTES:
+        size = int(math.prod(shape)) * np.dtype(dtype).itemsize
+        if self.device.startswith("cuda") and _LEAST_LOCKED_BYTES <= size <= _MOST_LOCKED_BYTES:
             # Some systems lock little memory, and the ordinary kind is only slower.
             with suppress(RuntimeError), torch.cuda.device(self.device):
                 locked = torch.empty(size, dtype=torch.uint8, pin_memory=True)

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...runtime.device import send
+
 
 def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Conv2d:
     """A convolution that keeps the variance of what a ReLU passes."""
@@ -93,8 +95,12 @@ class UNet(nn.Module):
 
 
 def channel_dropout(features: Tensor, share: float, rng: torch.Generator | None) -> Tensor:
-    """Drop whole channels, as `rng` draws them, so that tiles agree; without it, drop none."""
+    """Drop whole channels, as `rng` draws them, so that tiles agree; without it, drop none.
+
+    Outside training all images lose the same ones, so that none depends on its place in a batch.
+    """
     if rng is None or not share:
         return features
-    kept = torch.rand(*features.shape[:2], 1, 1, generator=rng) >= share
-    return features * (kept / (1 - share)).to(features)
+    images = len(features) if torch.is_grad_enabled() else 1
+    kept = torch.rand(images, features.shape[1], 1, 1, generator=rng) >= share
+    return features * send((kept / (1 - share)).to(features.dtype), features.device)
