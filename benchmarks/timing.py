@@ -43,6 +43,11 @@ def command(words: str) -> tuple[float, int]:
 
 def show(rows: list[dict[str, object]]) -> None:
     """Print a table in Markdown."""
+    print(markdown(rows))
+
+
+def markdown(rows: list[dict[str, object]]) -> str:
+    """A table whose columns are the rows' keys."""
 
     def cell(value: object) -> str:
         if pd.isna(value):
@@ -51,5 +56,5 @@ def show(rows: list[dict[str, object]]) -> None:
         return format(value, digits) if isinstance(value, float) else str(value)
 
     table = pd.DataFrame(rows)
-    for row in (table.columns, ["---"] * table.shape[1], *table.to_numpy(object)):
-        print("|", " | ".join(map(cell, row)), "|")
+    lines = table.columns, ["---"] * table.shape[1], *table.to_numpy(object)
+    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)

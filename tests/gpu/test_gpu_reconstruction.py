@@ -16,6 +16,7 @@ from napari_qpat.acoustics.geometry import SoundSpeedModel, TimeAxis, trace_rays
 from napari_qpat.acoustics.penalty import Penalty
 from napari_qpat.acoustics.proximal import StoppingRule, iterate_in_runs
 from napari_qpat.acoustics.signals import PreprocessedSignals
+from napari_qpat.data.history import read_provenance
 from napari_qpat.data.stored_array import StoredArray
 from napari_qpat.errors import collecting_warnings
 from napari_qpat.settings.reconstruction import PulseCorrections
@@ -64,7 +65,7 @@ METHODS = {
 def test_a_frame_is_the_cpus_in_any_batch(method, gpu, monkeypatch):
     scan, run = counts(), METHODS[method]
     together = run(scan, GRID, device=gpu)
-    assert qpat.data.history.read_provenance(together).reconstruction.on_gpu
+    assert read_provenance(together).reconstruction.on_gpu
     assert_alike(together, run(scan, GRID, device="cpu"), 2e-3)
     monkeypatch.setattr(torch_engine, "_MOST_FRAMES", 2)  # the last frame is alone
     assert_alike(run(scan, GRID, device=gpu), together, 2e-4)
@@ -83,6 +84,14 @@ def test_a_volume_is_the_cpus(method, gpu):
     scan = replace(single, rf=single.rf * np.arange(1, 3)[:, None, None])
     grid = qpat.Grid((-1, 1.4), (-1, 1), 0.2, z_mm=(-1, 0.8))
     assert_alike(method(scan, grid, device=gpu), method(scan, grid, device="cpu"), 2e-3)
+
+
+def test_a_volume_goes_to_a_gpu_only_if_that_is_named(mock_gpu, monkeypatch):
+    monkeypatch.setattr("napari_qpat.acoustics.engines.choice._SMALL_JOB", 0)
+    scan = spheres_scan(qpat.Probe.bowl(48, 20), [(0.5, 0, 0.3)])
+    volume = partial(qpat.das, scan, qpat.Grid((-1, 1), (-1, 1), 0.2, z_mm=(-1, 1)))
+    images = qpat.das(counts(1), GRID), volume(), volume(device="cuda")
+    assert [read_provenance(one).reconstruction.on_gpu for one in images] == [True, False, True]
 
 
 def padded(scan):

@@ -61,16 +61,16 @@ def choose_device(wanted: str = "auto") -> str:
     return device
 
 
-def choose_kernel_device(wanted: str, *, small: bool) -> str:
+def choose_kernel_device(wanted: str, *, small: bool, suits_gpu: bool) -> str:
     """`choose_device` for work that needs no torch on the CPU.
 
     A `small` job would be over before torch is imported, so it stays on the CPU unless other
-    work has already looked for a GPU.
+    work has already looked for a GPU. A job that no GPU suits goes to one only by name.
     """
     device = _requested(wanted)
     if device == "cpu":
         return device
-    if device == "auto" and small and not _gpus_looked_for.is_set():
+    if device == "auto" and (not suits_gpu or (small and not _gpus_looked_for.is_set())):
         return "cpu"
     return choose_device(wanted)
 

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.fft
 from numpy.typing import DTypeLike
 
+from ...data.grid import Grid
 from ...runtime.device import choose_kernel_device
 from ...runtime.threads import cores, parallel_for, slices
 from ..geometry import Rays
@@ -174,9 +175,14 @@ class NumbaVolumeEngine(NumbaEngine):
         parallel_for(lambda corner: volume_kernels.gather_block(*shared, corner, images), corners)
 
 
-def device_for(wanted: str, pairs: float) -> str:
-    """The device for a job that follows `pairs` rays in all."""
-    return choose_kernel_device(wanted, small=pairs < _SMALL_JOB)
+def device_for(wanted: str, traces: int, grid: Grid) -> str:
+    """The device for a job that follows the rays from so many traces in all to a grid.
+
+    A volume's rays outgrow any table, so torch makes them anew in each pass, at some hundreds of
+    bytes of memory traffic each. The CPU's kernels keep them in registers.
+    """
+    is_small = traces * grid.size < _SMALL_JOB
+    return choose_kernel_device(wanted, small=is_small, suits_gpu=not grid.is_volume)
 
 
 def exclusive_on(device: str) -> Callable[[], AbstractContextManager[Any]]:

@@ -33,7 +33,6 @@ class Beamformer:
         self._signals, self._output = signals, output
         self._resampling, self._gains = plain_filter(signals, grid, settings, output)
         time_axis = self._resampling.time_axis if self._resampling else signals.time_axis
-        rays_followed = len(signals) * len(signals.probe) * grid.size
         self._engine = _engine(
             signals.probe,
             grid,
@@ -41,7 +40,7 @@ class Beamformer:
             sound_speed_model(signals.scan, settings),
             settings.acceptance_deg,
             settings.apodisation,
-            device_for(settings.device, rays_followed),
+            device_for(settings.device, len(signals) * len(signals.probe), grid),
         )
         if self._resampling:
             with self._engine.exclusive():

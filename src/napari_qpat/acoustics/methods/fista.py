@@ -118,8 +118,7 @@ def fista(
 
 def _prepare(signals: PreprocessedSignals, grid: Grid, settings: FistaSettings) -> Solver:
     most = settings.iterations or _MOST_ITERATIONS
-    rays_followed = most * len(signals) * len(signals.probe) * grid.size
-    device = device_for(settings.device, rays_followed)
+    device = device_for(settings.device, most * len(signals) * len(signals.probe), grid)
     speeds = sound_speed_model(signals.scan, settings)
     count = _MOST_EXAMPLES
     if grid.is_volume:

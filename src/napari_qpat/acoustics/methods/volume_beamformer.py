@@ -65,7 +65,7 @@ class VolumeBeamformer:
         samples = max(window, signals.scan.samples)
         self.batch = int(np.clip(_SAMPLES_AT_ONCE / samples / len(probe), 1, _MOST_PULSES))
         self._most_elements = max(_SAMPLES_AT_ONCE // samples, 1)
-        self.device = device_for(settings.device, len(signals) * len(probe) * grid.size)
+        self.device = device_for(settings.device, len(signals) * len(probe), grid)
 
     def sums(self, pulses: range, part: slice) -> tuple[np.ndarray, np.ndarray | None]:
         """The ``(pulse, part, z, y, x)`` sums of some slices.
