@@ -39,6 +39,22 @@ def test_a_bowl_opens_as_a_volume_and_takes_a_range_of_z(viewer, dock, click, se
     assert "bowl of radius 20" in panel.show_array().windowTitle()
 
 
+def test_the_view_turns_to_a_scan_with_another_field_and_stays_for_a_like_one(window):
+    def line_scan(elements, seed):
+        rf = np.random.default_rng(seed).normal(size=(elements, 8 * elements))
+        return qpat.Scan(rf, qpat.Probe.line(elements, 0.3), 20, source=f"scan {seed}")
+
+    camera = window.viewer.scene.camera
+    window.open(line_scan(16, 0))
+    window.run(window.reconstruct)
+    layers.show_scan(window.viewer, window.open(line_scan(64, 1)))
+    assert camera.center[-2:] == pytest.approx((512 / 20 * 1.5 / 2, 0), abs=0.5)
+    assert not window.reconstruct.runner.message.text()
+    camera.zoom = 123
+    layers.show_scan(window.viewer, window.open(line_scan(64, 2)))
+    assert camera.zoom == pytest.approx(123)
+
+
 @pytest.mark.parametrize("is_raster", [False, True])
 def test_the_form_asks_for_a_flat_arrays_side_or_takes_its_steps(
     is_raster, viewer, qtbot, settle, tmp_path, monkeypatch

@@ -205,7 +205,9 @@ def test_a_line_that_leaves_its_plane_asks_and_a_ring_that_steps_stays_frames(tm
 
 @pytest.mark.parametrize("table", ["z_mm,\n1,\n2,\n4,\n", "Stage\nz\n(cm)\n0.1\n0.2\n0.4\n"])
 def test_one_column_is_a_table_of_poses(table, tmp_path):
-    assert moving(tmp_path, RING, table).positions_mm == pytest.approx([1, 2, 4])
+    scan = moving(tmp_path, RING, table)
+    assert scan.positions_mm == pytest.approx([1, 2, 4])
+    assert "The poses come from poses.csv." in scan.notes
 
 
 @pytest.mark.parametrize(

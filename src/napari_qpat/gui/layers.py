@@ -52,6 +52,8 @@ from .transforms import is_turned, mm_per, state_to_world, transform_state
 PLACED_KEY = "qpat_placed"
 """Marks, in its metadata, a layer that was laid on another."""
 _ASIDE_KEY = "qpat_put_aside"
+_SHARED_FIELD = 0.6
+"""The view stays as it is for a scan whose field has this much in common with the last one's."""
 _SAME_CENTRE_MM = 1e-7
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
 _SAME_SLICE_MM = 1e-5
@@ -397,6 +399,9 @@ def show_scan(viewer: Any, layer: Any) -> None:
     be blank beyond its last, and what shows through would be painted on in its stead.
     """
     scan, before = own_scan(layer), [one.visible for one in viewer.layers]
+    leaving = [one for one in viewer.layers if one.visible and own_scan(one) not in ("", scan)]
+    if leaving and not any(_share_a_field(layer, one) for one in leaving):
+        viewer.fit_to_view(layers=[layer])
     for one in viewer.layers:
         if own_scan(one) == scan or loans(one, scan):
             if one.metadata.pop(_ASIDE_KEY, False):
@@ -409,6 +414,14 @@ def show_scan(viewer: Any, layer: Any) -> None:
     if shown and before != [one.visible for one in viewer.layers]:
         viewer.layers.selection.active = shown[-1]
         _take_colour_bar(viewer, list(filter(_has_colour_bar, shown))[-1:])
+
+
+def _share_a_field(*pair: Any) -> bool:
+    """Whether two layers mostly overlap in y and x, so that one zoom suits both."""
+    corners = np.array([layer.extent.world[:, -2:] for layer in pair])
+    lows, highs = corners[:, 0], corners[:, 1]
+    shared, spanned = highs.min(0) - lows.max(0), highs.max(0) - lows.min(0)
+    return bool(np.all(shared >= _SHARED_FIELD * spanned))
 
 
 def uncover(viewer: Any, layer: Any) -> None:

@@ -254,6 +254,7 @@ class ReconstructPanel(Panel):
 
     def _scan_chosen(self) -> None:
         self._probe = None
+        self.runner.say("")  # it was about another scan
         self._show_rows_for_probe()
         if (layer := self.scan.layer) is not None:
             scan, made = self.scan.scan(), layer_provenance(layer).reconstruction

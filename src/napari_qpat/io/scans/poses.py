@@ -5,6 +5,7 @@ for one slice. The images then stay in the probe's own coordinates.
 """
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -82,6 +83,7 @@ def _with_table(scan: Scan, name: str) -> tuple[Scan, np.ndarray]:
             f"× {scan.wavelengths} wavelength(s); give a row for each frame, or correct axes."
         )
     require_movement(name, table.poses)
+    scan = replace(scan, notes=(*scan.notes, f"The poses come from {Path(name).name}."))
     if table.energy is None:
         return scan, table.poses
     if scan.wavelengths > 1 or scan.pulse_energy is not None:
