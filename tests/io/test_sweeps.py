@@ -68,6 +68,38 @@ def test_the_pose_of_each_pulse_gives_its_sweep_a_position(tmp_path):
     assert scan.positions_mm == pytest.approx([0, 2])
 
 
+@pytest.mark.parametrize("typed", ["850 nm = 2; 750:8, 900=1", {750: 8, 850.0: 2}])
+def test_a_stated_energy_goes_by_its_wavelength_and_is_divided_out(typed, tmp_path):
+    pulse = np.random.default_rng(0).normal(size=(128, 300))
+    np.save(tmp_path / "rf.npy", [8 * pulse, 2 * pulse] * 3)
+    scan = qpat.read_scan(
+        tmp_path / "rf.npy", "L11-5v", 40, wavelengths_nm=(750, 850), pulse_energy=typed
+    )
+    assert scan.pulse_energy.tolist() == [[8, 2]] * 3
+    image = qpat.das(scan, qpat.Grid((-1, 1), (4, 6), 0.2))
+    np.testing.assert_allclose(image[:, 0], image[:, 1], atol=1e-4 * float(image.max()))
+    assert "750=8" in qpat.recipe_of(image).steps["read"].pulse_energy
+
+
+@pytest.mark.parametrize(
+    ("typed", "wavelengths_nm", "cause"),
+    [
+        ("750=8", (750, 850), "nothing for 850 nm"),
+        ("750=8", (), "give wavelengths_nm"),
+        ("8, 2", (750, 850), "one positive energy for each"),
+        ("750=8,5, 850=2", (750, 850), "one positive energy for each"),
+        ("750=8, 750=2", (750, 850), "one positive energy for each"),
+        ("750=0, 850=2", (750, 850), "one positive energy for each"),
+    ],
+)
+def test_unclear_energies_are_refused(typed, wavelengths_nm, cause, tmp_path):
+    np.save(tmp_path / "rf.npy", np.zeros((2, 128, 300)))
+    with pytest.raises(qpat.InputError, match=cause):
+        qpat.read_scan(
+            tmp_path / "rf.npy", "L11-5v", 40, wavelengths_nm=wavelengths_nm, pulse_energy=typed
+        )
+
+
 def test_other_formats_are_read_by_the_sweep_too(tmp_path):
     rf = np.arange(1.0, 9).reshape(2, 4, 1, 1) * RF
     items = {"raw_data": rf, "GEOMETRY": np.c_[RING.x_mm, RING.y_mm] / 1000}

@@ -65,7 +65,7 @@ def convert(
     stack: Stack = None,
     **settings: Any,
 ) -> None:
-    """Write a scan as IPASC (.hdf5), or a file's images as .nc, .ome.tif or .mat."""
+    """Write a scan as IPASC (.hdf5), or a file's images as .nc, .ome.tif, .nii or .mat."""
     from ..io.images.files import read_images, writable_suffixes, write_images
     from ..io.scans import ipasc
     from ..io.scans.opening import read_scan

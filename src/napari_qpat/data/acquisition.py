@@ -7,11 +7,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from .probe import Probe
+from .probe_band import measured_band
 
 MOST_RECORDED_ELEMENTS = 4096
 """An image holds only the summary of a larger 3-D array, whose positions would take megabytes."""
-_RESPONSE_POINTS = 500
-"""A measured response is searched for its half-amplitude band at this many frequencies."""
 
 
 class Record(BaseModel):
@@ -68,11 +67,7 @@ def summarise_probe(probe: Probe) -> ProbeSummary:
     """A probe's shape and band. A measured response takes the place of the nominal band."""
     center, bandwidth = probe.center_frequency_mhz, probe.bandwidth
     if probe.impulse_response is not None and probe.response_rate_mhz:
-        frequency = np.linspace(0, probe.response_rate_mhz / 2, _RESPONSE_POINTS)
-        gain = abs(probe.response(frequency))
-        low, high = frequency[gain >= gain.max() / 2][[0, -1]]
-        center = float(low + high) / 2
-        bandwidth = float(high - low) / center if center else 0.0
+        center, bandwidth = measured_band(probe.impulse_response, probe.response_rate_mhz)
     aperture = middle = None
     if probe.is_linear:
         middle = float(probe.x_mm.mean()), float(probe.y_mm.mean())

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError, in_range, whole_in_range
 from . import probe_shape
+from .probe_band import gaussian_gain, measured_gain
 
 MAX_ELEMENTS = 16_384
 """Of a probe that images one plane."""
@@ -25,10 +26,6 @@ _MIDDLE_DEG = 90.0
 """An arc lies below the origin in the viewer, as a cup does."""
 _IN_PLANE_MM = 1e-6
 """A z this small is the rounding of a zero."""
-_FLAT_SHARE = 1e-3
-"""In a file, an axis along which the elements span under this share of their width is unused."""
-_RESPONSE_PADDING, _LEAST_RESPONSE_LENGTH = 16, 4096
-"""A measured response is padded, so that its spectrum is fine enough to interpolate linearly."""
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 """Elements that are this far apart in azimuth cover a bowl evenly."""
 _LEAST_FORWARD = 0.62
@@ -374,9 +371,10 @@ class Probe:
             return cls(*positions.T, **properties)
         x, y, z = positions.T
         whole = cls(x, y, z_mm=z, **properties)
-        unused = _unused_axes(positions)
+        unused = probe_shape.unused_axes(positions)
         if whole.facing is not None:
-            unused = [axis for axis in unused if abs(whole.directions[:, axis]).max() < _FLAT_SHARE]
+            leaving = abs(whole.directions).max(axis=0)
+            unused = [axis for axis in unused if leaving[axis] < probe_shape.UNUSED_SHARE]
         if whole.is_planar or not unused or whole.shape.kind == "flat":
             return whole
         x, y = np.delete(positions, unused[0], axis=1).T
@@ -409,7 +407,7 @@ class Probe:
         array([ 0., 10.,  0.])
         """
         if positions_mm.shape[1] == 3:
-            flat = _unused_axes(positions_mm)
+            flat = probe_shape.unused_axes(positions_mm)
             if not flat:
                 raise NotPlanar(
                     "The elements do not lie in a plane of two axes, so they are no 2-D probe; "
@@ -459,23 +457,11 @@ class Probe:
         return len(self.x_mm)
 
     def __repr__(self) -> str:
-        kind = self.shape.kind
-        if kind in ("arc", "bowl", "cylinder"):
-            shape = f"{kind} of radius {self.radius_mm:.3g} mm"
-        elif kind == "flat":
-            shape = "flat array of {:.3g} × {:.3g} mm".format(*self._sides_mm())
-        else:
-            shape = "line" if kind == "line" else "3-D array"
-        if kind in ("line", "arc") and not self.is_planar:
+        shape = probe_shape.describe_shape(self.positions_mm, self.shape)
+        if self.shape.kind in ("line", "arc") and not self.is_planar:
             shape += " in 3-D"
         band = f", {self.center_frequency_mhz:g} MHz" if self.center_frequency_mhz else ""
         return f"{self.name or 'Probe'} ({len(self)} elements, {shape}{band})"
-
-    def _sides_mm(self) -> list[float]:
-        """A flat array's extents, along the two axes of its plane if it lies along them."""
-        if unused := _unused_axes(self.positions_mm):
-            return np.delete(np.ptp(self.positions_mm, axis=0), unused[0]).tolist()
-        return np.ptp(self.positions_mm @ self.shape.axes[:2].T, axis=0).tolist()
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
@@ -612,15 +598,9 @@ class Probe:
         array([0.5, 1. , 0.5])
         """
         if self.impulse_response is not None and self.response_rate_mhz:
-            taps = len(self.impulse_response)
-            shortest = max(_RESPONSE_PADDING * taps, _LEAST_RESPONSE_LENGTH)
-            length = 2 ** (shortest - 1).bit_length()  # the next power of two
-            padded = np.roll(np.pad(self.impulse_response, (0, length - taps)), -(taps // 2))
-            frequencies = np.fft.rfftfreq(length, 1 / self.response_rate_mhz)
-            return np.interp(frequency_mhz, frequencies, np.fft.rfft(padded), right=0)
+            return measured_gain(frequency_mhz, self.impulse_response, self.response_rate_mhz)
         if self.center_frequency_mhz and self.bandwidth:
-            widths = (frequency_mhz / self.center_frequency_mhz - 1) / self.bandwidth
-            return 0.5 ** (4 * widths**2) + 0j
+            return gaussian_gain(frequency_mhz, self.center_frequency_mhz, self.bandwidth)
         return np.ones_like(frequency_mhz, complex)
 
 
@@ -635,12 +615,6 @@ def _shape_of(probe: Probe) -> probe_shape.Shape:
     return probe_shape.find_shape(probe.positions_mm)
 
 
-def _unused_axes(positions_mm: np.ndarray) -> list[int]:
-    """The axes along which ``(n, 3)`` positions do not vary, z first."""
-    extent = np.ptp(positions_mm, axis=0)
-    return [axis for axis in (2, 1, 0) if extent[axis] <= _FLAT_SHARE * extent.max()]
-
-
 def require_planar(probe: Probe) -> None:
     """Refuse a 3-D array, for work that is done in one plane."""
     if probe.is_planar:
@@ -650,5 +624,5 @@ def require_planar(probe: Probe) -> None:
         where = f"up to {abs(probe.z_mm).max():.3g} mm from the imaging plane (z_mm)"
     raise NotPlanar(
         f"{probe} has elements {where}, and this needs a 2-D probe. A 3-D array gives a volume, "
-        "on a grid with z_mm."
+        "on a grid with z_mm. For the slices of a 2-D probe that was moved, give poses_as frames."
     )

@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+UNUSED_SHARE = 1e-3
+"""Along an axis on which points span under this share of their width, they differ by rounding."""
 _STRAIGHT = 1e-4
 """A line's scatter off its axis, as a share of the whole: a hundredth of its length, squared."""
 _ROUND = 0.05
@@ -108,6 +110,23 @@ def _covers_an_area(places: np.ndarray) -> bool:
     patches = places[nearest] - places[nearest].mean(axis=1, keepdims=True)
     length, breadth = np.linalg.svd(patches, compute_uv=False).T
     return bool(np.median(breadth / length) > _BROAD)
+
+
+def describe_shape(positions: np.ndarray, shape: Shape) -> str:
+    """Such as "arc of radius 40 mm". A flat array is measured along x, y or z if it lies so."""
+    if shape.kind in ("arc", "bowl", "cylinder"):
+        return f"{shape.kind} of radius {shape.radius:.3g} mm"
+    if shape.kind != "flat":
+        return "line" if shape.kind == "line" else "3-D array"
+    unused = unused_axes(positions)
+    within = np.delete(positions, unused[0], axis=1) if unused else positions @ shape.axes[:2].T
+    return "flat array of {:.3g} × {:.3g} mm".format(*np.ptp(within, axis=0))
+
+
+def unused_axes(positions: np.ndarray) -> list[int]:
+    """Those of x, y and z along which the positions do not vary, z first."""
+    extent = np.ptp(positions, axis=0)
+    return [axis for axis in (2, 1, 0) if extent[axis] <= UNUSED_SHARE * extent.max()]
 
 
 def spanned_axes(positions: np.ndarray) -> tuple[np.ndarray, int]:

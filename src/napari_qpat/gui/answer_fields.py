@@ -25,7 +25,7 @@ _VERASONICS_ONLY = ("laser_delay_us", "acquisitions")
 ACQUISITION = (
     *("raster_step_mm", "zigzag", "poses", "poses_as", "sample_side"),
     *("sampling_rate_mhz", "speed_of_sound", "start_us", *_VERASONICS_ONLY),
-    *("mask_order", "wavelengths_nm", "polarity"),
+    *("mask_order", "wavelengths_nm", "pulse_energy", "polarity"),
 )
 _MENUS: dict[str, dict[str, str]] = {
     "variable": {},

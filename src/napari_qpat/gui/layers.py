@@ -28,6 +28,7 @@ from ..data.tissues import attached_tissues
 from ..data.ultrasound import ULTRASOUND
 from ..data.volumes import NO_FRAME, evenly_spaced, is_stack_of_slices, is_volume, unstack_slices
 from ..errors import InputError
+from ..io.layer_keys import PLACEMENT
 from ..reporting.display import OVERLAY_NAME, choose_colormap, contrast_limits, overlay_limits
 from ..runtime.limits import require_memory
 from .blending import blend_over_ultrasound, hide_covered
@@ -55,7 +56,6 @@ _ASIDE_KEY = "qpat_put_aside"
 _SHARED_FIELD = 0.6
 """The view stays as it is for a scan whose field has this much in common with the last one's."""
 _SAME_CENTRE_MM = 1e-7
-_PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
 _SAME_SLICE_MM = 1e-5
 _SURVEYED_SLICES = 32
 """Those in the middle of a lazy volume set its contrast. They may have to be reconstructed."""
@@ -101,7 +101,7 @@ def layer_data(image: xr.DataArray, name: str, like: Any = None, **record: Any) 
         axes = (*STACK_DIMS, "y", "x")
         data = _on_axes(image, LAYER_AXES if is_volume(image) else axes)
     if like is not None and like.ndim == data.ndim and not is_volume(image):
-        options |= {key: getattr(like, key) for key in _PLACEMENT}
+        options |= {key: getattr(like, key) for key in PLACEMENT}
     else:
         options |= _placement(image, len(axes))
         if like is not None:

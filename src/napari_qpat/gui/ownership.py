@@ -13,16 +13,14 @@ import numpy as np
 from ..data.positions import SAME_POSITION_MM
 from ..data.snapshot import identifying_checksum
 from ..errors import InputError
+from ..io.layer_keys import LOANS_KEY, SCAN_KEY
 from .layer_record import layer_provenance, read_record
 from .stacked_frames import own_array
 
-SCAN_KEY = "qpat_scan"
 SCAN_ATTRIBUTE = "drawn_on"
 """Holds `SCAN_KEY` in a file of labels."""
 ONE_SLICE_KEY = "qpat_only_at"
 """Of a stack that is right for only one of its slices: the position of that one."""
-_LOANS_KEY = "qpat_lent"
-"""A list of ``[scan, position]``, with None for every position."""
 _PICTURE_KEY = "qpat_picture"
 
 Position = float | None
@@ -66,7 +64,7 @@ def is_among(position: Position, positions: Iterable[Position]) -> bool:
 
 def loans(layer: Any, scan: str) -> list[Position]:
     """The slices of a scan to which the user has lent a layer."""
-    return [position for lent_to, position in layer.metadata.get(_LOANS_KEY, ()) if lent_to == scan]
+    return [position for lent_to, position in layer.metadata.get(LOANS_KEY, ()) if lent_to == scan]
 
 
 def serves(layer: Any, scan: str, positions: Iterable[Position]) -> bool:
@@ -78,14 +76,14 @@ def serves(layer: Any, scan: str, positions: Iterable[Position]) -> bool:
 
 def lend(layer: Any, scan: str, position: Position) -> None:
     """Let a layer serve a slice that is not its own; with None, every slice of the scan."""
-    layer.metadata[_LOANS_KEY] = [*layer.metadata.get(_LOANS_KEY, ()), [scan, position]]
+    layer.metadata[LOANS_KEY] = [*layer.metadata.get(LOANS_KEY, ()), [scan, position]]
 
 
 def end_loans(layer: Any, scan: str, position: Position = None) -> None:
     """Take a layer back from a slice that it was lent to; by default from all of a scan's."""
-    layer.metadata[_LOANS_KEY] = [
+    layer.metadata[LOANS_KEY] = [
         [lent_to, lent_at]
-        for lent_to, lent_at in layer.metadata.get(_LOANS_KEY, ())
+        for lent_to, lent_at in layer.metadata.get(LOANS_KEY, ())
         if lent_to != scan or not is_among(position, [lent_at])
     ]
 

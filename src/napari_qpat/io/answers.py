@@ -14,8 +14,8 @@ from .versions import versioned_json
 from .writing import write_json
 
 VERSION = 3
-"""Version 2 is the same, without rasters, poses and sides. Version 1 also lacks what describes
-raw files, folders, channels and wavelengths."""
+"""Version 2 is the same, without rasters, poses, sides and energies. Version 1 also lacks what
+describes raw files, folders, channels and wavelengths."""
 
 
 def last_answers_path() -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data.probe import Probe
+from ..data.probe_shape import unused_axes
 from ..errors import InputError
 from .containers.members import arrays, container_kind
 from .containers.stored import Array
@@ -18,8 +19,6 @@ from .writing import write_json
 
 VERSION = 2
 """Version 1 is the same, without `facing`."""
-_FLAT_SHARE = 1e-3
-"""Of an outline's size. Along an axis on which it varies by less, it differs only by rounding."""
 _STORED_MM = {"positions_mm": 1.0, "positions_m": 1e3, "transducerPos": 1e3}
 """Arrays of positions whose name gives their unit, with the mm in it. The last is OADAT's."""
 
@@ -147,14 +146,12 @@ def read_outline(path: str | Path) -> np.ndarray:
     corners = read_positions(path)
     if corners.shape[1] == 2:
         return corners
-    extents = np.ptp(corners, axis=0)
-    flat = extents <= _FLAT_SHARE * extents.max()
-    if not flat.any():
+    if not (unused := unused_axes(corners)):
         raise FileError(
             f"The outline in {path} varies along x, y and z; give its corners in the imaging "
             "plane, as x_mm and y_mm."
         )
-    return np.delete(corners, np.flatnonzero(flat)[-1], axis=1)
+    return np.delete(corners, unused[0], axis=1)
 
 
 def read_positions(path: str | Path, unit: str | None = None) -> np.ndarray:

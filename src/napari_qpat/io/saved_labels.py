@@ -9,12 +9,9 @@ import xarray as xr
 
 from ..data.images import STACK_DIMS, default_dims, plane_coords, quantity_attrs
 from ..data.units import optional_factor
+from .layer_keys import LOANS_KEY, PLACEMENT, SCAN_KEY
 from .reading import FileError, decoding, entry
 from .workspace import read_workspace
-
-_SCAN_KEY, _LOANS_KEY = "qpat_scan", "qpat_lent"
-"""In a layer's saved metadata."""
-_PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
 
 
 @dataclass(frozen=True)
@@ -56,13 +53,13 @@ def read_saved_labels(path: Path) -> list[SavedLabels]:
             about, metadata = layer.get("about") or {}, layer["metadata"]
             if about.get("attrs", {}).get("quantity") == "mask" or not np.any(layer["data"]):
                 continue
-            name, scan = layer["options"]["name"], metadata.get(_SCAN_KEY, "")
+            name, scan = layer["options"]["name"], metadata.get(SCAN_KEY, "")
             beneath = [
                 one
                 for one in layers
-                if one["kind"] == "image" and one["metadata"].get(_SCAN_KEY, "") in (scan, "")
+                if one["kind"] == "image" and one["metadata"].get(SCAN_KEY, "") in (scan, "")
             ]
-            loans = [(lent_to, position) for lent_to, position in metadata.get(_LOANS_KEY, ())]
+            loans = [(lent_to, position) for lent_to, position in metadata.get(LOANS_KEY, ())]
             labels = _as_image(layer, about, beneath)
             found.append(SavedLabels(path, name, scan, loans, name in chosen, labels))
     return found
@@ -103,7 +100,7 @@ def _plane(layer: Any, beneath: list[Any]) -> dict[str, Any] | None:
 
 def _placement(layer: Any) -> dict[str, np.ndarray]:
     """A layer's options, as far as they concern y and x."""
-    options = {key: np.asarray(layer["options"][key]) for key in _PLACEMENT}
+    options = {key: np.asarray(layer["options"][key]) for key in PLACEMENT}
     in_plane = {key: options[key][-2:] for key in ("scale", "translate", "units")}
     return in_plane | {
         "rotate": options["rotate"][-2:, -2:],

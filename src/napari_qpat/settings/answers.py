@@ -11,7 +11,7 @@ from ..errors import InputError
 from .base import Settings, flag, split_words, whole_numbers
 from .display import Display, setting
 from .layout import ANY_LENGTH, number_type_code, require_each_once, typed_channels, typed_shape
-from .wavelengths import Wavelengths
+from .wavelengths import Wavelengths, energy_by_wavelength
 
 SPEED_RANGE = (300.0, 7000.0)
 """From air to metal, in m/s. A speed in mm/µs or mm/s falls outside."""
@@ -79,6 +79,10 @@ class Answers(Settings):
         (), "Wavelengths (nm)", Display(unset="as in the file; or 750, 850")
     )
     """The laser's wavelengths in nm. Pulses with no axis of wavelengths take them in turn."""
+    pulse_energy: str | None = setting(
+        None, "Pulse energy", Display(unset="as in the file; or 750=12.5, 850=9.8")
+    )
+    """The laser's energy at each wavelength in nm, in any one unit, as in 750=12.5,850=9.8."""
     files: str | None = setting(None, "Files", Display(unset="as in pulse_*.dat"))
     """Folders: the names of the files that make one scan together, as in pulse_*.dat."""
     each_file: Literal["wavelength", "sweeps"] | None = setting(
@@ -135,6 +139,13 @@ class Answers(Settings):
     @classmethod
     def _numbers(cls, value: Any) -> Any:
         return whole_numbers(value) if isinstance(value, str) else value
+
+    @field_validator("pulse_energy", mode="before")
+    @classmethod
+    def _energies(cls, value: Any) -> str | None:
+        if value is None or value == "":
+            return None
+        return ", ".join(f"{nm:g}={one:g}" for nm, one in energy_by_wavelength(value).items())
 
     @field_validator("dtype", mode="before")
     @classmethod

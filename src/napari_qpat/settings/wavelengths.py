@@ -1,4 +1,4 @@
-"""How a user types a laser's wavelengths."""
+"""How a user types a laser's wavelengths, and its energy at each."""
 
 import math
 import re
@@ -6,6 +6,8 @@ from numbers import Real
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
+
+from .base import split_words
 
 LIGHT_NM = (150, 3000)
 """Wavelengths outside these were given in another unit, or are something else."""
@@ -47,3 +49,24 @@ Wavelengths = Annotated[
     tuple[float, ...], BeforeValidator(_as_list), AfterValidator(_require_light)
 ]
 """The type of every setting that lists wavelengths in nm."""
+
+
+def energy_by_wavelength(typed: Any) -> dict[float, float]:
+    """From ``750=12.5, 850=9.8``, or from such a dictionary."""
+    pairs = list(typed.items()) if isinstance(typed, dict) else _pairs(str(typed))
+    try:
+        energies = {float(nm): float(energy) for nm, energy in pairs}
+    except (TypeError, ValueError):
+        energies = {}
+    are_positive = all(0 < energy < math.inf for energy in energies.values())
+    if not (pairs and len(energies) == len(pairs) and are_positive):
+        raise ValueError(
+            f"{typed!r} is not one positive energy for each wavelength; write 750=12.5, 850=9.8."
+        )
+    _require_light(tuple(energies))
+    return energies
+
+
+def _pairs(text: str) -> list[Any]:
+    words = split_words(re.sub(r"\s*(nm)?\s*[=:]\s*", "=", text.lower()))
+    return [word.split("=") for word in words]

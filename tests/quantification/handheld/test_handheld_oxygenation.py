@@ -127,6 +127,19 @@ def test_the_skin_shows_a_laser_that_is_uneven(arm, plain):
     assert not recorded["note"].str.contains("laser").any()
 
 
+def test_the_methods_do_not_call_a_laser_even_that_the_skin_showed_not_to_be(arm):
+    with pytest.warns(qpat.InputWarning, match="not equally strong"):
+        uneven = qpat.oxygenation_map(scaled(arm.scan, [0.6, 0.9, 1, 0.95, 0.7]))
+    assert "equally strong" not in qpat.describe_methods(uneven)
+    assert "about equally strong" in qpat.describe_methods(qpat.oxygenation_map(arm.scan))
+
+
+def test_energies_that_were_stated_wrongly_are_noticed(arm):
+    table = vessels(arm, replace(arm.scan, pulse_energy=[[0.6, 0.9, 1, 0.95, 0.7]]))
+    assert holds(table)
+    assert table["note"].str.contains("not equally strong").all()
+
+
 @pytest.mark.parametrize("order", [[4, 3, 2, 1, 0], [1, 2, 3, 4, 0]])
 def test_wavelengths_in_the_wrong_order_are_refused(arm, order):
     with pytest.raises(qpat.InputError, match="check their order"):

@@ -8,10 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.probe import Probe
+from ...data.probe_shape import UNUSED_SHARE, unused_axes
 from ...data.sides import with_side
 
-_FLAT = 1e-3
-"""An array is flat along an axis if its extent there is under this share of its largest."""
 _SAME_MM = 1e-6
 _UNIT_LENGTH = 0.01
 """An orientation is a direction if its length is this near to 1. Some writers give angles."""
@@ -21,13 +20,14 @@ _FACING_COSINE = 0.5
 
 def plane_axes(positions: np.ndarray, field: np.ndarray | None) -> list[int] | None:
     """The file's axes for a 2-D probe's x, y and z. A line's depth is where its field has room."""
-    extent = np.ptp(positions, axis=0)
-    flat = np.flatnonzero(extent <= _FLAT * extent.max()).tolist()
-    if len(flat) != 2:
-        return [*(axis for axis in range(3) if axis != flat[-1]), flat[-1]] if flat else None
+    unused = unused_axes(positions)
+    if not unused:
+        return None
+    if len(unused) != 2:
+        return [*(axis for axis in range(3) if axis != unused[0]), unused[0]]
     room = np.arange(3) if field is None else abs(field[:, 1] - field[:, 0])
-    depth = max(flat[::-1], key=lambda axis: room[axis])
-    return [int(extent.argmax()), depth, sum(flat) - depth]
+    depth, across = sorted(unused, key=lambda axis: -room[axis])
+    return [int(np.ptp(positions, axis=0).argmax()), depth, across]
 
 
 def placing(positions: np.ndarray | None, field: np.ndarray | None) -> np.ndarray:
@@ -70,7 +70,7 @@ def _flat_array(probe: Probe, orientations: np.ndarray | None, field: np.ndarray
     if field is not None:
         height_mm = (field.mean(axis=1) - middle) @ normal
         thickness_mm = np.ptp(field, axis=1) @ abs(normal)
-        if abs(height_mm) > _FLAT * thickness_mm + _SAME_MM:
+        if abs(height_mm) > UNUSED_SHARE * thickness_mm + _SAME_MM:
             return replace(probe, facing=np.sign(height_mm) * normal.round(12))
         if thickness_mm <= _SAME_MM:
             return with_side(probe, "plane")

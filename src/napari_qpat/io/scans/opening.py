@@ -28,7 +28,7 @@ from .metadata import described_files, metadata_beside, read_metadata
 from .poses import with_poses
 from .raster_order import in_raster_order
 from .traces import with_chosen_traces
-from .wavelengths import with_wavelengths
+from .wavelengths import with_pulse_energy, with_wavelengths
 
 _FACES_ORIGIN = (
     "The flat array is taken to face the origin of its coordinates, unless sample_side or a field "
@@ -180,6 +180,7 @@ def read_scan(
             contents = read_file(path, answers)
         if not contents.questions:
             contents = with_wavelengths(contents, answers.wavelengths_nm)
+            contents = with_pulse_energy(contents, answers.pulse_energy)
         scan = _complete_scan(path, contents, answers)
     posed = with_poses(scan, contents, answers)
     was_joined = posed.probe is not scan.probe

@@ -40,6 +40,7 @@ _ANGLES_NOTE = (
 def with_poses(scan: Scan, contents: ScanContents, answers: Answers) -> Scan:
     """The scan as its poses and the answer `poses_as` make it; or the question which to make."""
     stated, placing = contents.poses, np.eye(3, 4)
+    # The scan without the note that the file's poses became positions, for when they do not.
     plain = replace(scan, notes=tuple(n for n in scan.notes if not stated or n != stated.note))
     poses = None
     if answers.poses:

@@ -5,9 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from ...data.images import SAME_WAVELENGTH_NM
 from ...data.stored_array import StoredArray
 from ...data.ultrasound import every_nth_picture
 from ...errors import InputError
+from ...settings.wavelengths import energy_by_wavelength
 from ..containers.stored import Array, read_pulse
 from .contents import ScanContents
 from .sweeps import with_sweeps_as_frames
@@ -50,6 +52,29 @@ def with_wavelengths(contents: ScanContents, stated_nm: tuple[float, ...]) -> Sc
             "the frames repeat a whole number of times, or else correct axes."
         )
     return with_sweeps_as_frames(taken_in_turn(contents, np.array(stated_nm)))
+
+
+def with_pulse_energy(contents: ScanContents, typed: str | None) -> ScanContents:
+    """The contents with the energy that a user states for each wavelength, in all frames."""
+    if contents.rf is None or not typed:
+        return contents
+    if contents.wavelengths_nm is None:
+        raise InputError(
+            "pulse_energy goes by wavelength, and the scan has none; give wavelengths_nm."
+        )
+    stated, own_nm = energy_by_wavelength(typed), np.ravel(contents.wavelengths_nm)
+    apart_nm = abs(own_nm[:, None] - list(stated))
+    if len(lacking_nm := own_nm[apart_nm.min(axis=1) > SAME_WAVELENGTH_NM]):
+        raise InputError(
+            f"pulse_energy has nothing for {wavelengths_in_words(lacking_nm)}; give an energy for "
+            "each of the scan's wavelengths."
+        )
+    energies = np.array(list(stated.values()))[apart_nm.argmin(axis=1)]
+    notes = contents.notes
+    if contents.pulse_energy is not None:
+        notes = [*notes, "The file's own pulse energies were replaced by those that were stated."]
+    frames, _ = pulse_counts(contents.rf)
+    return replace(contents, pulse_energy=np.tile(energies, (frames, 1)), notes=notes)
 
 
 def _renamed(contents: ScanContents, stated_nm: np.ndarray) -> ScanContents:

@@ -37,11 +37,12 @@ _MAPS = {
 """Each one's quantity and name."""
 _NO_ENERGIES = (
     "The scan holds no pulse energies, so the laser is taken to be about equally strong at each "
-    "wavelength."
+    "wavelength; if you know its energy at each, open the scan with pulse_energy."
 )
 _UNEVEN = (
     "The skin's spectrum shows that the laser was not equally strong at each wavelength, so the "
-    "skin served as its meter, with wider error bars; record the pulses' energies."
+    "skin served as its meter, with wider error bars; measure the laser's energy at each, and open "
+    "the scan with pulse_energy."
 )
 _MISSED = "A laser shot was missed, and its wavelength was left out."
 _SKIN_UNHEARD = (
@@ -92,7 +93,8 @@ def measure_handheld(
         else:
             details = details or _describe(fitted)
             said, heard = _cautions(fitted, scan), readings(fitted)
-            general = said + [_NO_ENERGIES] * (not has_energies and not fitted.is_laser_uneven)
+            is_assumed_even = not (has_energies or fitted.is_laser_uneven)
+            general = [*said, _NO_ENERGIES] if is_assumed_even else said
             for row in own_rows:
                 row |= label_values(fitted, heard, row["label"])
                 if np.isfinite(row["so2"]):
@@ -108,7 +110,7 @@ def measure_handheld(
     if cautions and with_maps and not is_part:
         details["caution"] = note = describe_cautions(cautions, len(wanted))
         warn(note)
-    if not has_energies:
+    if not has_energies and cautions[_UNEVEN] < len(wanted) - len(failures):
         details["calibration"] = _NO_ENERGIES
     step = EstimationStep(
         name="oxygenation",
