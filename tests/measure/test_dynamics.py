@@ -12,6 +12,7 @@ import napari_qpat as qpat
 from napari_qpat.data.history import read_provenance
 from napari_qpat.measure.dynamics import analysis, courses
 from napari_qpat.measure.dynamics.results import measure_dynamics
+from napari_qpat.optics.spectra import built_in_spectra, mixing_matrix
 from napari_qpat.settings.dynamics import DynamicsSettings
 
 TIME = np.cumsum(np.random.default_rng(0).uniform(1, 3, 150))
@@ -501,3 +502,17 @@ def test_a_region_that_the_last_frame_of_the_baseline_lacks_keeps_its_row():
     table = qpat.dynamics_table(images, labels, BASELINE)
     assert table["label"].tolist() == [1, 2]
     assert np.allclose(table["peak_change"], 2, rtol=0.01)
+
+
+def test_two_weak_shots_in_a_row_are_no_peak_of_so2():
+    blood = {name: built_in_spectra()[name] for name in ("hbo2", "hb")}
+    oxy, deoxy = mixing_matrix(blood, np.array([760, 850])).T
+    so2 = 0.5 + gas(0.1)[:, None]
+    spectra = so2 * oxy + (1 - so2) * deoxy
+    spectra[[70, 71], 1] *= 0.5
+    vessel = np.pad(np.ones((6, 6)), 5)
+    noise = np.random.default_rng(0).normal(0, 1e-5, (*spectra.shape, 16, 16))
+    images = stack(spectra[..., None, None] * vessel + noise).assign_coords(wavelength=[760, 850])
+    (row,) = qpat.dynamics_table(qpat.unmix(images), vessel, BASELINE).to_dict("records")
+    assert row["peak_change"] == pytest.approx(0.1, abs=0.005)
+    assert row["frames_used"] == len(TIME) - 2

@@ -1,6 +1,7 @@
 """Slips in a study that would otherwise pass into its p-values unseen."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import ndimage
 from studies import MEASURE, run_study, write_study
 
 import napari_qpat as qpat
+from napari_qpat.measure.table_columns import NO_RESPONSE, PLATEAU
 from napari_qpat.pipeline.review import list_study, scan_flags
 
 Y, X = np.mgrid[:64, :64]
@@ -89,3 +91,10 @@ def test_so2_from_other_wavelengths_is_named():
     table.loc[6, "wavelength_nm"] = 700
     with pytest.warns(qpat.InputWarning, match="wavelengths of 4 are not those of the others"):
         qpat.compare_groups(table, "so2")
+
+
+def test_flags_name_their_tissue_and_pass_over_notes_that_doubt_nothing(tmp_path):
+    study = run(tmp_path, {"a/1": mouse()})
+    notes = {"response_note": [NO_RESPONSE, f"{PLATEAU} Look."], "note": "Look again."}
+    table = pd.DataFrame({"scan": "1", "label": [1, 2], "name": ["liver", "tumour"]} | notes)
+    assert scan_flags(replace(study, table=table)) == {"1": ["Look again.", "tumour: Look."]}

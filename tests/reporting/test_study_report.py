@@ -20,8 +20,8 @@ def text_of(path):
 
 def slices(wide):
     """A block that is `wide` pixels by 4, in the middle two of four slices that are 1 mm apart."""
-    block = np.zeros((4, 8, 8))
-    block[1:3, 2:6, :wide] = 1
+    block = np.zeros((4, 8, 10))
+    block[1:3, 2:6, 1 : 1 + wide] = 1
     images = (qpat.as_image(block, 0.5, quantity) for quantity in ("pressure", "labels"))
     return [one.assign_coords(position=("frame", [5.0, 6, 7, 8])) for one in images]
 
@@ -64,6 +64,7 @@ def test_the_volumes_of_two_groups(tmp_path):
     assert "drug − sham | 2, 3 | 7 mm³ |" in text
     assert f"| {p_value.pvalue:.2f} |" in text
     assert text.count("projected along each axis") == 2
+    assert "Its volume is the sum of its areas" in text
 
 
 def test_failures_and_refusals_are_told_and_names_stay_text(tmp_path):

@@ -38,6 +38,7 @@ _NO_STACK = "Open a scan or a stack with several frames over time."
 _DRAG = "Drag across the plot, over the time before the gas was changed or the dye was injected."
 _KEPT_BYTES = 2**28
 """A lazy course up to this size is made once, however often its baseline is dragged."""
+_MOST_NOTES = 3
 _COLUMNS = (
     *("label", "name", "responding_share", "peak_change", "peak_change_uncertainty"),
     *("time_to_peak_s", "time_to_peak_uncertainty_s", "auc", "auc_uncertainty"),
@@ -254,8 +255,11 @@ class DynamicsPanel(LivePanel):
         self.view.show()
         self._buttons.setEnabled(True)
         frames = courses.drop_duplicates("frame")["spoiled"]
-        moved = f"Left out for movement (the ticks): {frames.sum()} of {len(frames)} frames."
-        self.runner.say(" ".join([moved] * bool(frames.any()) + tissue_notes(found.table)[:3]))
+        said = tissue_notes(found.table)[:_MOST_NOTES]
+        if frames.any():
+            count = f"{frames.sum()} of {len(frames)} frames"
+            said.insert(0, f"Left out for movement or a misfire (the ticks): {count}.")
+        self.runner.say(" ".join(said))
 
     def _in_view(self) -> Any:
         return self.image.value, self._plane, self._drawing

@@ -419,8 +419,9 @@ def with_other_wavelengths(table: pd.DataFrame, column: str) -> list[Any]:
 def _note_doubts(rows: pd.DataFrame, column: str) -> None:
     """A value that was given with a caution counts, and the caution must not get lost."""
     if column in rows:
-        noted = rows[rows[VALUE].notna() & (rows[column].astype(object).fillna("") != "")]
-        notes = list(noted.groupby(column, sort=False, observed=True)[ANIMAL])
+        cautions = table_columns.cautions(rows[column])
+        noted = rows[rows[VALUE].notna() & (cautions != "")]
+        notes = list(noted.groupby(cautions, sort=False)[ANIMAL])
         for note, animals in notes[:_MOST_NOTES]:
             warn(f"Rows of {some(animals)} count, but have a note: {note}")
         if others := [animal for _, animals in notes[_MOST_NOTES:] for animal in animals]:

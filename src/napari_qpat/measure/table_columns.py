@@ -12,6 +12,9 @@ REPEATS = ("frame", "source_frame", "time_s", "repeat", "replicate", "index", "U
 PLACES = ("scan", *POSITIONS, "label")
 """Rows that differ in these may show different things. Animals need not have the same ones."""
 DURATION = "duration_s"
+NO_RESPONSE = "Its mean does not change beyond its noise and drift, so it has no peak."
+PLATEAU = "It levels off and stays, so its peak has no time."
+"""These notes explain a blank cell, and cast no doubt on the others."""
 
 _OF_THE_IMAGE = ("mean", "median", "std", "truth")
 _CHANGES = ("baseline", "change", "mean_change", "peak_change", "auc")
@@ -44,6 +47,12 @@ def remarks(table: pd.DataFrame) -> set[str]:
         if is_result and pd.api.types.infer_dtype(table[name]) != "string":
             found.add(name)
     return found
+
+
+def cautions(notes: pd.Series) -> pd.Series:
+    """What some notes say that casts doubt on their rows; "" for nothing."""
+    notes = notes.astype(object).fillna("").astype(str)
+    return notes.str.replace(NO_RESPONSE, "").str.replace(PLATEAU, "").str.strip()
 
 
 def is_response(table: pd.DataFrame, value: str) -> bool:

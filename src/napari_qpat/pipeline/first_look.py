@@ -21,6 +21,7 @@ from ..errors import collecting_warnings
 from ..io.images.choosing import read_one_image
 from ..io.images.files import read_images
 from ..measure.frames import greatest_along_z, with_flags, with_spoiled
+from ..measure.misfires import misfires
 
 THUMBNAIL_PIXELS = 128
 _GREY_PERCENTILES = (1, 99.8)
@@ -58,18 +59,10 @@ def with_frames_flagged(
 
 def _misfired(image: xr.DataArray) -> xr.DataArray:
     """Which planes had a far weaker or stronger laser shot than those before and after them."""
-    from ..quantification.fit.shots import FRAMES_BESIDE, full_shots
-
     misfired = np.zeros(image.shape[:-2], bool)
     for frames, wavelength in product(frames_by_position(image), np.ndindex(image.shape[1:-2])):
-        if len(frames) <= FRAMES_BESIDE:
-            continue
         planes = (np.nan_to_num(read_plane(image, (one, *wavelength))) for one in frames)
-        strengths = [np.array([plane.std()]) for plane in planes]
-        for at, frame in enumerate(frames):
-            before = strengths[max(at - FRAMES_BESIDE, 0) : at]
-            after = strengths[at + 1 : at + 1 + FRAMES_BESIDE]
-            misfired[frame, *wavelength] = not full_shots(strengths[at], before, after).item()
+        misfired[frames, *wavelength] = misfires(np.array([plane.std() for plane in planes]))
     return image.isel(y=0, x=0, drop=True).copy(data=misfired).rename("misfired")
 
 

@@ -17,6 +17,7 @@ from ..io.tables.studies import read_measurements
 from ..measure.animal_means import with_other_wavelengths
 from ..measure.review import DRAWN, MATCH
 from ..measure.table import split_regions
+from ..measure.table_columns import cautions
 from ..settings.base import default
 from ..settings.comparison import ComparisonSettings
 from .batch import run_recipe
@@ -314,15 +315,19 @@ def scan_flags(study: Study) -> dict[str, list[str]]:
     for name in with_other_wavelengths(table, "scan"):
         flags[name].append("other wavelengths than most scans")
     if not table.empty:
-        for name, flag in (*_doubtful_tissues(table), *_doubtful_frames(table)):
+        for name, flag in (*_doubtful_tissues(table), *_doubtful_frames(table), *_notes(table)):
             flags[name].append(flag)
     return flags
 
 
+def _tissue_names(table: pd.DataFrame) -> pd.Series:
+    numbered = "tissue " + table["label"].astype(str)
+    return table.get("name", numbered).fillna(numbered)
+
+
 def _doubtful_tissues(table: pd.DataFrame) -> list[tuple[str, str]]:
     """Tissues that most scans have and some lack, and those with few reliable pixels."""
-    numbered = "tissue " + table["label"].astype(str)
-    tissue = table.get("name", numbered).fillna(numbered).str.casefold().rename("tissue")
+    tissue = _tissue_names(table).str.casefold().rename("tissue")
     shares = table.get("reliable_share", pd.Series(1.0, table.index)).fillna(1)
     shares = shares.groupby([table["scan"], tissue]).mean().unstack()
     least = default(ComparisonSettings, "min_reliable_share")
@@ -342,7 +347,16 @@ def _doubtful_frames(table: pd.DataFrame) -> list[tuple[str, str]]:
         if column in table:
             flagged = frames[table[column].isin([True])].groupby(table["scan"]).nunique()
             found += [(scan, flag.format(n, counts[scan])) for scan, n in flagged.items()]
-    for column in (one for one in ("note", "response_note") if one in table):
-        noted = table.loc[table[column].fillna("") != "", ["scan", column]].drop_duplicates()
-        found += list(noted.itertuples(index=False, name=None))
+    return found
+
+
+def _notes(table: pd.DataFrame) -> list[tuple[str, str]]:
+    """Each scan's cautions, after the names of their tissues unless they hold for all."""
+    tissues, found = _tissue_names(table), []
+    counts = tissues.groupby(table["scan"]).nunique()
+    for column in table.filter(["note", "response_note"]):
+        for (scan, note), own in tissues.groupby([table["scan"], cautions(table[column])]):
+            which = "" if own.nunique() == counts[scan] else f"{some(own)}: "
+            if note:
+                found.append((scan, which + note))
     return found

@@ -167,6 +167,8 @@ def _measurement(subjects: Sequence[Subject]) -> list[str]:
         sentences.append(analysis.FOLLOWED)
     if first.labels is not None and read_provenance(first.image).dynamics:
         sentences.append(analysis.dynamics_of_regions(followed))
+    elif first.labels is not None and is_volume(first.image):
+        sentences.append(analysis.WHOLE_REGIONS)
     elif first.labels is not None:
         sentences.append("Statistics were taken over each labelled region.")
     if any("uncertainty" in getattr(one.measured, "data_vars", ()) for one in subjects):

@@ -26,6 +26,8 @@ _SHORT_BASELINE = 15
 """Fewer frames hide the correlation, however many pixels are pooled."""
 _SHOW_MOVEMENT = ("amplitude", "thb")
 """Beside sO₂ or an amount, these show the anatomy."""
+_SHOW_SHOTS = ("pressure", "envelope")
+"""Like those, these quantities dim when a laser shot is weak."""
 _NOT_NUMBERS = ("labels", "mask")
 
 
@@ -143,7 +145,10 @@ class TimeSeries:
                 pictures.append(movement.thumbnails(frames))
             return np.concatenate(pictures)
 
-        spoiled, shifted = movement.moved_frames(read, course.times, self.baseline_s, self.shape)
+        shows_shots = self._anatomy is not None or self.image.attrs.get("quantity") in _SHOW_SHOTS
+        spoiled, shifted = movement.moved_frames(
+            read, course.times, self.baseline_s, self.shape, shows_shots
+        )
         counted = ~spoiled & (course.times <= self._until_s)
         if shifted[counted][-1:].any():
             still = np.flatnonzero(counted & ~shifted)

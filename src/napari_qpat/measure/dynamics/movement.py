@@ -13,6 +13,7 @@ import xarray as xr
 from scipy import ndimage
 
 from ..frames import spoiled_frames
+from ..misfires import weak_shots
 
 _THUMBNAIL = 64
 """Frames are compared at no more than this many pixels a side."""
@@ -63,10 +64,12 @@ def moved_frames(
     times: np.ndarray,
     baseline_s: tuple[float, float],
     shape: tuple[int, ...],
+    shows_shots: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which frames a breath or a twitch spoiled, and which lie shifted from the baseline's place.
 
-    `read` gives the `thumbnails` of some frames, whose own pixels have this `shape`.
+    `read` gives the `thumbnails` of some frames, whose own pixels have this `shape`. If their
+    brightness `shows_shots`, a weak one spoils its frame too.
     """
     in_baseline = np.flatnonzero((times >= baseline_s[0]) & (times <= baseline_s[1]))[-_RUN:]
     at_rest = read(slice(in_baseline[0], in_baseline[-1] + 1))
@@ -74,6 +77,8 @@ def moved_frames(
     for run in np.array_split(np.arange(len(times)), math.ceil(len(times) / _RUN)):
         pictures = read(slice(run[0], run[-1] + 1))
         spoiled[run] = _disturbed(pictures, times[run] <= baseline_s[1])
+        if shows_shots:
+            spoiled[run] |= weak_shots(pictures.std((1, 2)))
         shifted[run] = _shifts(pictures, at_rest) * _reduction(shape) >= _LEAST_SHIFT
     return spoiled, shifted & ~spoiled
 

@@ -13,7 +13,7 @@ from ...data.tissues import Tissue, attached_tissues, tissue_name
 from ...runtime.progress import track
 from ..review import with_review
 from ..table import LEAST_NET_SHARE, LEAST_OXYGEN_SHARE, everywhere, plane_columns, split_regions
-from ..table_columns import SHARES
+from ..table_columns import NO_RESPONSE, PLATEAU, SHARES
 from . import correlation, response
 from .analysis import Analysis, with_scale_error
 
@@ -23,9 +23,9 @@ _MOVES, _GROWS = 0.5, 0.1
 """A region has left its pixels if its centre moves by so many, or its size changes by this part."""
 _NOTES = {
     "blank": "Too few of its pixels have values in enough frames.",
-    "none": "Its mean does not change beyond its noise and drift, so it has no peak.",
+    "none": NO_RESPONSE,
     "rising": "It is still changing at the end, so it has no peak yet.",
-    "plateau": "It levels off and stays, so its peak has no time.",
+    "plateau": PLATEAU,
     "pause": "It passed half its peak in a pause between frames, so that has no time.",
     "moves": "Its labels move or match poorly, so no pixel keeps to one piece of tissue, and it "
     "has no responding share.",

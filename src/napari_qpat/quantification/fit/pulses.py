@@ -13,9 +13,10 @@ from ...data.positions import number_positions
 from ...data.scan import Scan
 from ...data.ultrasound import states_place
 from ...errors import InputError
+from ...measure.misfires import FRAMES_BESIDE, full_shots
 from ...settings.reconstruction import PulseCorrections
 from .orders import round_the_arc, span_deg
-from .shots import FRAMES_BESIDE, full_shots, hearing_channels, strengths
+from .shots import hearing_channels, strengths
 
 _LEAST_SPAN_DEG, _LEAST_ELEMENTS = 240, 48
 _SHORT_DEG = 4

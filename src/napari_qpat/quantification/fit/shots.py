@@ -8,9 +8,6 @@ _SHARED_MHZ = (0.2, 0.9)
 """Neighbouring elements hear much the same in this band."""
 _WEAKEST_CHANNEL, _NEIGHBOURS = 0.35, 9
 """A channel is dead below this share of the gain of so many round it, or of them all."""
-_WEAK_SHOT, _WEAK_AT_END, _MISSED_SHOT = 0.85, 0.5, 0.1
-"""Shares of the sound of the frames before and after, and of the frame's other wavelengths."""
-FRAMES_BESIDE = 3
 
 
 def hearing_channels(traces: np.ndarray, rate_mhz: float) -> np.ndarray:
@@ -24,23 +21,6 @@ def hearing_channels(traces: np.ndarray, rate_mhz: float) -> np.ndarray:
 def strengths(traces: np.ndarray, rate_mhz: float) -> np.ndarray:
     """How much sound each ``(..., element, sample)`` pulse holds, without its noise."""
     return np.sqrt(_with_neighbours(traces, rate_mhz)[0].mean(axis=-1, dtype=float).clip(0))
-
-
-def full_shots(own: np.ndarray, before: list[np.ndarray], after: list[np.ndarray]) -> np.ndarray:
-    """Which wavelengths of a frame had a usual shot, by the `strengths` of the frames round it.
-
-    A step or a slope may be the sample's own, so only a dip or a spike counts. At either end of a
-    series they cannot be told apart, and only a far deeper dip does.
-    """
-    is_full = own > _MISSED_SHOT * own.max()
-    sides = [np.median(side, axis=0) for side in (before, after) if side]
-    if len(sides) == 1:
-        is_full &= own > _WEAK_AT_END * sides[0]
-    elif sides:
-        is_full &= (own > _WEAK_SHOT * np.minimum(*sides)) & (
-            own < np.maximum(*sides) / _WEAK_SHOT**2
-        )
-    return is_full
 
 
 def _with_neighbours(traces: np.ndarray, rate_mhz: float) -> tuple[np.ndarray, np.ndarray]:

@@ -20,10 +20,10 @@ from ...data.arrivals import FLASH_US
 from ...data.grid import Grid
 from ...data.probe import Probe
 from ...errors import InputError
+from ...measure.misfires import full_shots
 from ...runtime.limits import require_memory
 from ...settings.reconstruction import PulseCorrections
 from ..fit.oxygen_table import FEW_FULL_SHOTS
-from ..fit.shots import full_shots
 from .motion import delays_us, sideways_pixels
 
 _LOWEST_MHZ, _LOWEST_SHARE = 1.0, 0.3

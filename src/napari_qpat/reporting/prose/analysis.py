@@ -21,6 +21,11 @@ FOLLOWED = (
     "then non-rigid (Lucas–Kanade) registration; frames whose local correlation with the drawn "
     f"one was below {LEAST_MATCH:g} were flagged for review."
 )
+WHOLE_REGIONS = (
+    "Each region was measured over all its slices. Its volume is the sum of its areas, each times "
+    "the thickness of a slab that reaches halfway to the neighbouring slices, and each slice "
+    "counted toward its values by that volume."
+)
 _SENTENCES = {
     "edit": "The images were then changed in a way that the software did not record.",
     "pulse": "A single laser pulse was used.",
@@ -84,8 +89,9 @@ def dynamics(step: DynamicsStep) -> str:
         moved = "The images were not screened for breathing or other movement."
     else:
         moved = (
-            "Images in which breathing or another movement had displaced the sample were detected "
-            f"automatically and excluded ({step.spoiled_images} of {step.images})."
+            "Images in which breathing or another movement had displaced the sample, or in which "
+            "the laser was weak, were detected automatically and excluded "
+            f"({step.spoiled_images} of {step.images})."
         )
     return joined(
         f"The change in {followed} was measured in each pixel from its mean over a baseline from "
