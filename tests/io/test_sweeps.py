@@ -100,6 +100,40 @@ def test_unclear_energies_are_refused(typed, wavelengths_nm, cause, tmp_path):
         )
 
 
+def noisy_pulses(gains, shifts=0):
+    """One pattern at these strengths and depths, with noise and a laser that varies by 1%."""
+    rng = np.random.default_rng(0)
+    pattern = rng.normal(size=(128, 300))
+    gains = np.multiply(gains, rng.normal(1, 0.01, len(gains)))
+    shifted = [np.roll(pattern, shift, 1) for shift in np.broadcast_to(shifts, len(gains))]
+    return gains[:, None, None] * shifted + rng.normal(0, 0.3, (len(gains), 128, 300))
+
+
+@pytest.mark.parametrize("gains", [(1, 0.75), (1, 0.8, 0.7)])
+def test_blocks_of_one_wavelength_are_not_silently_taken_in_turn(gains, tmp_path):
+    np.save(tmp_path / "rf.npy", noisy_pulses(np.repeat(gains, 10)))
+    wavelengths_nm = [700, 750, 850][: len(gains)]
+    with pytest.warns(qpat.InputWarning, match="10 pulses at each wavelength"):
+        scan = qpat.read_scan(tmp_path / "rf.npy", "L11-5v", 40, wavelengths_nm=wavelengths_nm)
+    assert any("10 pulses at each" in note for note in scan.notes)
+    listed = np.repeat(wavelengths_nm, 10)
+    scan = qpat.read_scan(tmp_path / "rf.npy", "L11-5v", 40, wavelengths_nm=listed)
+    assert not any("10 pulses at each" in note for note in scan.notes)
+    heard = np.sqrt(np.mean(np.square(scan.rf), axis=(0, 2, 3)) - 0.3**2)
+    assert heard == pytest.approx(gains, abs=0.02)
+
+
+@pytest.mark.parametrize("steps", [False, True])
+@pytest.mark.parametrize("gains", [(1, 1), (1, 0.75), (1, 0.8, 0.7)])
+def test_sweeps_are_not_taken_for_blocks(gains, steps, tmp_path):
+    shifts = np.repeat(np.arange(12), len(gains)) if steps else 0
+    np.save(tmp_path / "rf.npy", noisy_pulses(np.tile(gains, 12), shifts))
+    scan = qpat.read_scan(
+        tmp_path / "rf.npy", "L11-5v", 40, wavelengths_nm=[700, 750, 850][: len(gains)]
+    )
+    assert not any("at each wavelength" in note for note in scan.notes)
+
+
 def test_other_formats_are_read_by_the_sweep_too(tmp_path):
     rf = np.arange(1.0, 9).reshape(2, 4, 1, 1) * RF
     items = {"raw_data": rf, "GEOMETRY": np.c_[RING.x_mm, RING.y_mm] / 1000}

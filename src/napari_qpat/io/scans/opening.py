@@ -26,6 +26,7 @@ from .contents import ScanContents, SpeedEstimate
 from .folder import read_folder, signal_patterns
 from .metadata import described_files, metadata_beside, read_metadata
 from .poses import with_poses
+from .pulse_order import with_blocks_noted
 from .raster_order import in_raster_order
 from .traces import with_chosen_traces
 from .wavelengths import with_pulse_energy, with_wavelengths
@@ -181,6 +182,8 @@ def read_scan(
         if not contents.questions:
             contents = with_wavelengths(contents, answers.wavelengths_nm)
             contents = with_pulse_energy(contents, answers.pulse_energy)
+            if answers.wavelengths_nm:
+                contents = with_blocks_noted(contents)
         scan = _complete_scan(path, contents, answers)
     posed = with_poses(scan, contents, answers)
     was_joined = posed.probe is not scan.probe
