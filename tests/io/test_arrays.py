@@ -213,11 +213,11 @@ def test_one_column_is_a_table_of_poses(table, tmp_path):
 @pytest.mark.parametrize(
     ("probe", "table", "poses_as", "cause"),
     [
-        (LINE, "y_mm\n0\n1\n2\n", None, "sweep across the image z_mm"),
-        (LINE, "y_mm\n0\n1\n2\n", "array", "sweep across the image z_mm"),
-        (LINE, "x_mm,y_mm,z_mm\n0,0,7\n0,1,7\n5,0,7\n", None, "sweep across the image z_mm"),
-        (RING, "y_mm\n0\n1\n2\n", None, "sweep across the image z_mm"),
-        (qpat.Probe.line(4, 1), "rz_deg\n0\n60\n120\n", None, "spin about the depth ry_deg"),
+        (LINE, "y_mm\n0\n1\n2\n", None, "sweep across the image as z_mm"),
+        (LINE, "y_mm\n0\n1\n2\n", "array", "sweep across the image as z_mm"),
+        (LINE, "x_mm,y_mm,z_mm\n0,0,7\n0,1,7\n5,0,7\n", None, "sweep across the image as z_mm"),
+        (RING, "y_mm\n0\n1\n2\n", None, "sweep across the image as z_mm"),
+        (qpat.Probe.line(4, 1), "rz_deg\n0\n60\n120\n", None, "spin about the depth as ry_deg"),
         (LINE, "frame,z_mm\n0,0.5\n1,0.5\n2,0.5\n", None, "not the step from the last"),
         (BOWL, "z_mm\n0.001\n0.002\n0.003\n", None, "check the unit"),
     ],
@@ -239,6 +239,14 @@ def test_poses_in_other_axes_or_as_steps_are_refused(probe, table, poses_as, cau
 def test_a_probe_may_move_within_its_plane(probe, table, tmp_path):
     joined = moving(tmp_path, probe, table, poses_as="array").probe
     assert (joined.is_planar, len(joined)) == (True, 3 * len(probe))
+
+
+def test_poses_in_memory_are_checked_alike():
+    scan = qpat.Scan(numbered(3, 4), LINE, 20)
+    with pytest.raises(qpat.InputError, match="moves the probe along y"):
+        qpat.join_poses(scan, np.outer([0, 1, 2], [0, 1, 0]))
+    with pytest.raises(qpat.InputError, match="not the step from the last"):
+        qpat.join_poses(scan, [(0, 0, 0.5)] * 3)
 
 
 def test_a_scanners_own_steps_make_a_cylinder_when_that_is_asked_for(tmp_path):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from .pose_mistakes import require_movement, require_our_axes
 from .probe import MAX_POSITIONS, Probe
 from .scan import Scan, require_scan
 from .sides import is_side_unknown, require_side
@@ -34,7 +35,8 @@ def join_poses(
     scan
         With a frame for each pose.
     shifts_mm
-        ``(frame, 3)``: how far the probe was moved along x, y and z, in mm.
+        ``(frame, 3)``: how far the probe was moved along x, y and z, in mm. A 2-D probe's depth
+        is y, and z leads out of its image.
     angles_deg
         ``(frame, 3)``: how far it was turned about the fixed x, y and z axes, in that order and
         before it was moved. A positive angle about z turns +x toward +y.
@@ -66,7 +68,10 @@ def join_poses(
                 f"{name} has shape {parts[-1].shape}; give finite x, y and z for each of the "
                 f"scan's {scan.frames} frame(s)."
             )
-    return joined(scan, as_poses(*parts))
+    poses = as_poses(*parts)
+    require_movement("join_poses", poses[:, :3], turns(poses))
+    require_our_axes("join_poses", poses[:, :3], turns(poses), scan.probe)
+    return joined(scan, poses)
 
 
 def as_poses(shifts_mm: np.ndarray, angles_deg: np.ndarray) -> np.ndarray:

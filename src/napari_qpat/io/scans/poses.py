@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from ...data.pose_mistakes import require_movement, require_our_axes, stays_in_plane
 from ...data.poses import joined, pose_numbers, turns
 from ...data.positions import SAME_POSITION_MM
 from ...data.probe import is_handheld
@@ -19,7 +20,6 @@ from ...settings.answers import Answers, Unanswered
 from ..reading import existing
 from ..tables.poses import read_poses
 from .contents import ScanContents
-from .pose_mistakes import require_movement, require_our_axes
 
 _POSE_LENGTHS = (3, 6, 7)
 """x1, x2 and x3 in metres, alone or followed by three angles or a quaternion."""
@@ -28,8 +28,6 @@ _DECIMALS = 6
 _OWN_COORDINATES = (
     "Each image is in the probe's own coordinates; for one from all poses, give poses_as array."
 )
-_IN_PLANE_RAD = 1e-4
-"""A probe that tilts by less stays in its plane."""
 _LARGEST_ANGLE_RAD = 2 * np.pi + 1e-3
 """A larger angle was written in degrees, against the standard."""
 _ANGLES_NOTE = (
@@ -69,9 +67,9 @@ def with_poses(scan: Scan, contents: ScanContents, answers: Answers) -> Scan:
     if not answers.poses and poses[:, 3:].any():
         axis = 1 + abs(poses[:, 3:]).max(axis=0).argmax()
         plain = replace(plain, notes=(*plain.notes, _ANGLES_NOTE.format(axis)))
-    is_2d = scan.probe.is_planar and len(scan.probe) > 1
-    if answers.poses and is_2d and _stays_in_plane(poses, placing):
-        require_our_axes(answers.poses, poses, scan.probe, is_asked_for=bool(answers.poses_as))
+    if answers.poses:
+        is_asked_for = answers.poses_as is not None
+        require_our_axes(answers.poses, poses[:, :3], turns(poses), scan.probe, is_asked_for)
     return joined(plain, poses, placing)
 
 
@@ -83,7 +81,7 @@ def _with_table(scan: Scan, name: str) -> tuple[Scan, np.ndarray]:
             f"{name} has {len(table.poses):,} poses, and the signals are {scan.frames:,} frame(s) "
             f"× {scan.wavelengths} wavelength(s); give a row for each frame, or correct axes."
         )
-    require_movement(name, table.poses)
+    require_movement(name, table.poses[:, :3], turns(table.poses))
     scan = replace(scan, notes=(*scan.notes, f"The poses come from {Path(name).name}."))
     if table.energy is None:
         return scan, table.poses
@@ -114,7 +112,7 @@ def _usual_choice(
         return "array"
     if poses is None:
         return "frames"
-    if _stays_in_plane(poses, placing):
+    if stays_in_plane(poses[:, :3], turns(poses), placing[:, 2]):
         return "array" if is_asked_for else "frames"
     if _steps_across_plane(poses, placing) and not is_handheld(scan.probe):
         return "frames"
@@ -123,13 +121,6 @@ def _usual_choice(
         "each (frames) and one volume from all of them (array)"
     )
     raise Unanswered.about(scan.source, {"poses_as": reason})
-
-
-def _stays_in_plane(poses: np.ndarray, placing: np.ndarray) -> bool:
-    """Whether a 2-D probe neither tilts out of its imaging plane nor moves across it."""
-    normal = placing[:, 2]
-    is_level = abs(turns(poses) @ normal - normal).max() < _IN_PLANE_RAD
-    return bool(is_level and abs((poses[:, :3] - poses[0, :3]) @ normal).max() <= SAME_POSITION_MM)
 
 
 def _steps_across_plane(poses: np.ndarray, placing: np.ndarray) -> bool:
