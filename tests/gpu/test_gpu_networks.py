@@ -111,6 +111,15 @@ def test_more_images_and_passes_in_a_batch_cost_no_more_waits(case, mock_gpu):
     assert waits_in_the_batch(7, 1) == waits_in_the_batch(7, 2)
 
 
+@pytest.mark.filterwarnings("ignore::napari_qpat.InputWarning")
+def test_one_click_outlines_what_it_does_on_the_cpu(outlining_model, mock_gpu):
+    image = discs(2)[0][0]
+    click = [(float(image.x[41]), float(image.y[32]))]
+    ours, theirs = (qpat.outline_region(image, click, device=where) for where in ("cuda", "cpu"))
+    assert mock_gpu.operations["conv2d"]
+    assert np.sum(np.asarray(ours) != np.asarray(theirs)) < 0.1 * np.sum(np.asarray(theirs))
+
+
 @pytest.mark.parametrize(
     ("kind", "preset"), [("disc", "default"), ("disc", "paper"), ("veins", "default")]
 )
