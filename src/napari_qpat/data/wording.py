@@ -14,6 +14,11 @@ def some(names: Iterable[Any]) -> str:
     return ", ".join(listed[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
+def counted(count: int, thing: str) -> str:
+    """As in "1 frame" and "3 frames"."""
+    return f"{count} {thing}" if count == 1 else f"{count} {thing}s"
+
+
 def with_count(note: str, count: int, total: int, things: str) -> str:
     """A note, with how many of some frames or slices it holds for, unless that is all of them."""
     return note if count == total else f"{note.removesuffix('.')} (in {count} of {total} {things})."

@@ -51,7 +51,9 @@ class ScanList(QWidget):
             title = f"{scan.scan} (labels corrected)" if scan.scan in corrected else scan.scan
             own = flags[scan.scan]
             item = QListWidgetItem(_icon(study, scan.scan), "")
-            item.setText("\n".join([title, " · ".join(stated), "⚑ " * bool(own) + "; ".join(own)]))
+            item.setText(
+                "\n".join([title, " · ".join(stated), ("⚑ " if own else "") + "; ".join(own)])
+            )
             item.setToolTip(Qt.convertFromPlainText("\n".join([str(scan.input), *own])))
             item.setData(_NAME, scan.scan)
             item.setData(_IS_FLAGGED, bool(own))

@@ -9,7 +9,7 @@ from typing import Self
 
 import pandas as pd
 
-from ..data.wording import natural_order, some
+from ..data.wording import counted, natural_order, some
 from ..errors import InputError, warn
 from ..io.tables.studies import column_name, read_design_table
 from ..measure.visit_order import as_listed, by_their_names
@@ -111,10 +111,9 @@ class Design:
         table = self.table
         parts = []
         for group, rows in table.groupby(table.get("group", [""] * len(table)), sort=False):
-            animals = rows["animal"].nunique()
-            counted = f"{animals} animal" if animals == 1 else f"{animals} animals"
-            counted += f" ({some(rows['animal'])})" if with_names else ""
-            parts.append(f"Group {group}: {counted}." if group else f"{counted}.")
+            animals = counted(rows["animal"].nunique(), "animal")
+            animals += f" ({some(rows['animal'])})" if with_names else ""
+            parts.append(f"Group {group}: {animals}." if group else f"{animals}.")
         if "visit" in table:
             parts.append(f"Visits: {some(table['visit'])}.")
         return " ".join(parts)

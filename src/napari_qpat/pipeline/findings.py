@@ -72,9 +72,9 @@ class Findings:
     def oxygen(self) -> pd.DataFrame:
         """A row for each frame and painted label; none without a spectrum."""
         rows = [{"frame": one["frame"]} | row for one in self.frames for row in one["tissues"]]
-        area, depth = ([name] * any(name in row for row in rows) for name in (_AREA, _DEPTH))
-        columns = ["label", "name", "frame", *area, *_OXYGEN, *depth, "note"]
-        return pd.DataFrame(rows, columns=columns)
+        absent = [name for name in (_AREA, _DEPTH) if not any(name in row for row in rows)]
+        columns = ["label", "name", "frame", _AREA, *_OXYGEN, _DEPTH, "note"]
+        return pd.DataFrame(rows, columns=columns).drop(columns=absent)
 
     def oxygen_table(self, so2: xr.DataArray) -> pd.DataFrame:
         """As `oxygenation` gives it, with each frame's time and position from the map."""

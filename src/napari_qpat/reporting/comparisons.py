@@ -372,7 +372,9 @@ def _selection(comparison: Comparison) -> list[str]:
         f"{'tissue' if column == 'name' else column} {' or '.join(map(str, values))}"
         for column, values in chosen.items()
     ]
-    sentences = [f"The analysis was of measurements with {listed(conditions)}."] * bool(conditions)
+    sentences = []
+    if conditions:
+        sentences.append(f"The analysis was of measurements with {listed(conditions)}.")
     if animals.excluded:
         sentences.append(f"The analysis excluded {listed(animals.excluded)}.")
     if settings.by:

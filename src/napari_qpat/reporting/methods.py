@@ -147,7 +147,7 @@ def _planes(image: xr.DataArray, history: Provenance) -> str:
         positions = []
     if len(positions) > 1:
         clauses.append(f"{len(positions)} positions over {np.ptp(positions):.3g} mm")
-    return f"The analysis used data at {' and at '.join(clauses)}." * bool(clauses)
+    return f"The analysis used data at {' and at '.join(clauses)}." if clauses else ""
 
 
 def _unmixing_of_tissues(subject: Subject, unmixing: UnmixSettings) -> str:

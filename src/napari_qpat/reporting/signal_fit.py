@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..data.provenance import EstimationStep
 from ..data.tissues import attached_tissues
+from ..data.wording import counted
 from ..io.scanners import as_scanner
 from ..optics.tissue_names import library_name
 from .calibration import gain_uncertainty
@@ -28,7 +29,7 @@ def describe_level(step: EstimationStep) -> str:
     scans = sum(one.wavelength_nm == first for one in scanner.comparisons)
     wavelengths = ", ".join(f"{nm:g}" for nm in scanner.wavelengths_nm)
     return (
-        f"measured, by a calibration on {scans} phantom{'s' * (scans > 1)}"
+        f"measured, by a calibration on {counted(scans, 'phantom')}"
         + (f" at {wavelengths} nm" if wavelengths else "")
         + f" (gain ±{gain_uncertainty(scanner):.0%})"
     )

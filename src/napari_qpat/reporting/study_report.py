@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.history import read_provenance
-from ..data.wording import some
+from ..data.wording import counted, some
 from ..errors import InputError, warn
 from ..io.images.files import read_images
 from ..io.writing import check_output
@@ -30,7 +30,7 @@ from .comparisons import (
 )
 from .methods import methods_text, things_to_check
 from .prose import analysis
-from .prose.words import counted, joined
+from .prose.words import joined
 from .report import SUFFIXES, as_base64, encoded, subject_images, table_cells, write_page
 from .subjects import Subject, read_subject
 from .value_names import value_name

@@ -10,6 +10,7 @@ from scipy.ndimage import uniform_filter
 
 from ...data.images import STACK_DIMS
 from ...data.ultrasound import is_ultrasound
+from ...data.wording import counted
 from ...errors import InputError, warn
 from ...runtime.progress import track
 from ...runtime.threads import slices
@@ -113,7 +114,7 @@ class TimeSeries:
         for frames, verb in ((before, "has"), (after, "is followed by")):
             if (count := int(np.sum(frames & ~spoiled))) >= response.FEWEST_FRAMES:
                 continue
-            found = f"{count or 'no'} frame{'s' * (count != 1)}{self._place(course)}"
+            found = (counted(count, "frame") if count else "no frames") + self._place(course)
             if frames is after and until is not None:
                 found += f" until {until:g} s"
             remedy = f"the frames run from {times[0]:g} to {times[-1]:g} s, so choose other times"
@@ -149,9 +150,9 @@ class TimeSeries:
         spoiled, shifted = movement.moved_frames(
             read, course.times, self.baseline_s, self.shape, shows_shots
         )
-        counted = ~spoiled & (course.times <= self._until_s)
-        if shifted[counted][-1:].any():
-            still = np.flatnonzero(counted & ~shifted)
+        in_time = ~spoiled & (course.times <= self._until_s)
+        if shifted[in_time][-1:].any():
+            still = np.flatnonzero(in_time & ~shifted)
             warn(
                 f"After {course.times[still[-1] if len(still) else 0]:g} s the sample"
                 f"{self._place(course)} lies shifted from its place in the baseline, so the later "

@@ -17,6 +17,7 @@ from ..table_columns import NO_RESPONSE, PLATEAU, SHARES
 from . import correlation, response
 from .analysis import Analysis, with_scale_error
 
+_SHOWN = tuple(name for name in response.RESULTS if name not in ("frames_used", "doubt"))
 _MOST_UNDECIDED = 0.05
 """A region has no responding share if more of its measured pixels have no verdict."""
 _MOVES, _GROWS = 0.5, 0.1
@@ -61,63 +62,64 @@ class Regions:
 
     def measure(self, analysis: Analysis) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A row for each region of a course, and one for each region in each frame."""
-        since = analysis.timing.since
         drawn = self._at_rest(analysis)
         means, is_astray = self._means(analysis, drawn)
-        review, lost = {}, 0
+        lost = 0
         if self._is_lost is not None:
             is_lost = self._is_lost[analysis.course.frames]
             means[is_lost], is_astray[is_lost] = np.nan, True
             lost = int(is_lost[analysis.used].sum())
-            review = {"review": bool(lost)}
-        moves = is_astray[analysis.used].sum(0) >= response.FEWEST_FRAMES
         values = means[analysis.used]
-        found = analysis.timing.measure(values, _correlation(values, since))
-        is_early = response.responds_in_baseline(values, since)
-        found["response"][is_early & (found["response"] == 0)] = np.nan
-        scale_errors = np.array([_finite_mean(analysis.scale_error[one]) for one in drawn.values()])
-        found = with_scale_error(found, scale_errors)
-        place = self._place(analysis, 0)
-        place = {name: one for name, one in place.items() if name not in ("frame", "time_s")}
+        found = _responses(analysis, values, drawn)
+        found["moves"] = is_astray[analysis.used].sum(0) >= response.FEWEST_FRAMES
         rows, frames = [], []
         for number, (label, pixels) in enumerate(drawn.items()):
-            named = {"label": label} | (
-                {"name": tissue_name(label, self.tissues)} if self.tissues else {}
-            )
-            row = {name: results[number] for name, results in found.items()}
-            shares, of_shares = self._shares(analysis, pixels, moves[number], is_early[number])
-            with_value = int(np.isfinite(values[:, number]).sum())
-            used = int(np.nan_to_num(row["frames_used"], nan=with_value))
-            notes = [
-                _why_blank(row, is_early[number]),
-                f"Its labels match poorly in {lost} of the frames, which were left out."
-                * bool(lost),
-                f"Lone outlying frames were dropped ({with_value - used})." * (used < with_value),
-                analysis.timing.early_end,
-                of_shares,
-                _NOTES["cancels"] * self._cancels(analysis, pixels),
-            ]
-            remarks = {
-                "duration_s": since[-1],
-                "frames_used": used,
-                "unit": self._image.attrs.get("units", ""),
-                "note": " ".join(filter(None, notes)),
-            }
-            del row["frames_used"], row["doubt"]
-            rows.append(named | place | row | shares | review | remarks)
+            own = {name: results[number] for name, results in found.items()}
+            which = self._which(analysis, label)
+            rows.append(which | self._row(analysis, own, pixels, lost))
             course = {
                 "frame": self._image["frame"].values[analysis.course.frames],
                 "time_s": analysis.course.times,
                 "mean": means[:, number],
-                "change": means[:, number] - row["baseline"],
+                "change": means[:, number] - own["baseline"],
                 "spoiled": analysis.spoiled,
             }
-            frames.append(pd.DataFrame(named | place | course))
+            frames.append(pd.DataFrame(which | course))
         return pd.DataFrame(rows), pd.concat(frames) if frames else pd.DataFrame()
 
-    def _place(self, analysis: Analysis, frame: int) -> dict[str, Any]:
-        course = analysis.course
-        return plane_columns(self._image, (course.frames[frame], *course.wavelength))
+    def _which(self, analysis: Analysis, label: int) -> dict[str, Any]:
+        """The columns that name a region, its position and its wavelength."""
+        columns: dict[str, Any] = {"label": label}
+        if self.tissues:
+            columns["name"] = tissue_name(label, self.tissues)
+        columns |= plane_columns(
+            self._image, (analysis.course.frames[0], *analysis.course.wavelength)
+        )
+        return {name: one for name, one in columns.items() if name not in ("frame", "time_s")}
+
+    def _row(
+        self, analysis: Analysis, found: dict[str, Any], pixels: np.ndarray, lost: int
+    ) -> dict[str, Any]:
+        """A region's results and its note. Its labels matched poorly in `lost` frames."""
+        shares, of_shares = self._shares(analysis, pixels, found["moves"], found["is_early"])
+        used = int(np.nan_to_num(found["frames_used"], nan=found["frames_with_value"]))
+        notes = [_why_blank(found)]
+        if lost:
+            notes.append(f"Its labels match poorly in {lost} of the frames, which were left out.")
+        if dropped := found["frames_with_value"] - used:
+            notes.append(f"Lone outlying frames were dropped ({dropped}).")
+        notes += [analysis.timing.early_end, of_shares]
+        if self._cancels(analysis, pixels):
+            notes.append(_NOTES["cancels"])
+        row = {name: found[name] for name in _SHOWN} | shares
+        if self._is_lost is not None:
+            row["review"] = bool(lost)
+        return row | {
+            "duration_s": analysis.timing.since[-1],
+            "frames_used": used,
+            "unit": self._image.attrs.get("units", ""),
+            "note": " ".join(filter(None, notes)),
+        }
 
     def _drawn(self, analysis: Analysis, frame: int) -> dict[int, np.ndarray]:
         course = analysis.course
@@ -190,6 +192,19 @@ class Regions:
         return is_signed and bool(abs(np.nansum(levels)) < LEAST_NET_SHARE * np.nansum(abs(levels)))
 
 
+def _responses(
+    analysis: Analysis, values: np.ndarray, drawn: dict[int, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """`response.RESULTS` of the means ``(frame, region)``, and what else their notes need."""
+    since = analysis.timing.since
+    found = analysis.timing.measure(values, _correlation(values, since))
+    found["is_early"] = response.responds_in_baseline(values, since)
+    found["response"][found["is_early"] & (found["response"] == 0)] = np.nan
+    found["frames_with_value"] = np.isfinite(values).sum(0)
+    scale_errors = [_finite_mean(analysis.scale_error[pixels]) for pixels in drawn.values()]
+    return with_scale_error(found, np.array(scale_errors))
+
+
 def _correlation(values: np.ndarray, since: np.ndarray) -> np.ndarray:
     """The greater of two estimates, each with its own error added to be safe."""
     before = since <= 0
@@ -199,11 +214,11 @@ def _correlation(values: np.ndarray, since: np.ndarray) -> np.ndarray:
     )
 
 
-def _why_blank(row: dict[str, Any], is_early: bool) -> str:
+def _why_blank(row: dict[str, Any]) -> str:
     if row["doubt"] in _DOUBTS:
         return _DOUBTS[row["doubt"]]
     if np.isnan(row["response"]):
-        return "" if is_early else _NOTES["blank"]
+        return "" if row["is_early"] else _NOTES["blank"]
     if row["response"] == 0:
         return _NOTES["none"]
     if np.isnan(row["peak_change"]):

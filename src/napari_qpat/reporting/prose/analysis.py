@@ -5,9 +5,10 @@ from typing import Any
 
 from ...data.provenance import DynamicsStep, Provenance, Step, UnmixingStep
 from ...data.quantity_names import in_symbols
+from ...data.wording import counted
 from ...measure.review import LEAST_MATCH
 from ...pipeline.steps import STEPS
-from .words import counted, joined, listed, numbers, other_settings, settings_of
+from .words import joined, listed, numbers, other_settings, settings_of
 
 _ABSORBERS = {
     "hbo2": "oxyhaemoglobin (HbO₂)",
@@ -56,10 +57,14 @@ def unmixing(
     is_raw = quantity in ("pressure", "envelope")
     return joined(
         f"{what}{at} was unmixed by {STEPS['unmix'].description} into {absorbers}.",
-        f"The absorbers' spectra were from: {'; '.join(cited)}." * bool(cited),
-        "The power of the noise was first taken off the envelope." * (quantity == "envelope"),
-        "Oxygen saturation (sO₂) is HbO₂ / (HbO₂ + Hb)." * has_blood,
-        f"The spectra were not corrected for fluence, which biases {biased} at depth." * is_raw,
+        f"The absorbers' spectra were from: {'; '.join(cited)}." if cited else "",
+        "The power of the noise was first taken off the envelope."
+        if quantity == "envelope"
+        else "",
+        "Oxygen saturation (sO₂) is HbO₂ / (HbO₂ + Hb)." if has_blood else "",
+        f"The spectra were not corrected for fluence, which biases {biased} at depth."
+        if is_raw
+        else "",
     )
 
 
@@ -118,9 +123,10 @@ def dynamics_of_regions(followed: bool) -> str:
     return joined(
         "The values of each labelled region were found in the same way from its mean in each "
         "frame, and its responding fraction is that of its measured pixels.",
-        followed
-        * "Frames flagged for review were left out of that mean, and a region that moved was "
-        "given no responding fraction.",
+        "Frames flagged for review were left out of that mean, and a region that moved was "
+        "given no responding fraction."
+        if followed
+        else "",
     )
 
 
@@ -135,10 +141,10 @@ def smaller_step(step: Step, provenance: Provenance) -> str:
         frames = len(settings["frames"])
         wavelengths = settings["wavelengths_nm"]
         kept = [
-            f"a selection of {counted(frames, 'frame')}" * bool(frames),
-            f"the images at {numbers(wavelengths, 'nm', 'wavelengths')}" * bool(wavelengths),
+            f"a selection of {counted(frames, 'frame')}" if frames else "",
+            f"the images at {numbers(wavelengths, 'nm', 'wavelengths')}" if wavelengths else "",
         ]
-        return f"The analysis was limited to {listed(kept)}." * any(kept)
+        return f"The analysis was limited to {listed(kept)}." if any(kept) else ""
     if step.name == "still":
         if settings["keep"] == "mean":
             return "At each position, the frames in which the sample lay still were averaged."

@@ -43,14 +43,16 @@ def estimation(step: EstimationStep, provenance: Provenance) -> str:
         method = (
             f"The optical absorption coefficient (µa) was estimated by {named}{_assuming(step)}."
         )
-        method += " The illumination was calibrated on a phantom." * bool(
-            settings.get("calibration")
+        method += (
+            " The illumination was calibrated on a phantom." if settings.get("calibration") else ""
         )
     return joined(
         method,
         _optical_priors(settings),
         _LEVELS[step.scale],
-        "The sample's outline was found in the images." * (step.details.get("medium") == "found"),
+        "The sample's outline was found in the images."
+        if step.details.get("medium") == "found"
+        else "",
         _refinement(str(step.details.get("refined", ""))),
         other_settings(step, _SAID),
     )
@@ -58,7 +60,7 @@ def estimation(step: EstimationStep, provenance: Provenance) -> str:
 
 def _refinement(refined: str) -> str:
     ways = refined.replace("by physics", "by a model of light transport").split("; ")
-    return f"The estimate was refined {listed(ways)}." * bool(refined)
+    return f"The estimate was refined {listed(ways)}." if refined else ""
 
 
 def _assuming(step: EstimationStep) -> str:
@@ -80,16 +82,21 @@ def _network(step: EstimationStep, settings: dict[str, Any]) -> str:
         else "The optical absorption coefficient (µa) was estimated"
     )
     checksum = step.files.get("model", "")[:_CHECKSUM_DIGITS]
-    weights = f"the weights “{step.model}”" + f" (SHA-256 {checksum})" * bool(checksum)
+    weights = f"the weights “{step.model}”" + (f" (SHA-256 {checksum})" if checksum else "")
     data = {True: "measured data", False: "simulations only", None: ""}[
         step.trained_on_measured_data
     ]
-    facts = [f"was trained on {data}" * bool(data), f"assumes {step.assumes}" * bool(step.assumes)]
+    facts = [
+        f"was trained on {data}" if data else "",
+        f"assumes {step.assumes}" if step.assumes else "",
+    ]
     passes = step.details.get("passes", 1)
     return joined(
         f"{what} with {network}, using {weights}.",
-        f"The network {listed(facts)}." * any(facts),
-        f"The estimate and its standard deviation came from {passes} passes." * (passes != 1),
+        f"The network {listed(facts)}." if any(facts) else "",
+        f"The estimate and its standard deviation came from {passes} passes."
+        if passes != 1
+        else "",
     )
 
 
@@ -140,7 +147,7 @@ def _fit_under_skin(step: EstimationStep, provenance: Provenance) -> str:
         f"{_assuming(step)}.",
         f"The speed of sound was {provenance.acquisition.speed_of_sound:.5g} m/s.",
         vessels,
-        "The skin's melanin was fitted too." * ("melanin" in step.details),
+        "The skin's melanin was fitted too." if "melanin" in step.details else "",
         _scattering(step),
         _assumed_of_laser(step),
         other_settings(step, _SAID_OF_FITS),

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...data.probe import Probe
 from ...data.provenance import Provenance, ReconstructionStep
+from ...data.wording import counted
 from ...pipeline.steps import STEPS
-from .words import counted, joined, listed, other_settings, settings_of
+from .words import joined, listed, other_settings, settings_of
 
 _SHAPES = {
     "line": "in a line",
@@ -117,9 +118,9 @@ def reconstruction(step: ReconstructionStep, provenance: Provenance) -> str:
     return joined(
         preparation(settings, step.corrections),
         ", ".join(filter(None, clauses)) + ".",
-        f"The speed of sound{where} was chosen for the sharpest image." * focused,
+        f"The speed of sound{where} was chosen for the sharpest image." if focused else "",
         _weights(settings),
-        "The probe's impulse response was allowed for." * (_RESPONSE in step.corrections),
+        "The probe's impulse response was allowed for." if _RESPONSE in step.corrections else "",
         _regularisation(settings) if step.name == "fista" else "",
         other_settings(step, _SAID),
     )
@@ -150,7 +151,7 @@ def _weights(settings: dict[str, Any]) -> str:
     angle, taper = settings.get("acceptance_deg"), settings.get("apodisation", "none")
     return joined(
         f"Each element contributed within {angle:g}° of its normal." if angle else "",
-        f"The elements were apodised with a {taper.title()} window." * (taper != "none"),
+        f"The elements were apodised with a {taper.title()} window." if taper != "none" else "",
         "Each pixel was weighted by its coherence factor." if settings.get("coherence") else "",
     )
 
@@ -160,7 +161,7 @@ def _regularisation(settings: dict[str, Any]) -> str:
     penalties = "was not regularised"
     if used:
         weights = listed(f"{weight:g}" for weight in used.values())
-        times = f"{weights} times " * (set(used.values()) != {1})
+        times = f"{weights} times " if set(used.values()) != {1} else ""
         penalties = f"penalised {listed(used)}, at {times}the weight that the noise suggested"
     count = settings["iterations"]
     ran = (
@@ -168,5 +169,5 @@ def _regularisation(settings: dict[str, Any]) -> str:
         if count
         else "ran until its test of convergence or its limit of iterations was met"
     )
-    positive = "allowed no negative pressure and " * settings["non_negative"]
+    positive = "allowed no negative pressure and " if settings["non_negative"] else ""
     return f"The inversion {penalties}; it {positive}{ran}."

@@ -24,11 +24,6 @@ def numbers(values: Iterable[float], unit: str, what: str) -> str:
     return f"{listed(f'{value:g}' for value in values)} {unit}".strip()
 
 
-def counted(count: int, thing: str) -> str:
-    """As in "1 frame" and "3 frames"."""
-    return f"{count} {thing}{'s' * (count != 1)}"
-
-
 def joined(*sentences: str) -> str:
     """Those of some sentences that are not empty, as one text."""
     return " ".join(filter(None, sentences))
