@@ -59,7 +59,7 @@ _SAME_CENTRE_MM = 1e-7
 _SAME_SLICE_MM = 1e-5
 _SURVEYED_SLICES = 32
 """Those in the middle of a lazy volume set its contrast. They may have to be reconstructed."""
-_BYTES_PER_EDITED_PIXEL = 96
+_BYTES_PER_EDITED_PIXEL = 32
 """Roughly, for its indices and for napari's record of the edit."""
 _LABELS_OPACITY = 0.4
 
@@ -324,15 +324,19 @@ def edit_labels(layer: Any, values: np.ndarray) -> None:
     if not (count := np.count_nonzero(is_changed)):
         return
     require_memory(_BYTES_PER_EDITED_PIXEL * count, "An edit that can be undone", "mark less")
-    at: dict[Any, Any] = dict(zip(image.dims, np.nonzero(is_changed), strict=True))
+    axes, index_type = layer_axes(record, layer.ndim), np.min_scalar_type(-max(layer.data.shape))
     if (table := record.frame_table) is not None:
         places = np.zeros((2, image.sizes["frame"]), int)
         places[:, table[table != NO_FRAME]] = np.nonzero(table != NO_FRAME)
-        at["z"], at["frame"] = places[:, at["frame"]]
-    first = np.zeros(count, int)
     layer.visible = True  # napari also edits its picture, which hidden labels may lack
-    voxels = tuple(at.get(axis, first) for axis in layer_axes(record, layer.ndim))
-    layer.data_setitem(voxels, values[is_changed], refresh=False)
+    with layer.block_history():  # a plane at a time, since napari copies the indices several times
+        for plane in map(tuple, np.argwhere(is_changed.any(axis=(-2, -1)))):
+            pixels = np.nonzero(is_changed[plane])
+            at: dict[Any, Any] = dict(zip(image.dims, (*plane, *pixels), strict=True))
+            if table is not None:
+                at["z"], at["frame"] = places[:, at["frame"]]
+            voxels = tuple(np.full(len(pixels[0]), at.get(axis, 0), index_type) for axis in axes)
+            layer.data_setitem(voxels, values[plane][pixels], refresh=False)
     layer.refresh()
 
 
