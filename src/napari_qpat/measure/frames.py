@@ -87,11 +87,14 @@ def _dissimilarity(thumbnails: np.ndarray) -> np.ndarray:
 
     count = len(thumbnails)
     window = min(_NEIGHBOURS, count if count % 2 else count - 1)
-    correlations = []
+    half = window // 2
+    courses = np.pad(thumbnails.T, [(0, 0), (2 * half, 2 * half)], "reflect")
+    # End to end, since scipy's median along a single axis is several times as fast.
+    medians = median_filter(courses.ravel(), window).reshape(courses.shape)
+    medians = _normalised(np.ascontiguousarray(medians.T[half : count + 3 * half]))
     # Beside a lasting change, such as an injection, a frame is like one side only.
-    for side in (-(window // 2), 0, window // 2):
-        median = median_filter(thumbnails, window, mode="mirror", origin=side, axes=0)
-        correlations.append((thumbnails * _normalised(median)).sum(1))
+    sides = (medians[first : first + count] for first in (0, half, 2 * half))
+    correlations = [(thumbnails * median).sum(1) for median in sides]
     return 1 - np.max(correlations, 0)
 
 
@@ -108,14 +111,16 @@ def _normalised(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-30)
 
 
-def greatest_along_z(volume: xr.DataArray) -> xr.DataArray:
+def greatest_along(volume: xr.DataArray, axis: str = "z") -> xr.DataArray:
     """The maximum projection, with -inf for no value. A lazy volume is read a block at a time."""
-    return volume.fillna(-np.inf).max("z", keep_attrs=True)
+    if volume.chunks:
+        return volume.fillna(-np.inf).max(axis, keep_attrs=True)
+    return volume.reduce(np.fmax.reduce, axis, keep_attrs=True).fillna(-np.inf)  # with no copy
 
 
 def with_spoiled(table: pd.DataFrame, image: xr.DataArray) -> pd.DataFrame:
     """Add the column `spoiled` to a table of a stack. Without wavelengths, any spoils a frame."""
-    return with_flags(table, spoiled_frames(greatest_along_z(image) if is_volume(image) else image))
+    return with_flags(table, spoiled_frames(greatest_along(image) if is_volume(image) else image))
 
 
 def with_flags(table: pd.DataFrame, planes: xr.DataArray) -> pd.DataFrame:

@@ -18,9 +18,8 @@ from ..data.tissues import attached_tissues, tissue_colour
 from ..data.ultrasound import is_ultrasound
 from ..data.volumes import is_volume
 from ..errors import collecting_warnings
-from ..io.images.choosing import read_one_image
 from ..io.images.files import read_images
-from ..measure.frames import greatest_along_z, with_flags, with_spoiled
+from ..measure.frames import greatest_along, with_flags, with_spoiled
 from ..measure.misfires import misfires
 
 THUMBNAIL_PIXELS = 128
@@ -38,7 +37,7 @@ def anatomy(result: Path | xr.Dataset) -> xr.DataArray:
 
 
 def with_frames_flagged(
-    table: pd.DataFrame, image: xr.DataArray, labels_file: Path | None
+    table: pd.DataFrame, image: xr.DataArray, labels: xr.DataArray | None
 ) -> pd.DataFrame:
     """A result's table with what is wrong in its frames, if they show one sample over time.
 
@@ -54,7 +53,7 @@ def with_frames_flagged(
     image = image.assign_coords(frame=image["frame"].variable)
     if (misfired := _misfired(image)).any():
         table = with_flags(table, misfired)
-    return _with_movement_noted(table, image, labels_file) if labels_file else table
+    return table if labels is None else _with_movement_noted(table, image, labels)
 
 
 def _misfired(image: xr.DataArray) -> xr.DataArray:
@@ -66,14 +65,16 @@ def _misfired(image: xr.DataArray) -> xr.DataArray:
     return image.isel(y=0, x=0, drop=True).copy(data=misfired).rename("misfired")
 
 
-def _with_movement_noted(table: pd.DataFrame, image: xr.DataArray, file: Path) -> pd.DataFrame:
+def _with_movement_noted(
+    table: pd.DataFrame, image: xr.DataArray, labels: xr.DataArray
+) -> pd.DataFrame:
     """Nothing says in which pose the labels were drawn, so no frame can be left out for it."""
     from ..registration.following import regions_left_behind
 
     numbers, is_left = image["frame"].values, pd.Series(False, table.index)
     spoiled = np.isin(numbers, table.loc[table["spoiled"].isin([True]), "frame"])
     with collecting_warnings():  # measuring has given them all
-        for label, frames in regions_left_behind(read_one_image(file, ["labels"]), image, spoiled):
+        for label, frames in regions_left_behind(labels, image, spoiled):
             is_left |= (table["label"] == label) & table["frame"].isin(numbers[frames])
     if not is_left.any():
         return table
@@ -90,13 +91,12 @@ def most_labelled_frame(labels: xr.DataArray | None, image: xr.DataArray) -> int
     return int(np.argmax([np.count_nonzero(frame) for frame in labels.values]))
 
 
-def thumbnail(image: xr.DataArray, labels_file: Path | None) -> bytes:
+def thumbnail(image: xr.DataArray, labels: xr.DataArray | None) -> bytes:
     """A small PNG of one plane in grey, with its tissues' outlines. A volume is projected."""
     from scipy.ndimage import binary_dilation
     from skimage.segmentation import find_boundaries
 
     with collecting_warnings():  # measuring has given them all
-        labels = read_one_image(labels_file, ["labels"]) if labels_file else None
         at = {"frame": most_labelled_frame(labels, image), "wavelength": 0}
         plane = image.isel(at, missing_dims="ignore")
         regions = np.broadcast_to(0, plane.shape)
@@ -104,7 +104,7 @@ def thumbnail(image: xr.DataArray, labels_file: Path | None) -> bytes:
             drawn = match_stack(labels, image, "labels").isel(at, missing_dims="ignore")
             regions = align_to(drawn, plane, "labels")
     if is_volume(plane):
-        plane, regions = greatest_along_z(plane), regions.max(0)
+        plane, regions = greatest_along(plane), regions.max(0)
     values = np.nan_to_num(plane.values.astype(np.float32), posinf=0, neginf=0)
     regions = regions.astype(np.int32)
     extent = np.multiply(values.shape, pixel_size(plane) if has_spacing(plane) else 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError, collecting_warnings, warn
+from ..io.images.choosing import read_one_image
 from ..io.images.files import read_images
 from ..io.writing import atomically, require_disk
 from . import execution
@@ -83,8 +84,10 @@ class ScanJobs:
             shown = dict(self.source.overlays).get("labels") if recipe.fit else labels
             if shown and "follow" in recipe.steps:
                 shown = followed_file(self.result.path)
-            self.result.save_thumbnail(thumbnail(image, shown))
-            self.result.save_table(with_frames_flagged(table, image, shown), key)
+            with collecting_warnings():  # measuring has given them all
+                regions = read_one_image(shown, ["labels"]) if shown else None
+            self.result.save_thumbnail(thumbnail(image, regions))
+            self.result.save_table(with_frames_flagged(table, image, regions), key)
 
     def _require_unchanged(self) -> None:
         source = self.source

@@ -11,6 +11,7 @@ from ..data.overlays import align_to
 from ..data.tissues import attached_tissues
 from ..data.volumes import evenly_spaced, slice_positions
 from ..measure.extents import thicknesses
+from ..measure.frames import greatest_along
 from .display import choose_colormap, contrast_limits
 from .figures import draw_outlines, draw_scale_bar, plane_extent
 
@@ -41,7 +42,7 @@ def project(volume: xr.DataArray, along: str = "z") -> Projection:
         weights = xr.DataArray(thicknesses(z_mm), dims="z")
         flat = volume.weighted(weights).mean(along)
     else:
-        flat = volume.fillna(-np.inf).max(along)
+        flat = greatest_along(volume, along)
     flat = flat.compute(scheduler="synchronous")
     rows, columns = map(str, flat.dims)
     flat = flat.where(np.isfinite(flat))
