@@ -150,7 +150,7 @@ def tissue_table(
             if slabs:
                 row |= slabs.extent(pixels, plane)
                 weights = slabs.weights(used)
-                row["reliable_share"] = weights.sum() / slabs.weights(pixels).sum()
+                row["reliable_share"] = slabs.size(used) / slabs.size(pixels)
                 in_plane = slabs.mean_slice(used)
             else:
                 row["area_mm2"] = pixel_area * len(pixels)
@@ -195,7 +195,7 @@ def everywhere(image: xr.DataArray) -> np.ndarray:
 
 
 class _Slabs:
-    """The slices of a volume, in which a region is given by the flat indices of its voxels."""
+    """The slices of a volume, in which a region is given by its voxels' rising flat indices."""
 
     def __init__(self, volume: xr.DataArray, labels: Any, pixel_area: float) -> None:
         voxels = math.prod(volume.shape[-3:])
@@ -208,18 +208,26 @@ class _Slabs:
         is_side[1:-1, 1:-1] = False
         self._is_side = is_side.ravel()
 
+    def _counts(self, voxels: np.ndarray) -> np.ndarray:
+        """How many lie in each slice."""
+        return np.diff(np.searchsorted(voxels, self._in_slice * np.arange(len(self._z_mm) + 1)))
+
+    def size(self, voxels: np.ndarray) -> float:
+        """The sum of their `weights`."""
+        return self._counts(voxels) @ self._thicknesses
+
     def weights(self, voxels: np.ndarray) -> np.ndarray:
         """How much each voxel counts."""
-        return self._thicknesses[voxels // self._in_slice]
+        return np.repeat(self._thicknesses, self._counts(voxels))
 
     def mean_slice(self, voxels: np.ndarray) -> int:
         """How many a slice has. The next shows much the same, so errors average only within one."""
-        slices = int(np.count_nonzero(np.bincount(voxels // self._in_slice)))
+        slices = int(np.count_nonzero(self._counts(voxels)))
         return len(voxels) // (slices or 1)
 
     def extent(self, voxels: np.ndarray, index: tuple[int, ...]) -> dict[str, Any]:
         """The columns of a region's size, in the frame and wavelength of this index."""
-        counts = np.bincount(voxels // self._in_slice, minlength=len(self._z_mm))
+        counts = self._counts(voxels)
         is_lacking: Any = False
         if SOURCE_FRAME in self._volume.coords:
             is_lacking = self._volume[index][SOURCE_FRAME].values == NO_FRAME
@@ -289,7 +297,7 @@ def plane_columns(image: xr.DataArray, plane: tuple[int, ...]) -> dict[str, Any]
 
 
 def split_regions(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each non-zero label with the flat indices of its pixels."""
+    """Each non-zero label with the flat indices of its pixels, which rise."""
     pixels = np.flatnonzero(labels != 0)
     values = labels.ravel()[pixels]
     if values.dtype.kind == "f" and not np.all(np.isfinite(values) & (values == values.round())):
@@ -297,6 +305,9 @@ def split_regions(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
             "The labels are not all whole numbers; give an image with one number for each tissue."
         )
     if not len(pixels):
+        return
+    if values.min() == values.max():
+        yield int(values[0]), pixels
         return
     order = np.argsort(values, kind="stable")
     starts = np.flatnonzero(np.diff(values[order])) + 1
@@ -335,7 +346,7 @@ def _statistics(
     region: dict[str, np.ndarray], weights: np.ndarray | None, independent: float
 ) -> dict[str, float]:
     values = region["estimate"]
-    if weights is None or np.allclose(weights, weights[0]):
+    if weights is None or np.allclose([weights.min(), weights.max()], weights[0]):
         row = {"mean": values.mean(), "median": np.median(values), "std": values.std()}
     else:
         mean = np.average(values, weights=weights)

@@ -130,12 +130,15 @@ def course_plot(subject: Subject, unmixing: UnmixSettings | None = None) -> Plot
 
 def truth_plot(subject: Subject) -> Plot:
     """Each tissue's mean against its true or reference value, in the frame in view."""
+    no_truth = InputError(
+        f"{subject.name} has no true values; choose a truth in its unit, or measure µa and "
+        "give the tissues a reference."
+    )
+    if subject.truth is None and not any(one.reference for one in subject.tissues.values()):
+        raise no_truth  # before a whole volume is measured for nothing
     table = _painted(subject.at("frame").table(quick=True))
     if "truth" not in table or table["truth"].isna().all():
-        raise InputError(
-            f"{subject.name} has no true values; choose a truth in its unit, or measure µa and "
-            "give the tissues a reference."
-        )
+        raise no_truth
     table = table.dropna(subset="truth")
 
     def draw(figure: Figure) -> None:

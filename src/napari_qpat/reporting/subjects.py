@@ -73,7 +73,9 @@ class Subject:
 
     def at_position(self) -> Self:
         """Only the frames that were taken where the one in view was."""
-        return self._select({"frame": frames_at(self.image, self.view.get("frame", 0))})
+        frames = frames_at(self.image, self.view.get("frame", 0))
+        is_run = frames[-1] - frames[0] < len(frames)  # which a slice takes without a copy
+        return self._select({"frame": slice(frames[0], frames[-1] + 1) if is_run else frames})
 
     def _select(self, index: dict[str, Any]) -> Self:
         index = {dim: i for dim, i in index.items() if dim in self.image.dims}

@@ -211,10 +211,10 @@ def _fill_volumes(file: h5py.File, variables: dict[Any, xr.Variable]) -> None:
     reports = track("Writing", range(count))
     next(reports, None)
     for name, variable in variables.items():
-        file[name].resize(variable.shape)
+        (stored := file[name]).resize(variable.shape)
         if name not in lazy:
             for index in np.ndindex(variable.shape[:-2]):
-                file[name][index] = variable.values[index].astype(file[name].dtype, copy=False)
+                stored[index] = variable.values[index].astype(stored.dtype, copy=False)
     if lazy:
         import dask.array
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from ...data.history import read_provenance
 from ...data.images import SAME_WAVELENGTH_NM, pixel_size
 from ...data.overlays import align_to
-from ...data.positions import frames_by_position
+from ...data.positions import number_positions
 from ...data.quantity_names import quantity_name
 from ...data.tissues import Tissues, attached_tissues
 from ...data.ultrasound import find_ultrasound, is_ultrasound
@@ -161,8 +161,9 @@ def tiles_at(
     if image.attrs.get("quantity") == "labels":
         raise InputError(f"{subject.name} holds labels; give it as labels, with an image.")
     pixel_size(image.isel(z=0, missing_dims="ignore"), subject.name)
-    image = image.compute(scheduler="synchronous").astype(float)
-    image = image.where(np.isfinite(image))
+    image = image.compute(scheduler="synchronous")
+    if np.isinf(image.values).any():
+        image = image.where(np.isfinite(image))
     labels = None if subject.labels is None else align_to(subject.labels, image, "labels")
     image, labels = _cropped(image, labels, settings, subject.name)
     tile = Tile(
@@ -177,10 +178,12 @@ def tiles_at(
         to_world=subject.to_world,
     )
     if not is_volume(image):
-        return [tile]
-    if image.sizes["z"] == 1:
-        return [replace(tile, image=image[0], labels=None if labels is None else labels[0])]
-    return [_projected(tile, along) for along in "zyx"]
+        tiles = [tile]
+    elif image.sizes["z"] == 1:
+        tiles = [replace(tile, image=image[0], labels=None if labels is None else labels[0])]
+    else:
+        tiles = [_projected(tile, along) for along in "zyx"]
+    return [replace(one, image=one.image.astype(float)) for one in tiles]
 
 
 def _cropped(
@@ -224,7 +227,8 @@ def _place(plane: xr.DataArray, whole: xr.DataArray, view: Mapping[str, int]) ->
         decimals = _decimals(whole["time"].values)
         words.append(f"{float(plane['time']):.{decimals}f} {plane['time'].attrs.get('units', 's')}")
     if varies("position"):
-        places = [whole["position"].values[frames[0]] for frames in frames_by_position(whole)]
+        positions = whole["position"].values
+        places = positions[np.unique(number_positions(positions), return_index=True)[1]]
         words.append(f"at {round(float(plane['position']), max(_decimals(places), 2)):g} mm")
     if not words and whole.sizes.get("frame", 1) > 1:
         words.append(f"frame {whole['frame'].values[view.get('frame', 0)]}")
