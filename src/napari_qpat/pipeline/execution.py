@@ -167,7 +167,7 @@ def _open_images(source: Source) -> dict[str, xr.DataArray]:
     return opened
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _read_images(source: Source) -> xr.Dataset:
     given = source.recipe.settings("images")
     return STEPS["images"].run(source.path, given.spacing_mm, given.stack)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..errors import InputError
 
@@ -57,18 +57,24 @@ def one_core() -> Iterator[None]:
 _blas_lock = threading.Lock()
 
 
+@cache
+def _blas() -> Any:
+    """Kept, since finding the libraries takes as long as a small job."""
+    import scipy.linalg  # noqa: F401  (loads numpy's BLAS and scipy's, so both can be limited)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Limit each BLAS that is not limited yet, for the block.
 
     The block must begin and end on one thread: threadpoolctl lets no other lift OpenBLAS's limit.
     """
-    import scipy.linalg  # noqa: F401  (loads numpy's BLAS and scipy's, so both can be limited)
-    from threadpoolctl import ThreadpoolController
-
+    blas = _blas()
     with ExitStack() as undo:
         with _blas_lock:
-            blas = ThreadpoolController().select(user_api="blas")
             unlimited = [one["filepath"] for one in blas.info() if one["num_threads"] > 1]
             undo.enter_context(blas.select(filepath=unlimited).limit(limits=1))
         yield
