@@ -1,10 +1,13 @@
 """What the benchmarks share."""
 
+import compileall
 import shlex
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
@@ -35,8 +38,15 @@ def run_python(code: str, *arguments: object) -> str:
     return subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)], text=True)
 
 
+@cache
+def _compile_package() -> None:
+    """As pip does on installing. In a checkout, Python may have been told to keep no bytecode."""
+    compileall.compile_dir(str(files("napari_qpat")), quiet=1)
+
+
 def command(words: str) -> tuple[float, int]:
     """The seconds and the peak MB of `qpat` with these words, on Linux."""
+    _compile_package()
     taken, peak = run_python(_LAUNCHER, QPAT, *shlex.split(words)).split()
     return float(taken), round(int(peak) / 1024)
 

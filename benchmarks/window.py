@@ -12,7 +12,7 @@ import gc
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +34,19 @@ qpat.write_scan(stack, sys.argv[1])
 """
 
 
-def timed(action: Callable[[], object], window: Any) -> tuple[float, float]:
-    """The seconds until the window is idle again, and the longest gap between its events."""
+def timed(
+    action: Callable[[], object], window: Any, delays: Sequence[QTimer] = ()
+) -> tuple[float, float]:
+    """The seconds until the window is idle again, and the longest gap between its events.
+
+    It is not idle while one of `delays` runs.
+    """
     loop, ticks, quiet = QEventLoop(), [time.perf_counter()], []
 
     def tick() -> None:
         ticks.append(time.perf_counter())
         busy = any(getattr(one, "busy", False) for one in runners)
+        busy = busy or any(one.isActive() for one in delays)
         quiet[:] = [] if busy else [*quiet, ticks[-1]]
         if len(quiet) > 20:
             loop.quit()
