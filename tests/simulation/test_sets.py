@@ -23,6 +23,16 @@ def test_a_set_depends_on_its_seed_alone(kind, tmp_path):
     assert np.array_equal(first[3].mua > 0, first[3].labels > 0)
 
 
+@pytest.mark.parametrize("kind", ["ring", "veins"])
+def test_simulated_signals_are_never_taken_for_a_leftover_buffer(kind, tmp_path, monkeypatch):
+    qpat.simulate(tmp_path / "a.h5", kind=kind, count=3, pixels=64)
+    monkeypatch.setattr("napari_qpat.data.recording.leftover_start", lambda *_: 70)
+    qpat.simulate(tmp_path / "b.h5", kind=kind, count=3, pixels=64)
+    first, second = TrainingSet(tmp_path / "a.h5"), TrainingSet(tmp_path / "b.h5")
+    for index in range(3):
+        np.testing.assert_equal(vars(first[index]), vars(second[index]))
+
+
 def test_a_set_for_one_scanner_has_its_light(calibrated, tmp_path):
     fitted = calibrated.scanner.instruments[0]
     values = fitted.values.copy()

@@ -5,6 +5,7 @@ The ranges are empirical.
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -23,6 +24,8 @@ from .reversal import time_reversed
 RATE_MHZ = 40.0
 RADIUS_MM = 40.5
 """With `RATE_MHZ`, those of an inVision's array."""
+AS_SIMULATED: dict[str, Any] = {"device": "cpu", "trim_leftover": False}
+"""For reconstructing an example: alike on any computer, and from all of its samples."""
 _FREQUENCY_MHZ = np.fft.rfftfreq(2048, 1 / RATE_MHZ)
 """Where a random response is given."""
 _SHARE_BAND_PASS = 0.3
@@ -156,7 +159,7 @@ def simulate_image(
     if model_based:
         image, clipped = _model_based(scan, grid, high_mhz, rng)
     else:
-        image = das(scan, grid, high_mhz=high_mhz, device="cpu").values
+        image = das(scan, grid, high_mhz=high_mhz, **AS_SIMULATED).values
         clipped = rng.random() < imperfections.clipped
     if dense:  # with some of the longest waves, which backprojection loses and other methods keep
         lost = detected - image
@@ -225,7 +228,13 @@ def _model_based(
     options = {"tv": log_uniform(rng, 0.1, 2), "l1": rng.choice([0, 0.3, 1, 1])}
     iterations = round(log_uniform(rng, 10, 30))
     image = fista(
-        scan, coarse, iterations, non_negative=positive, high_mhz=high_mhz, device="cpu", **options
+        scan,
+        coarse,
+        iterations,
+        non_negative=positive,
+        high_mhz=high_mhz,
+        **AS_SIMULATED,
+        **options,
     ).values
     zoom = np.divide(grid.shape, image.shape)
     return ndimage.zoom(image, zoom, order=1, mode="nearest", grid_mode=True), positive

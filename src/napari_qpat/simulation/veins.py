@@ -16,10 +16,11 @@ from ..data.probe import Probe
 from ..data.provenance import Provenance
 from ..data.scan import NOMINAL_SPEED, Scan
 from ..io.probes import read_probe
+from ..settings.reconstruction import Output
 from ..settings.simulation import SimulateSettings
 from . import lines, vessels
 from .phantoms import log_uniform, smooth_noise
-from .scanner import covering_time_axis, record
+from .scanner import AS_SIMULATED, covering_time_axis, record
 from .sections import cross_section
 
 PAPERS_PROBE = Probe.line(
@@ -174,9 +175,8 @@ def vein_pair(rng: np.random.Generator, settings: SimulateSettings) -> Pair:
     in_tissue = as_section or (not as_in_paper and rng.random() < _SHARE_IN_TISSUE)
     drift = settings.unevenness * rng.random()
     scan = simulate_scan(pressure, field, probe, drift, rng, rate, in_tissue)
-    image = das(
-        scan, grid, "envelope" if settings.images == "envelope" else "modulated", device="cpu"
-    ).values
+    output: Output = "envelope" if settings.images == "envelope" else "modulated"
+    image = das(scan, grid, output, **AS_SIMULATED).values
     margin = (field.shape[0] - pixels) // 2
     truth = structure[margin : margin + pixels, margin : margin + pixels]
     pair = Pair(image / (abs(image).max() or 1), truth, grid.spacing_mm, depth)
