@@ -134,20 +134,30 @@ def test_a_stage_that_goes_back_and_forth_is_noticed_and_undone(axis, given, tmp
     [
         [(0, 0, 5)],
         [(2, -1, 6), (-2, 1, 6)],
-        [(x, 1, 5) for x in np.arange(-20, 20, 0.1)],
-        [(1, y, 5) for y in np.arange(-20, 20, 0.1)],
+        [(x, 1, 5) for x in np.arange(-12, 12, 0.2)],
+        [(1, y, 5) for y in np.arange(-12, 12, 0.2)],
+        [(x, x / 8, 5) for x in np.arange(-12, 12, 0.2)],
     ],
 )
 def test_a_raster_in_the_right_order_is_not_doubted(sources_mm, noise, tmp_path):
-    for probe in (RASTER, qpat.Probe.matrix(60, 6, 0.3), qpat.Probe.matrix(6, 60, 0.3)):
+    for columns, rows in ((24, 16), (16, 24), (20, 21), (60, 6), (6, 60)):
+        probe = qpat.Probe.matrix(columns, rows, 0.3)
         np.save(tmp_path / "rf.npy", heard_by(probe, sources_mm, noise))
         assert not qpat.read_scan(tmp_path / "rf.npy", probe, 20, 1500).notes
+
+
+def test_noise_alone_shows_no_order(tmp_path):
+    rng = np.random.default_rng(0)
+    for rows, columns in [(4, 4), (4, 6), (8, 5), (20, 30)] * 15:
+        np.save(tmp_path / "rf.npy", rng.normal(size=(rows, columns, 100)))
+        scan = qpat.read_scan(tmp_path / "rf.npy", None, 20, 1500, raster_step_mm=0.1)
+        assert len(scan.notes) == 1  # of the axes
 
 
 def test_rows_that_are_taken_for_columns_are_noticed(tmp_path):
     rf, swapped = heard_by(RASTER, [(2, -1, 6)], noise=0.05), qpat.Probe.matrix(16, 24, 0.3)
     np.save(tmp_path / "flat.npy", rf)
-    with pytest.warns(qpat.InputWarning, match="rows of 24 positions far better than the 16"):
+    with pytest.warns(qpat.InputWarning, match="rows of 24 positions better than the 16"):
         assert "rows of 24" in qpat.read_scan(tmp_path / "flat.npy", swapped, 20).notes[0]
     np.save(tmp_path / "rf.npy", rf.reshape(16, 24, -1))
     with pytest.raises(qpat.InputError, match=r"24 positions along x.*16 columns"):

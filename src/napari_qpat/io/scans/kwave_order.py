@@ -12,7 +12,7 @@ import numpy as np
 
 from ..containers.members import Container, container_kind
 from ..containers.stored import Array
-from .traces import CLEARLY_SMOOTHER, arrived_energy
+from .traces import arrived_energy
 
 COLUMNS, ROWS = "columns", "rows"
 NUMPY_ORDER: dict[str, Literal["C", "F"]] = {COLUMNS: "F", ROWS: "C"}
@@ -22,6 +22,8 @@ IN_WORDS = {
 }
 _ADJACENT = 1.8
 """In grid steps. It takes in a cell's diagonal, which is √2 or √3."""
+_CLEARLY_SMOOTHER = 0.5
+"""The right order leaves under this share of the other's roughness. It is empirical."""
 _SCIPY_PLATFORMS = (b"Platform: posix", b"Platform: nt")
 """In a MAT file's header, where MATLAB writes GLNXA64, PCWIN64 or the like."""
 _HEADER_BYTES = 116
@@ -35,9 +37,9 @@ def order_by_signals(mask: np.ndarray, traces: np.ndarray) -> str | None:
     arrived = arrived_energy(traces)
     by_columns = _roughness(np.argwhere(mask.T), arrived)
     by_rows = _roughness(np.argwhere(mask), arrived)
-    if by_columns < CLEARLY_SMOOTHER * by_rows:
+    if by_columns < _CLEARLY_SMOOTHER * by_rows:
         return COLUMNS
-    if by_rows < CLEARLY_SMOOTHER * by_columns:
+    if by_rows < _CLEARLY_SMOOTHER * by_columns:
         return ROWS
     return None
 

@@ -13,12 +13,14 @@ from ...errors import InputError, warn
 from ...settings.answers import Answers
 from ..containers.stored import read_pulse
 from .contents import ScanContents
-from .traces import CLEARLY_SMOOTHER, arrived_energy, with_traces
+from .traces import arrived_energy, with_traces
 
 _FEWEST = 4
 """Rows and columns. The signals of fewer show no order."""
 _JUDGED = 1000
 """So many pairs of neighbours stand for all."""
+_STANDARD_ERRORS = 3.5
+"""By so many an order must be smoother than another, which noise alone all but never makes it."""
 
 
 def rows_and_columns(probe: Probe) -> tuple[int, int] | None:
@@ -45,7 +47,7 @@ def in_raster_order(contents: ScanContents, probe: Probe, answers: Answers) -> S
     pulse = read_pulse(contents.rf, 0)
     if _has_rows_of(pulse, *shape):
         doubt = (
-            f"The signals fit rows of {shape[0]} positions far better than the {shape[1]} that "
+            f"The signals fit rows of {shape[0]} positions better than the {shape[1]} that "
             "were stated; check the numbers of rows and columns."
         )
         warn(doubt)
@@ -71,7 +73,7 @@ def _zigzag_axis(pulse: np.ndarray, shape: tuple[int, int]) -> str | None:
         straight, turned = _traces_by_place(shape), _traces_by_place(shape, axis)
         if axis == "y":
             straight, turned = straight.T, turned.T
-        if _roughness(pulse, turned) < CLEARLY_SMOOTHER * _roughness(pulse, straight):
+        if _is_smoother(_roughness(pulse, turned), _roughness(pulse, straight)):
             return axis
     return None
 
@@ -88,15 +90,21 @@ def _has_rows_of(pulse: np.ndarray, length: int, stated: int) -> bool:
         _roughness(pulse, np.stack([numbers[:-apart], numbers[apart:]]))
         for apart in (length, stated, length // 2)
     )
-    return found < CLEARLY_SMOOTHER * min(others)
+    return all(_is_smoother(found, other) for other in others)
 
 
-def _roughness(pulse: np.ndarray, lines: np.ndarray) -> float:
-    """The mean squared delay between each trace and the one beside it in the next line."""
+def _is_smoother(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether one order's roughness is below another's by more than chance."""
+    error = np.sqrt(first.var() / len(first) + second.var() / len(second))
+    return bool(second.mean() - first.mean() > _STANDARD_ERRORS * error)
+
+
+def _roughness(pulse: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """The squared delays between traces and those beside them in the next line."""
     pairs = np.column_stack([lines[:-1].ravel(), lines[1:].ravel()])
     if len(pairs) > _JUDGED:
         pairs = np.random.default_rng(0).choice(pairs, _JUDGED, replace=False)
     first, second = (
         arrived_energy(traces - traces.mean(axis=1, keepdims=True)) for traces in pulse[pairs.T]
     )
-    return float(np.mean(abs(first - second).sum(axis=1) ** 2))
+    return abs(first - second).sum(axis=1) ** 2

@@ -11,9 +11,6 @@ from ...settings.answers import Answers
 from ..containers.stored import Array, read_pulse
 from .contents import ScanContents
 
-CLEARLY_SMOOTHER = 0.5
-"""The right order of traces leaves under this share of a wrong one's roughness. It is empirical."""
-
 
 def with_chosen_traces(contents: ScanContents, answers: Answers) -> ScanContents:
     """The contents with the answers `samples` and `channel_order` applied. No signals are read."""
