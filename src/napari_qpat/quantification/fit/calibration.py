@@ -290,11 +290,11 @@ def _require_explained(phantoms: list[Phantom], solution: Solution) -> None:
         zip(phantoms, solution.weightings, strict=True), 1
     ):
         if not weighting.unexplained < _MOST_UNEXPLAINED:
+            misfit = f"{weighting.unexplained:.0%}" if weighting.unexplained < 1 else "over 100%"
             raise InputError(
                 f"{_name(phantom, number)}: its stated optics cannot explain its signals, which "
-                f"differ from the best prediction by {weighting.unexplained:.0%}. Check that the "
-                "marks lie on this scan, that every inclusion is marked, the µa of each, and the "
-                "speed of sound."
+                f"differ from the best prediction by {misfit}. Check that the marks lie on this "
+                "scan, that every inclusion is marked, the µa of each, and the speed of sound."
             )
     require_converged(solution, "The calibration")
 
