@@ -98,3 +98,18 @@ def test_flags_name_their_tissue_and_pass_over_notes_that_doubt_nothing(tmp_path
     notes = {"response_note": [NO_RESPONSE, f"{PLATEAU} Look."], "note": "Look again."}
     table = pd.DataFrame({"scan": "1", "label": [1, 2], "name": ["liver", "tumour"]} | notes)
     assert scan_flags(replace(study, table=table)) == {"1": ["Look again.", "tumour: Look."]}
+
+
+@pytest.mark.parametrize("steps", [["images", "measure"], ["images", "volume", "measure"]])
+def test_a_misfire_in_a_stepped_scan_is_noted_and_a_bright_slice_is_not(tmp_path, steps):
+    planes = np.stack([mouse(), 0.8 * mouse()], 1)
+    planes[3] *= 2
+    for name, gain in {"even": 1, "weak": 0.5}.items():
+        planes[8, 1] *= gain
+        image = qpat.as_image(planes.copy(), 0.3, "pressure").assign_coords(wavelength=[760, 850])
+        image = image.assign_coords(position=("frame", 40 + np.arange(FRAMES) / 2))
+        qpat.write_images(image, tmp_path / f"images/{name}.nc")
+    study = qpat.run_recipe({"version": 2, "steps": steps}, tmp_path / "images", tmp_path / "out")
+    noted = study.table[study.table["note"].fillna("").str.contains("misfire")]
+    assert noted["scan"].tolist() == ["weak"] * 2
+    assert noted["note"].str.contains("The slice at 44 mm").all()

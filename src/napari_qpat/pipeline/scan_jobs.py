@@ -9,7 +9,8 @@ from ..io.images.choosing import read_one_image
 from ..io.images.files import read_images
 from ..io.writing import atomically, require_disk
 from . import execution
-from .first_look import anatomy, thumbnail, with_frames_flagged
+from .doubtful_frames import with_frames_flagged
+from .first_look import anatomy, thumbnail
 from .resuming import ResultFile, fingerprint, stamp
 from .study_labels import followed_file
 
