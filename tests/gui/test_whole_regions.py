@@ -68,6 +68,15 @@ def test_two_drawn_slices_are_filled_and_measured_whole(window, tmp_path, per_fr
     assert window.wait().empty
 
 
+def test_a_region_is_filled_through_the_body_that_is_drawn_round_it(window):
+    window.show(two_sweeps(), "µa")
+    labels = window.measure.new_labels()
+    layers.edit_labels(labels, np.ones_like(layers.to_image(labels).values))
+    draw_square(window, labels, 2), draw_square(window, labels, 7)
+    window.measure.findChild(FillButton).click()
+    assert volumes(window).set_index("label")["volume_mm3"][2] == PRISM_MM3
+
+
 def test_a_volume_is_measured_by_slice_and_whole_and_refused_by_the_networks(window, tmp_path):
     z = np.arange(8) / 2
     axes = {"z": z, "y": np.arange(10) / 2, "x": np.arange(12) / 2}

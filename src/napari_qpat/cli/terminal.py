@@ -45,8 +45,14 @@ def show_facts(facts: dict[str, str]) -> None:
 
 
 def show_table(table: Any) -> None:
-    """A DataFrame, with as many digits as mean something."""
-    print(table.to_string(index=False, float_format="{:.4g}".format))
+    """A DataFrame, with as many digits as mean something. Remarks follow their row unpadded."""
+    has_remarks = len(table) and table.shape[1] > 1 and table.columns[-1] in ("note", "flags")
+    numbers = table.iloc[:, :-1] if has_remarks else table
+    lines = numbers.to_string(index=False, float_format="{:.4g}".format).split("\n")
+    if has_remarks:
+        remarks = [table.columns[-1], *table.iloc[:, -1].fillna("")]
+        lines = [f"{line} {remark}".rstrip() for line, remark in zip(lines, remarks, strict=True)]
+    print("\n".join(lines))
 
 
 def show_tissues(table: Any) -> None:
