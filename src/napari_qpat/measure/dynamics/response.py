@@ -9,7 +9,7 @@ What lost frames leave open is judged in `gaps`.
 import math
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from ...runtime.jit import kernel
 from ...runtime.threads import parallel_for, slices
@@ -85,7 +85,7 @@ def measure_courses(
     widths = np.unique(np.round(_WIDER ** np.arange(math.log(after, _WIDER) + 1e-9))).astype(int)
     # The scatter at a course's turns is worth about a third as many frames as it has.
     freedom = max(before - 2, len(times) // 3)
-    thresholds = stats.t.isf(FALSE_ALARMS / (_LOOKS * after / widths), freedom)
+    thresholds = -stdtrit(freedom, FALSE_ALARMS / (_LOOKS * after / widths))  # of Student's t
     correlation = np.clip(np.nan_to_num(correlation), 0, MOST_CORRELATION)
     pause = shortest_pause(np.append(times[:before], taken))
     found = np.full((values.shape[1], _RESULT_COUNT), np.nan)
