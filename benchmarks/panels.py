@@ -2,8 +2,8 @@
 
     xvfb-run -a python benchmarks/panels.py [JOB ...]
 
-"Held" is the longest time in which the window could not answer. Each job first runs untimed, which
-loads its libraries.
+The actions' names give the usual size. "Held" is the longest time in which the window could not
+answer. Each job first runs untimed, which loads its libraries.
 """
 
 import argparse
@@ -97,8 +97,8 @@ def main() -> None:
     gc.freeze()  # as qpat does
     for times, size in ((1, "usual"), (10, "tenfold")):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            inputs, os.environ["QPAT_RECOVERY"] = Inputs(times), folder
-            for job in jobs * (2 if times == 1 else 1):
+            inputs = Inputs(times)
+            for job in jobs * (2 if times == 1 else 1):  # the second round's rows are kept
                 for what, action in job(viewer, inputs):
                     taken, held = settled(viewer, action)
                     row = rows.setdefault(what, {"action": what})
@@ -109,4 +109,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as os.environ["QPAT_RECOVERY"]:
+        main()
