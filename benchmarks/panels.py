@@ -66,6 +66,7 @@ def course(viewer: Any, i: Inputs) -> Iterator[Action]:
     yield "plot the courses", lambda: None
     yield "choose a baseline", lambda: dynamics.chart.dragged.emit(*BASELINE_S)
     yield "maps of dynamics", dynamics.run
+    dynamics.baseline.value = ""
 
 
 def slices(viewer: Any, i: Inputs) -> Iterator[Action]:
