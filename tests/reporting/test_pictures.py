@@ -117,6 +117,23 @@ def test_a_colour_bar_holds_one_quantity_in_one_unit():
         bars([mua, so2], limits=(0, 1))
 
 
+def test_a_plane_and_a_volume_of_pressure_have_a_colour_bar_each(rng):
+    edges = (-1, 1)
+    rf = rng.normal(size=(32, 400))
+    ring = qpat.Scan(rf, qpat.Probe.arc(32, radius_mm=10), 20, polarity=1)
+    bowl = qpat.Scan(rf, qpat.Probe.bowl(32, radius_mm=10), 20, polarity=1)
+    plane = qpat.das(ring, qpat.Grid(edges, edges, 0.25))
+    volume = qpat.das(bowl, qpat.Grid(edges, edges, 0.25, z_mm=edges))
+    assert len(bars([plane, plane])) == 1
+    assert len(bars([plane, volume])) == 2
+
+
+def test_the_scale_bar_lies_on_a_picture_that_is_wide_enough():
+    images = [square(0.5, (24, 8)), square(0.5, (24, 32))]
+    narrow, wide = draw_still(as_shown(images, None), FigureSettings()).axes[:2]
+    assert (len(narrow.artists), len(wide.artists)) == (0, 1)
+
+
 @pytest.mark.parametrize("colormap", ["inferno", "gray", "coolwarm", "RdBu_r"])
 def test_a_withheld_pixel_has_a_colour_that_no_value_has(tmp_path, colormap):
     mua = square(0.5, (24, 32), value=5) + 0.02

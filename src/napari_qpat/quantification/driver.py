@@ -19,6 +19,7 @@ from ..data.images import plane_indices, square_pixel_size
 from ..data.overlays import align_to
 from ..data.provenance import EstimationStep
 from ..data.stacks import Plane, evenly_sampled, group_by_position, group_by_scale, read_plane
+from ..data.wording import with_count
 from ..errors import InputError, warn
 from ..optics.coefficients import distinct_planes
 from ..runtime.limits import within_memory
@@ -89,11 +90,7 @@ def estimate_stack(
 
 
 def _describe_doubts(doubted: Counter[Doubt], planes: int) -> str:
-    sentences = []
-    for doubt, count in doubted.items():
-        where = "" if count == planes else f" (in {count} of {planes} images)"
-        sentences.append(f"{str(doubt).removesuffix('.')}{where}.")
-    return " ".join(sentences)
+    return " ".join(with_count(str(one), count, planes, "images") for one, count in doubted.items())
 
 
 def _boolean_mask(mask: ArrayLike, image: xr.DataArray) -> np.ndarray:

@@ -134,8 +134,10 @@ class Sheet:
             if self._has_bars(number):
                 self._add_bars(row, lefts, under_text + self._tile_height + gap)
             top += self._room_around(number) + self._tile_height
-        self.axes[0].set_xlim(0, self._field[0])
-        draw_scale_bar(self.axes[0])
+        widths = [field_of(tile).size[0] for row in self._rows for tile in row]
+        widest = self.axes[int(np.isclose(widths, self._field[0]).argmax())]
+        widest.set_xlim(0, self._field[0])
+        draw_scale_bar(widest)
         self._add_legend()
 
     def _add_title(self, left: float, top: float, tile: Tile) -> None:

@@ -245,12 +245,13 @@ def _decimals(values: ArrayLike) -> int:
 
 
 def _scale(image: xr.DataArray, number: int) -> tuple[Any, ...]:
-    """Arbitrary units are alike only within one method, and unnamed ones within one image."""
+    """Arbitrary units are alike for one method and kind of array; unnamed ones, in one image."""
     quantity, unit = image.attrs.get("quantity"), image.attrs.get("units", "")
     if quantity is None:
         return (number, None)
-    made = read_provenance(image).reconstruction
-    method = made.name if made and "a.u." in unit else ""
+    record = read_provenance(image)
+    made = record.reconstruction
+    method = (made.name, record.acquisition.is_planar) if made and "a.u." in unit else None
     return (number, (quantity, quantity_name(image), unit, method))
 
 
