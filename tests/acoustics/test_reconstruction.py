@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 from functools import partial
 
@@ -7,6 +8,7 @@ from truths import ARC, LINE, RING, around, blob_scan, blob_signals, centroid, n
 
 import napari_qpat as qpat
 from napari_qpat.acoustics.geometry import TimeAxis
+from napari_qpat.runtime.threads import one_core
 from napari_qpat.simulation.scanner import record
 
 METHODS = {
@@ -199,6 +201,22 @@ def test_images_on_one_grid_share_no_coordinates():
     scan = blob_scan(RING, [(0, 0)])
     qpat.das(scan, around(0, 0)).x.attrs["units"] = "m"
     assert qpat.das(scan, around(0, 0)).x.attrs == {"units": "mm"}
+
+
+@pytest.mark.parametrize("method", ["pressure", "envelope", "coherence", "dmas"])
+def test_a_batch_holds_only_the_samples_that_its_rays_hear(method, rng):
+    rf = rng.standard_normal((16, len(RING), 4000), np.float32)
+    scan, grid = qpat.Scan(rf, RING, 40, polarity=1), qpat.Grid.square(2, 20)
+    reconstruct = partial(METHODS[method], grid=grid, device="cpu")
+    with one_core():
+        reconstruct(scan)  # which compiles the kernels
+        tracemalloc.start()
+        stack = reconstruct(scan)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert peak < rf.nbytes
+    alone = reconstruct(replace(scan, rf=rf[5])).values
+    np.testing.assert_allclose(stack[5], alone, atol=1e-5 * abs(alone).max())
 
 
 def test_averaging_never_crosses_positions():

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...data.grid import Grid
 from ...data.probe import Probe
+from ...runtime.threads import slices
 from ...settings.reconstruction import ApertureSettings, Output
 from ..engines.choice import Array, Engine, device_for, engine_on
 from ..filters import (
@@ -47,16 +48,19 @@ class Beamformer:
                 self._gains = self._resampling.on_device(self._engine, self._gains)
 
     def _read(self, pulses: range) -> Upload:
-        engine, rays = self._engine, self._engine.rays
-        if self._resampling is None:
-            return self._signals.read_for(engine, pulses, rays.offset, rays.window)
-        return self._signals.read_for(engine, pulses, 0, self._resampling.length)
-
-    def _windows(self, upload: Upload) -> Array:
-        traces = upload()[:, :, None]
-        if self._resampling is None:
-            return traces
-        return self._resampling.filtered_windows(self._engine, traces, self._gains)
+        """The host's part of making filtered ``(element, pulse, part, window)``."""
+        engine, rays, resampling = self._engine, self._engine.rays, self._resampling
+        if resampling is None:
+            upload = self._signals.read_for(engine, pulses, rays.offset, rays.window)
+            return lambda: upload()[:, :, None]
+        if engine.is_remote or len(pulses) == 1:
+            upload = self._signals.read_for(engine, pulses, 0, resampling.length)
+            return lambda: resampling.filtered_windows(engine, upload()[:, :, None], self._gains)
+        # A whole batch's spectra would outgrow the cache, and take several times its memory.
+        windows = engine.zeros(len(rays.x), len(pulses), len(self._gains), rays.window)
+        for one in slices(len(pulses), 1):
+            windows[:, one] = self._read(pulses[one])()
+        return lambda: windows
 
     def sums(self, windows: Array) -> Array:
         """Sum ``(element, pulse, part, window)`` into ``(pulse, part, y, x)``."""
@@ -77,7 +81,7 @@ class Beamformer:
         """
         parts = 2 if self._output == "envelope" else 1
         return Solver(
-            lambda upload: self._engine.get(images(self._windows(upload))),
+            lambda upload: self._engine.get(images(upload())),
             quantity,
             self._engine.device,
             read=self._read,

@@ -13,9 +13,6 @@ from ..signals import PreprocessedSignals
 from .beamformer import Beamformer
 from .stack import Solver, reconstruct_stack
 
-_LEAST_ROOT = 1e-18
-"""Keeps a sample of zero from being divided by zero."""
-
 
 @lists_settings(ApertureSettings)
 def dmas(
@@ -71,10 +68,9 @@ def _prepare(signals: PreprocessedSignals, grid: Grid, settings: ApertureSetting
     partners = max(len(signals.probe) - 1, 1)
 
     def images(windows: Array) -> Array:
-        magnitudes = abs(windows)
-        signed_roots = windows / (magnitudes**0.5).clip(min=_LEAST_ROOT)
         # The sum over pairs is the square of the sum, less each element's product with itself.
-        over_pairs = beamformer.sums(signed_roots) ** 2 - beamformer.sums(magnitudes)
+        over_pairs = beamformer.sums(sign(windows) * abs(windows) ** 0.5) ** 2
+        over_pairs -= beamformer.sums(abs(windows))
         return (sign(beamformer.sums(windows)) * over_pairs / partners)[:, 0]
 
     return beamformer.solver(images, "dmas")
