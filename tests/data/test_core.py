@@ -12,9 +12,10 @@ import napari_qpat as qpat
 from napari_qpat.data.images import pixel_size
 from napari_qpat.data.overlays import align_to
 from napari_qpat.data.positions import number_positions
+from napari_qpat.errors import collecting_warnings, warn
 from napari_qpat.runtime.device import choose_device
 from napari_qpat.runtime.progress import track
-from napari_qpat.runtime.threads import parallel_for
+from napari_qpat.runtime.threads import cores, parallel_for
 from napari_qpat.settings.base import whole_numbers
 from napari_qpat.settings.reconstruction import DasSettings
 
@@ -148,6 +149,21 @@ def test_nested_and_concurrent_spreading_does_each_part_once():
     for thread in threads:
         thread.join()
     assert sorted(done) == sorted([(a, b) for a in range(7) for b in range(5)] * 3)
+
+
+@pytest.mark.skipif(cores() < 2, reason="needs two threads")
+def test_other_threads_warnings_are_collected_but_their_progress_is_not_heard():
+    side_by_side, reports = threading.Barrier(2, timeout=60), []
+
+    def work(part):
+        side_by_side.wait()
+        warn(f"part {part}")
+        list(track(threading.current_thread().name, []))
+
+    with collecting_warnings() as notes, qpat.watch(reports.append):
+        parallel_for(work, range(2))
+    assert sorted(notes) == ["part 0", "part 1"]
+    assert [report.task for report in reports] == [threading.current_thread().name]
 
 
 def test_positions_that_jitter_are_one_place_and_a_slow_sweep_is_not():

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ..errors import InputError
+from .progress import watch
 
 T = TypeVar("T")
 Result = TypeVar("Result")
@@ -173,8 +174,13 @@ def parallel_for(work: Callable[[T], object], parts: Iterable[T]) -> None:
         finally:
             list(waiting)  # after a stop or an error, the other threads begin nothing more
 
+    def help_out() -> None:
+        with watch(None):  # a listener hears only its own thread
+            take_parts()
+
+    # In the caller's context, so that whoever collects its warnings gets those of every part.
     threads = min(cores(), len(parts))
-    others = [_pool(os.getpid()).submit(take_parts) for _ in range(threads - 1)]
+    others = [_pool(os.getpid()).submit(copy_context().run, help_out) for _ in range(threads - 1)]
     try:
         take_parts()
     finally:
