@@ -14,6 +14,7 @@ from ..data.scan import Scan, require_scan
 from ..data.sides import facing_grid
 from ..errors import InputError, whole_in_range
 from ..runtime.progress import track, watch
+from ..runtime.threads import cores, parallel_map, slices
 from ..settings.docstrings import lists_settings
 from ..settings.reconstruction import ApertureSettings
 from .filters import HILBERT, padded_length
@@ -52,6 +53,8 @@ _LEAST_STEP, _LARGEST_STEP = 2, 10
 """In m/s, of the first search. These three are empirical."""
 _FINE_TRIALS = 9
 """Of the second search, which spans a step to either side of the first one's best."""
+_TRIALS_BETWEEN_REPORTS = 4
+"""For each thread. The threads wait for each other at every report of progress."""
 
 
 @lists_settings(ApertureSettings, without=("sample_speed",))
@@ -213,9 +216,15 @@ class _Trials:
         field, settings = self._field, self._settings
         if AGREEMENT in measures:
             field, settings = replace(field, spacing_mm=self._body_spacing_mm), self._body_settings
-        images = (self._image(one, field, settings) for one in track("Focusing", speeds.tolist()))
-        values = np.array([[measure.of(image) for measure in measures] for image in images])
-        return dict(zip(measures, values.T, strict=True))
+
+        def score(speed: float) -> list[float]:
+            image = self._image(speed, field, settings)
+            return [measure.of(image) for measure in measures]
+
+        values: list[list[float]] = []
+        for some in track("Focusing", slices(len(speeds), _TRIALS_BETWEEN_REPORTS * cores())):
+            values += parallel_map(score, speeds[some].tolist())
+        return dict(zip(measures, np.transpose(values), strict=True))
 
     def _image(self, speed: float, field: Grid, settings: dict[str, Any]) -> np.ndarray:
         """The analytic image, with this speed inside the outline or, without one, throughout."""

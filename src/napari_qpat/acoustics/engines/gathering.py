@@ -110,17 +110,23 @@ def gather_tiles(
         _unpack(sums, frames, images, top, left)
 
 
-@kernel
 def frames_last(traces: np.ndarray) -> np.ndarray:
     """``(element, sample, 16)`` of up to 16 frames, with silent elements to fill a last group."""
-    elements, frames, samples = traces.shape
+    elements, _, samples = traces.shape
     padded = (elements + _GROUP - 1) // _GROUP * _GROUP
-    turned = aligned_zeros(padded * samples * WIDTH)
+    # numpy asks the system for large pages, and numba does not: small ones cost a quarter more.
+    turned = aligned_zeros.py_func(padded * samples * WIDTH)
+    _turn(traces, turned)
+    return turned.reshape(padded, samples, WIDTH)
+
+
+@kernel
+def _turn(traces: np.ndarray, turned: np.ndarray) -> None:
+    elements, frames, samples = traces.shape
     for element in range(elements):
         for sample in range(0, samples, WIDTH):
             place, start = (element * samples + sample) * WIDTH, element * frames * samples + sample
             transpose(turned, place, traces, start, samples, frames)
-    return turned.reshape(padded, samples, WIDTH)
 
 
 @kernel
