@@ -294,9 +294,8 @@ class DynamicsPanel(LivePanel):
         def work() -> "Dynamics":
             from ..measure.dynamics.results import measure_dynamics
 
-            return measure_dynamics(
-                _in_memory(subject.measured, kept), settings, subject.labels, True
-            )
+            measured = _in_memory(subject.measured, kept)
+            return measure_dynamics(measured, settings, subject.labels, with_regions=True)
 
         return work
 

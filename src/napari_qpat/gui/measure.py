@@ -259,7 +259,8 @@ class MeasurePanel(Panel):
             self.runner.say(self.labels.left_out() or f"Click New. {_NO_REGIONS}")
             return
         self._require_every_slice()
-        self.volumes_tab.measure(self._with_slices(False), _volume_in_view, self._show_volumes)
+        subjects = self._with_slices(freeze=False)
+        self.volumes_tab.measure(subjects, _volume_in_view, self._show_volumes)
 
     def _with_slices(self, freeze: bool) -> list[Subject]:
         return [one for one in self.subjects(freeze) if has_slices(one.image)]
@@ -395,7 +396,7 @@ class MeasurePanel(Panel):
     def _volumes_job(self) -> Callable[[], pd.DataFrame]:
         self._require_every_slice()
         self.labels.required(f"Click New. {_NO_REGIONS}")
-        if not (subjects := self._with_slices(True)):
+        if not (subjects := self._with_slices(freeze=True)):
             raise InputError("Choose a volume, or a scan at several positions.")
         return lambda: join_tables(subjects, lambda one: as_volume(one).table())
 

@@ -220,8 +220,9 @@ class MovementTools(QWidget):
 
             with collecting_warnings() as notes:
                 followed = follow_labels(labels, image, **source)
-            for note in set(notes) - {review_note(followed)}:  # which has a notice that lasts
-                warn(note)
+            for note in dict.fromkeys(notes):
+                if note != review_note(followed):  # which has a notice that lasts
+                    warn(note)
             return followed
 
         def show(followed: xr.DataArray) -> None:

@@ -41,7 +41,7 @@ class TableTab(QWidget):
 
         def work() -> tuple[pd.DataFrame, list[Subject]]:
             parts = [part(one).frozen() for one in subjects]
-            return join_tables(parts, lambda one: one.table(True)), parts
+            return join_tables(parts, lambda one: one.table(quick=True)), parts
 
         def show_quick(found: tuple[pd.DataFrame, list[Subject]]) -> None:
             table, parts = found
