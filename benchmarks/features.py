@@ -46,11 +46,13 @@ def bowl(i: Inputs) -> Feature:
 
 def lab_file(path: str, pulses: int, **layout: str) -> Feature:
     options = " ".join(f"--{name} {value}" for name, value in layout.items())
-    return Feature(
-        f"{pulses} pulses",
-        lambda: qpat.write_scan(qpat.read_scan(path, **RIG, **layout), "out.hdf5"),
-        f"convert {path} {RIG_OPTIONS} {options} --out out.hdf5",
-    )
+
+    def convert() -> None:
+        Path(path).touch()  # or a text file's numbers are remembered from the run before
+        qpat.write_scan(qpat.read_scan(path, **RIG, **layout), "out.hdf5")
+
+    words = f"convert {path} {RIG_OPTIONS} {options} --out out.hdf5"
+    return Feature(f"{pulses} pulses", convert, words)
 
 
 def network(model: str, i: Inputs, image: str, size: str) -> Feature:
