@@ -3,13 +3,15 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InputError, collecting_warnings
 from ..runtime.progress import Progress, Stopped, watch
 
 _UPDATE_SECONDS = 0.1
+_PREVIEW_SECONDS = 1.5
+"""Drawing a result so far can take as long as a quick job, so only a slow one shows it."""
 _log = logging.getLogger(__name__)
 
 
@@ -38,14 +40,18 @@ def attempt(
     losses: list[float] | None = None,
 ) -> Outcome:
     """Run work until it ends or is stopped. Its progress is shown a few times a second."""
-    shown = 0.0
+    shown, previewed = 0.0, time.monotonic()
 
     def listen(progress: Progress) -> None:
-        nonlocal shown
+        nonlocal shown, previewed
         if losses is not None and progress.loss is not None:
             losses.append(progress.loss)
         stopping = is_stopped()
         if stopping or time.monotonic() - shown > _UPDATE_SECONDS:
+            if stopping or time.monotonic() - previewed > _PREVIEW_SECONDS:
+                previewed = time.monotonic()
+            else:
+                progress = replace(progress, preview=None)
             show_progress(progress)
             shown = time.monotonic()
         if stopping:
